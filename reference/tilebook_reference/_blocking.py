@@ -26,7 +26,7 @@ def block(x: NDArray[Any], order: Sequence[int], blocks: Blocks = ()) -> NDArray
     """
     padded_shape, pieces, memory_order = _split(x.shape, order, blocks)
     padded = np.zeros(padded_shape, x.dtype)
-    padded[*map(slice, x.shape), ...] = x
+    padded[tuple(map(slice, x.shape))] = x
     return padded.reshape(pieces).transpose(memory_order).flatten()
 
 
@@ -46,7 +46,7 @@ def unblock(
     padded_shape, pieces, memory_order = _split(shape, order, blocks)
     stored = buffer.reshape([pieces[p] for p in memory_order])
     padded = stored.transpose(np.argsort(memory_order)).reshape(padded_shape)
-    return padded[*map(slice, shape), ...].copy()
+    return np.array(padded[tuple(map(slice, shape))], buffer.dtype, order="C")
 
 
 def _split(

@@ -40,19 +40,24 @@ def _is_integer(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "iu" or dtype in (ml_dtypes.int4, ml_dtypes.uint4)
 
 
+def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    info = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+    return int(info.min), int(info.max)
+
+
 def _saturate(x: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Clamp 64-bit integers to the range of `dtype`, with no float in between."""
-    have, want = np.iinfo(x.dtype), ml_dtypes.iinfo(dtype)
-    clamped = x.clip(max(have.min, want.min), min(have.max, want.max))
+    (low, high), (lowest, highest) = _limits(dtype), _limits(x.dtype)
+    clamped = x.clip(max(low, lowest), min(high, highest))
     return np.asarray(clamped).astype(dtype)
 
 
 def _round(x: NDArray[np.float64], dtype: np.dtype[Any]) -> NDArray[Any]:
     """Round half to even, and saturate."""
-    limits = ml_dtypes.iinfo(dtype)
-    whole = np.where(np.isnan(x), 0, np.rint(x)).clip(min=float(limits.min))
+    low, high = _limits(dtype)
+    whole = np.where(np.isnan(x), 0, np.rint(x)).clip(min=float(low))
     # No float holds 2**63 - 1, so the top is found by comparing, not by clamping.
-    too_large = whole >= float(limits.max + 1)
+    too_large = whole >= float(high + 1)
     result = np.where(too_large, 0, whole).astype(dtype)
-    result[too_large] = limits.max
+    result[too_large] = high
     return result

@@ -15,7 +15,8 @@ def pack(values: NDArray[Any]) -> NDArray[np.uint8]:
     """
     nibbles = np.zeros(values.size + values.size % 2, np.uint8)
     nibbles[: values.size] = values.ravel().view(np.uint8) & 0x0F
-    return nibbles[0::2] | nibbles[1::2] << 4
+    low, high = nibbles[0::2], nibbles[1::2]
+    return (low | high << 4).astype(np.uint8)
 
 
 def unpack(data: NDArray[np.uint8], count: int, dtype: DTypeLike) -> NDArray[Any]:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 
 def shuffle(x: NDArray[Any], groups: int, axis: int = 1) -> NDArray[Any]:
     """Interleave `groups` equal runs of channels: one from each run in turn.
 
+    >>> import numpy as np
     >>> shuffle(np.array([[0, 1, 2, 10, 11, 12]]), groups=2)
     array([[ 0, 10,  1, 11,  2, 12]])
     """
@@ -22,6 +22,7 @@ def shuffle(x: NDArray[Any], groups: int, axis: int = 1) -> NDArray[Any]:
 def unshuffle(x: NDArray[Any], groups: int, axis: int = 1) -> NDArray[Any]:
     """Undo `shuffle`: transposing the table again is a shuffle by its other side.
 
+    >>> import numpy as np
     >>> unshuffle(np.array([[0, 10, 1, 11, 2, 12]]), groups=2)
     array([[ 0,  1,  2, 10, 11, 12]])
     """
