@@ -1,0 +1,1 @@
+"""The race against oneDNN and NumPy. Run it with `make perf`."""
