@@ -1,0 +1,25 @@
+"""What a back end provides.
+
+Each back end is a package whose `__init__` imports without its optional libraries:
+
+    DEVICE      where the buffers that its kernels take live: "cpu" or "opencl"
+    describe()  lines for `tilebook info`; raises UnavailableError if it can't run
+    allocate(size), upload(host_buffer)  make a Buffer; only where DEVICE is not "cpu"
+
+It has a module for each primitive, named after it, with `IMPLEMENTATIONS` in the
+order to try them. `describe` has succeeded before such a module is imported.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+# Takes the destination's buffer, then each input's. Each is as long as its Spec says
+# (perhaps 0 bytes), and no input shares an element with the destination. A kernel
+# writes the elements and the padding of the destination, and not a bit besides. It
+# keeps no buffer, and several Python threads may call it at once.
+Kernel: TypeAlias = Callable[[Sequence[Any]], None]
+
+
+class Implementation(NamedTuple):
+    name: str
+    build: Callable[[Any], Kernel]  # from a problem; raises Declined with the reason

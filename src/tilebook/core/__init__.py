@@ -1,0 +1,1 @@
+"""The vocabulary: types, tags, layouts and storage."""

@@ -1,0 +1,69 @@
+"""Everything about a tensor except its bytes."""
+
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from tilebook.core import dtypes
+from tilebook.core.dtypes import DType
+from tilebook.core.layout import Layout
+
+_MAX_INTERLEAVED = 2**22
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What a problem knows of an operand."""
+
+    layout: Layout
+    dtype: DType
+    skip: int = 0  # 1 if a four-bit view starts in the high half of its first byte
+    # A stand-in that hashes without running Python code, for the cache of calls.
+    token: "Token" = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "token", Token(self))
+
+    @cached_property
+    def nbytes(self) -> int:
+        """The size of the buffer."""
+        return -(-(self.skip + self.layout.span) * dtypes.bits(self.dtype) // 8)
+
+
+class Token:
+    """Names one Spec by identity."""
+
+    __slots__ = ("spec",)
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+
+
+@lru_cache(maxsize=4096)
+def shared_spec(layout: Layout, dtype: DType, skip: int = 0, /) -> Spec:
+    """One object for equal specs, so that like tensors share a token."""
+    return Spec(layout, dtype, skip)
+
+
+def check_destination(layout: Layout, argument: str) -> None:
+    """A result needs a place of its own for each element."""
+    if layout._nested or not layout.span:
+        return
+    digits = [digit for _, digit in layout._by_stride]
+    count = int(np.prod([digit.extent for digit in digits]))
+    way_out = "Pass one with a place for each element, such as tb.empty makes."
+    if count <= layout.span and all(digit.stride for digit in digits):
+        # Interleaved strides may still miss each other: only a count can tell.
+        if count > _MAX_INTERLEAVED:
+            raise ValueError(
+                f"{argument} has the interleaved strides {layout.strides}, which are "
+                f"checked for overlap only up to 2**22 elements, not {count}. {way_out}"
+            )
+        offsets = sum(np.ix_(*(np.arange(d.extent) * d.stride for d in digits)))
+        if len(np.unique(offsets)) == count:
+            return
+    raise ValueError(
+        f"{argument} overlaps itself: shape {layout.shape} with strides "
+        f"{layout.strides} puts several elements in one place. {way_out}"
+    )

@@ -1,0 +1,5 @@
+"""From a problem to loops and epilogue stages, for both fast back ends."""
+
+
+class Declined(Exception):
+    """An implementation does not take this problem. The message says why."""
