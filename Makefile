@@ -1,0 +1,73 @@
+PYTHON ?= python3
+VENV ?= .venv
+# uv is faster, but ignores pip's settings: behind a mirror, try `make INSTALLER=pip`.
+INSTALLER ?= uv
+
+BIN := $(abspath $(VENV))/bin
+# Notebook kernels are started as `python`, so the environment has to come first.
+export PATH := $(BIN):$(PATH)
+PY := "$(BIN)/python"
+install.pip := $(PY) -m pip install -q -c constraints.txt
+install.uv := $(install.pip) uv && "$(BIN)/uv" pip install -q -p $(PY) -c constraints.txt
+# What a chapter's output depends on. With the folders, a deleted file counts too.
+BOOK_INPUTS := $(shell find src reference perf -name __pycache__ -prune -o -print)
+
+.PHONY: help book test lint format perf setup pins clean
+
+help:
+	@echo "make book    build the book"
+	@echo "make test    run the tests; options go in ARGS, as in ARGS='-k concat'"
+	@echo "make lint    check style, types and the direction of imports"
+	@echo "make format  fix the style"
+	@echo "make perf    race oneDNN and record the results; see ARGS=--help"
+	@echo "make setup   only install; each target above installs what it needs"
+	@echo "make pins    refresh constraints.txt"
+	@echo "make clean   remove the built book and all downloads but $(VENV)"
+
+book: $(VENV)/.with-book book/_build/.inputs
+	@$(PY) scripts/native.py opencl
+	"$(BIN)/jupyter-book" build book --all --quiet --warningiserror --nitpick --keep-going
+	@echo "The book is at $(CURDIR)/book/_build/html/index.html"
+
+test: $(VENV)/.with-dev
+	@$(PY) scripts/native.py opencl onednn
+	$(PY) -m pytest -q -n auto --maxprocesses 8 $(ARGS)
+
+lint: $(VENV)/.with-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+format: $(VENV)/.with-dev
+	"$(BIN)/ruff" check --fix-only .
+	"$(BIN)/ruff" format .
+
+# Left set, these two would tune NumPy's BLAS for another processor.
+perf: $(VENV)/.with-perf
+	@$(PY) scripts/native.py onednn
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(PY) -m perf $(ARGS)
+
+setup: $(VENV)/.with-dev $(VENV)/.with-book
+	@$(PY) scripts/native.py opencl onednn
+
+pins: $(VENV)/.with-dev
+	"$(BIN)/uv" pip compile -q pyproject.toml --all-extras --universal --upgrade \
+		--python-version 3.11 --no-header --no-annotate -o constraints.txt
+
+clean:
+	rm -rf book/_build .cache
+
+$(VENV)/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or later is needed: make PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.with-%: pyproject.toml constraints.txt | $(VENV)/bin/pip
+	$(install.$(INSTALLER)) -e '.[$*]'
+	@touch $@
+
+# The execution cache sees only the text of cells, so new code or results must empty it.
+book/_build/.inputs: $(BOOK_INPUTS) constraints.txt
+	rm -rf book/_build
+	@mkdir -p $(@D) && touch $@

@@ -1,0 +1,34 @@
+"""The look that all plots share. Importing this module loads matplotlib."""
+
+from io import BytesIO
+
+from tilebook.core.extras import require
+
+require("matplotlib", "plot")
+
+from matplotlib.axes import Axes  # noqa: E402
+from matplotlib.figure import Figure  # noqa: E402
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+BLUE, RED, GREY = "#0072b2", "#d55e00", "#555555"
+COLOURS = ("#e69f00", "#009e73", "#cc79a7", "#56b4e9", RED, BLUE)
+
+
+class Plot(Figure):
+    """A figure that shows itself in a notebook, without pyplot's global state."""
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        image = BytesIO()
+        self.savefig(image, format="png", dpi=192)  # twice the size shown: sharp
+        return image.getvalue(), {"width": round(self.get_figwidth() * 96)}
+
+
+def panels(count: int, height: float) -> tuple[Plot, list[Axes]]:
+    """Panels side by side, on an opaque card that reads the same on a dark page."""
+    figure = Plot(figsize=(8.6, height), layout="constrained", facecolor="white")
+    axes = list(figure.subplots(1, count, sharex=True, sharey=True, squeeze=False)[0])
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.set_axisbelow(True)
+        panel.tick_params(which="minor", length=0, labelleft=False, labelbottom=False)
+    return figure, axes

@@ -1,0 +1,86 @@
+"""tilebook's speed over a rival's, case by case, from a recorded run."""
+
+from __future__ import annotations
+
+import os
+from statistics import geometric_mean
+from typing import TYPE_CHECKING
+
+from tilebook.viz.results import Result, Results, load_results
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def race_plot(
+    results: Results | str | os.PathLike[str], primitive: str, *, rival: str = ""
+) -> Figure:
+    """Plot a bar for each case, and a panel for each thread count.
+
+    Args:
+        results: A recorded run, or a path for `load_results`.
+        primitive: `reorder`, `concat` or `shuffle`.
+        rival: `oneDNN`, `NumPy` or `copy`. By default, the run's peer.
+    """
+    from matplotlib.patches import Patch
+
+    from tilebook.viz._figure import BLUE, GREY, RED, panels
+
+    if not isinstance(results, Results):
+        results = load_results(results)
+    rival = rival or results.peer
+    cases = [case for case in results.select(primitive) if rival in case.seconds]
+    if not cases:
+        raise ValueError(f"this run did not race {primitive} against {rival!r}")
+    names = list(dict.fromkeys(case.name for case in cases))
+    threads = sorted({case.threads for case in cases})
+
+    figure, axes = panels(len(threads), height=1.7 + 0.17 * len(names))
+    for panel, count in zip(axes, threads, strict=True):
+        _bars(panel, [case for case in cases if case.threads == count], names, rival)
+    ratios = [1.0, *(case.ratio(rival) for case in cases)]
+    low, high = min(ratios), max(ratios)
+    margin = 1.15 * (high / low) ** 0.17  # room for the numbers beside the bars
+    axes[0].set(xlim=(low / margin, high * margin), ylim=(len(names) - 0.3, -0.7))
+    axes[0].set_yticks(range(len(names)), names, fontsize=8)
+
+    keys = [Patch(color=BLUE, label="tilebook is faster")]
+    keys.append(Patch(color=RED, label="tilebook is slower"))
+    if any(_is_easy(case, rival) for case in cases):
+        keys.append(Patch(color=GREY, alpha=0.4, label="pale: oneDNN's slow fallback"))
+    figure.legend(handles=keys, loc="outside lower center", ncols=3, frameon=False)
+    figure.suptitle(
+        f"{primitive}: tilebook's speed over {rival}'s ({results.cpu}, {results.isa})",
+        fontsize=11,
+    )
+    return figure
+
+
+def _is_easy(case: Result, rival: str) -> bool:
+    return case.fallback and rival == "oneDNN"
+
+
+def _bars(panel: Axes, cases: list[Result], names: list[str], rival: str) -> None:
+    from tilebook.viz._figure import BLUE, GREY, RED
+
+    # On a log scale, twice as fast and half as fast are bars of one length.
+    panel.set_xscale("log", base=2)
+    for case in cases:
+        ratio = case.ratio(rival)
+        bar = panel.barh(
+            names.index(case.name),
+            ratio - 1,
+            left=1,
+            color=BLUE if ratio >= 1 else RED,
+            alpha=0.4 if _is_easy(case, rival) else 1,
+        )
+        label = f"{ratio:.{2 if ratio < 10 else 0}f}"
+        panel.bar_label(bar, [label], padding=2, fontsize=7)
+    panel.axvline(1, color=GREY, linewidth=1)
+    panel.xaxis.set_major_formatter(lambda x, _: f"{x:g}" if x >= 1 else f"1/{1 / x:g}")
+    panel.tick_params(axis="y", length=0)
+    panel.grid(axis="x", alpha=0.25)
+    mean = geometric_mean(case.ratio(rival) for case in cases)
+    threads = f"{cases[0].threads} thread{'s' * (cases[0].threads > 1)}"
+    panel.set_title(f"{threads}: geometric mean {mean:.2f}", fontsize=10)
