@@ -1,0 +1,29 @@
+"""Blocked layouts and the primitives of a deep-learning kernel library."""
+
+from tilebook import testing
+from tilebook.api.concat import concat
+from tilebook.api.creation import asarray, empty, from_buffer
+from tilebook.api.plan import Plan, plan
+from tilebook.api.reorder import reorder
+from tilebook.api.shuffle import shuffle
+from tilebook.api.tensor import Tensor
+from tilebook.core.layout import Layout
+from tilebook.core.threads import get_num_threads, set_num_threads
+from tilebook.dispatch import available_backends
+
+__all__ = [
+    "Layout",
+    "Plan",
+    "Tensor",
+    "asarray",
+    "available_backends",
+    "concat",
+    "empty",
+    "from_buffer",
+    "get_num_threads",
+    "plan",
+    "reorder",
+    "set_num_threads",
+    "shuffle",
+    "testing",
+]

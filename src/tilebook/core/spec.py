@@ -1,7 +1,7 @@
 """Everything about a tensor except its bytes."""
 
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,31 +19,11 @@ class Spec:
     layout: Layout
     dtype: DType
     skip: int = 0  # 1 if a four-bit view starts in the high half of its first byte
-    # A stand-in that hashes without running Python code, for the cache of calls.
-    token: "Token" = field(init=False, repr=False, compare=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "token", Token(self))
 
     @cached_property
     def nbytes(self) -> int:
         """The size of the buffer."""
         return -(-(self.skip + self.layout.span) * dtypes.bits(self.dtype) // 8)
-
-
-class Token:
-    """Names one Spec by identity."""
-
-    __slots__ = ("spec",)
-
-    def __init__(self, spec: Spec) -> None:
-        self.spec = spec
-
-
-@lru_cache(maxsize=4096)
-def shared_spec(layout: Layout, dtype: DType, skip: int = 0, /) -> Spec:
-    """One object for equal specs, so that like tensors share a token."""
-    return Spec(layout, dtype, skip)
 
 
 def check_destination(layout: Layout, argument: str) -> None:

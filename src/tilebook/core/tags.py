@@ -108,17 +108,20 @@ def _check_capitals(outer: str, blocked: list[str]) -> None:
 def _nearest(tag: str, rank: int) -> list[str]:
     """Right tags of this rank: `tag` with its slips mended, or well-known ones."""
     typed = re.sub(r"[^a-z0-9]", "", tag.lower())
-    outer, blocks = re.split("[0-9]", typed)[0], _BLOCK.findall(typed)
-    capitals = [c.lower() for c in tag if c.isupper()]
-    if len(capitals) == 1 and not blocks:  # nChw, nChw16
-        blocks = [(typed[len(outer) :] or "16", capitals[0])]
+    outer = re.split("[0-9]", typed)[0]
+    blocks = [(size.lstrip("0") or "16", c) for size, c in _BLOCK.findall(typed)]
+    bare = [
+        c.lower() for c in tag if c.isupper() and c.lower() not in typed[len(outer) :]
+    ]
+    if len(bare) == 1:  # a capital whose block is missing or cut short: nChw, nChw16
+        blocks.append((re.split("[a-z]", typed)[-1] or "16", bare[0]))
     orders = [outer]
     for name in _FAMILY_OF.values():
         orders += [name, name[:1] + name[2:] + name[1:2], name[2:] + name[1::-1]]
     candidates = []
     for order in orders:
         present = [(size, c) for size, c in blocks if c in order]
-        for kept in (present, [(size, order[1:2]) for size, _ in blocks[:1]]):
+        for kept in (present, present[:-1], present[1:]):
             blocked = {c for _, c in kept}
             candidate = "".join(c.upper() if c in blocked else c for c in order)
             candidate += "".join(size + c for size, c in kept)
@@ -129,4 +132,4 @@ def _nearest(tag: str, rank: int) -> list[str]:
             candidates.append(candidate)
     likeness = {c: SequenceMatcher(None, typed, c.lower()).ratio() for c in candidates}
     ranked = sorted(likeness, key=lambda c: -likeness[c])[:3] or [LETTERS[:rank]]
-    return ranked[:1] + [c for c in ranked[1:] if likeness[c] >= 0.5]
+    return ranked[:1] + [c for c in ranked[1:] if likeness[c] >= 0.7]

@@ -74,7 +74,7 @@ def _common_dtype(srcs: list[Spec]) -> DType:
         if src.dtype != srcs[0].dtype:
             raise ValueError(
                 f"xs[{number}] holds {dtypes.name(src.dtype)}, but xs[0] holds "
-                f"{dtypes.name(srcs[0].dtype)}. Pass dtype to say what the result holds."
+                f"{dtypes.name(srcs[0].dtype)}. Pass the result's dtype."
             )
     return srcs[0].dtype
 

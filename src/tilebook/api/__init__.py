@@ -1,0 +1,1 @@
+"""Tensors, plans and primitives: from arguments to a problem to a kernel."""

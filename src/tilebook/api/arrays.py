@@ -1,0 +1,87 @@
+"""Between NumPy's arrays and a host buffer with a Spec."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilebook.api.kind import Kind, kind_of
+from tilebook.core import dtypes
+from tilebook.core.dtypes import DType
+from tilebook.core.layout import Layout, Shape
+from tilebook.core.spec import Spec
+from tilebook.core.storage import HostBuffer
+
+
+def share(array: NDArray[Any]) -> tuple[Kind, HostBuffer] | None:
+    """The array's own memory; None if no Spec describes it."""
+    writable = array.flags.writeable
+    found = _describe(array.shape, array.strides, array.dtype, writable)
+    if found is None:
+        return None
+    kind, origin = found
+    return kind, HostBuffer(
+        array, array.ctypes.data - origin, kind.spec.nbytes, writable
+    )
+
+
+@lru_cache(maxsize=4096)
+def _describe(
+    shape: Shape, byte_strides: Shape, dtype: DType, writable: bool
+) -> tuple[Kind, int] | None:
+    size = dtypes.resolve(dtype, "the array").itemsize
+    ragged = any(s % size and n > 1 for s, n in zip(byte_strides, shape, strict=True))
+    if ragged or dtypes.bits(dtype) == 4:
+        return None
+    if 0 in shape:  # NumPy gives an empty array any strides it likes
+        layout = Layout(shape)
+    else:
+        layout = Layout.from_strides(shape, [s // size for s in byte_strides])
+    return kind_of(Spec(layout, dtype), "cpu", writable), layout._origin * size
+
+
+def copy(array: NDArray[Any]) -> tuple[Kind, HostBuffer]:
+    """A row-major copy, with four-bit values packed two a byte."""
+    spec = Spec(Layout(array.shape), array.dtype)
+    flat = array.flatten()
+    if dtypes.bits(array.dtype) == 4:
+        nibbles, flat = flat.view(np.uint8), flat.view(np.uint8)[::2] & 15
+        flat[: nibbles.size // 2] |= nibbles[1::2] << 4
+    return kind_of(spec, "cpu", True), HostBuffer.of(flat)
+
+
+def places(spec: Spec, buffer: HostBuffer) -> NDArray[Any]:
+    """Elements and padding with one axis for each digit: a view, unless four-bit."""
+    digits = [d for digits in spec.layout._digits for d in reversed(digits)]
+    return _strided(
+        spec, buffer, [d.extent for d in digits], [d.stride for d in digits]
+    )
+
+
+def view(spec: Spec, buffer: HostBuffer) -> NDArray[Any] | None:
+    """The elements in logical order, if one stride for each axis reaches them."""
+    layout, strides = spec.layout, list(spec.layout.strides)
+    if not layout.span:
+        return np.empty(layout.shape, spec.dtype)
+    if dtypes.bits(spec.dtype) == 4 or any(place > 1 for _, place, _ in layout._bends):
+        return None
+    for axis, _, stride in layout._bends:
+        strides[axis] = stride
+    return _strided(spec, buffer, list(layout.shape), strides)
+
+
+def gather(spec: Spec, buffer: HostBuffer) -> NDArray[Any]:
+    """A copy of the elements in logical order."""
+    padded = places(spec, buffer).reshape(spec.layout.padded_shape)
+    return np.array(padded[(*map(slice, spec.layout.shape), ...)], order="C")
+
+
+def _strided(
+    spec: Spec, buffer: HostBuffer, shape: list[int], strides: list[int]
+) -> NDArray[Any]:
+    data, size = np.asarray(buffer), spec.dtype.itemsize
+    if dtypes.bits(spec.dtype) == 4:
+        data = np.stack([data & 15, data >> 4], axis=1).reshape(-1)
+    origin = (spec.skip + spec.layout._origin) * size
+    return np.ndarray(shape, spec.dtype, data, origin, [s * size for s in strides])

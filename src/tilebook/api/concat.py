@@ -1,0 +1,47 @@
+"""The concat primitive."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from tilebook.api.call import call
+from tilebook.api.plan import listed, plannable
+from tilebook.api.tensor import Tensor
+from tilebook.core.layout import Layout
+from tilebook.problems.concat import describe
+
+
+@plannable(describe)
+def concat(
+    xs: Iterable[Any],
+    axis: int = 0,
+    *,
+    layout: Layout | str | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    backend: str | None = None,
+) -> Tensor:
+    """Join tensors along an axis.
+
+    The inputs may differ in layout, and some may be empty. If they lie alike, the
+    implementation ``simple`` copies whole runs; otherwise :func:`plan` says why not.
+
+    Args:
+        xs: One or more Tensors or arrays, whose shapes differ only along `axis`.
+        axis: The axis to join along; negative counts from the end.
+        layout: A Layout or a tag. By default, and for ``"any"``, oneDNN's choice:
+            that of the first blocked input, if every input starts on a whole block;
+            else that of the first plain one that is not empty and whose `axis` is
+            not of size 1; else row-major.
+        dtype: The result's type. Needed if the inputs' types differ.
+        out: As for :func:`reorder`.
+        backend: As for :func:`reorder`.
+
+    >>> import numpy as np
+    >>> np.asarray(concat([np.array([[1], [2]]), np.array([[3, 4], [5, 6]])], axis=1))
+    array([[1, 3, 4],
+           [2, 5, 6]])
+    """
+    operands = xs if type(xs) is list else listed(xs)
+    return call(describe, operands, out, backend, (axis, layout, dtype))

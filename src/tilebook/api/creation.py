@@ -1,0 +1,120 @@
+"""The three ways to make a Tensor."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tilebook.api import arrays, dlpack
+from tilebook.api.kind import kind_of
+from tilebook.api.tensor import Tensor, allocate, assemble, bind
+from tilebook.core import dtypes
+from tilebook.core.layout import Layout
+from tilebook.core.spec import Spec
+from tilebook.core.storage import HostBuffer
+
+
+def asarray(x: Any) -> Tensor:
+    """View a NumPy array, with any strides, or a DLPack tensor, without a copy.
+
+    A Tensor is returned as it is, and a Python number becomes a 0-d f32. Two kinds of
+    array are copied: four-bit types, which NumPy stores one a byte, and those whose
+    strides are not whole elements, such as a field of a packed record.
+
+    >>> asarray(np.zeros((2, 3), "f4").T)
+    <Tensor f32 Layout((3, 2), 'ba') on cpu>
+    """
+    shared = share(x)
+    return assemble(*arrays.copy(_as_numpy(x))) if shared is None else shared
+
+
+def share(x: Any) -> Tensor | None:
+    """`x` as a Tensor over its own memory; None if that takes a copy."""
+    if type(x) is not np.ndarray:
+        if isinstance(x, Tensor):
+            return x
+        if not is_array(x):
+            return None
+        x = _as_numpy(x)
+    parts = arrays.share(x)
+    return parts and assemble(*parts)
+
+
+def is_array(x: Any) -> bool:
+    return isinstance(x, np.ndarray) or hasattr(x, "__dlpack__")
+
+
+def _as_numpy(x: Any) -> NDArray[Any]:
+    if isinstance(x, int | float) and not isinstance(x, np.generic):
+        return np.asarray(x, np.float32)
+    if is_array(x) and not isinstance(x, np.ndarray):
+        return dlpack.import_array(x)
+    array = np.asarray(x)
+    if type(x) in (str, bytes) or array.dtype.hasobject:
+        raise TypeError(
+            f"a {type(x).__name__} of {array.dtype} is not a tensor. Pass a Tensor, "
+            "a NumPy array of numbers or a DLPack tensor; for bytes, use from_buffer."
+        )
+    return array
+
+
+def from_buffer(buffer: Any, layout: Layout, dtype: DTypeLike) -> Tensor:
+    """Read contiguous bytes as a tensor in `layout`, without a copy.
+
+    Args:
+        buffer: A contiguous array of any type, or anything with the buffer protocol.
+            It may be longer than needed. If it is read-only, so is the tensor.
+        layout: Where each element lies.
+        dtype: The type of the elements. Four-bit types lie two a byte.
+
+    >>> np.asarray(from_buffer(bytes([0xE1, 0x08]), Layout((3,)), "s4"))
+    array([1, -2, -8], dtype=int4)
+    """
+    spec, memory = _spec(layout, dtype), _contiguous(buffer)
+    if memory.size < spec.nbytes:
+        raise ValueError(
+            f"buffer has {memory.size} bytes, but {layout!r} of "
+            f"{dtypes.name(spec.dtype)} needs {spec.nbytes}: {layout.span} elements, "
+            "padding included. Pass a longer buffer, or check the layout and dtype."
+        )
+    return bind(spec, memory.part(0, spec.nbytes))
+
+
+def empty(layout: Layout, dtype: DTypeLike) -> Tensor:
+    """A new host tensor on a 64-byte boundary. Its values and padding are not set.
+
+    >>> empty(Layout((1, 17, 2, 2), "nChw16c"), "f32").data.shape
+    (128,)
+    """
+    return allocate(kind_of(_spec(layout, dtype), "cpu", True))
+
+
+def _spec(layout: Layout, dtype: DTypeLike) -> Spec:
+    if not isinstance(layout, Layout):
+        raise TypeError(
+            f"layout must be a Layout, not {layout!r}. Pass tb.Layout(shape, tag)."
+        )
+    return Spec(layout, dtypes.resolve(dtype))
+
+
+def _contiguous(buffer: Any) -> HostBuffer:
+    try:
+        array = (
+            buffer if isinstance(buffer, np.ndarray) else np.asarray(memoryview(buffer))
+        )
+    except TypeError:
+        raise TypeError(
+            f"buffer must be an array or bytes-like, not a {type(buffer).__name__}. "
+            "For a Tensor, pass its .data."
+        ) from None
+    if dtypes.bits(dtypes.resolve(array.dtype, "buffer")) == 4:
+        raise TypeError(
+            f"buffer is an array of {array.dtype}, which holds one value a byte. "
+            "Pass packed bytes, or let tb.asarray pack it."
+        )
+    if not array.flags.c_contiguous:
+        raise ValueError(
+            f"buffer has shape {array.shape} and byte strides {array.strides}, so it is "
+            "not contiguous. Pass np.ascontiguousarray(buffer), or use tb.asarray."
+        )
+    return HostBuffer.of(array)

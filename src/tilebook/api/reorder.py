@@ -1,0 +1,44 @@
+"""The reorder primitive."""
+
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from tilebook.api.call import call
+from tilebook.api.plan import plannable
+from tilebook.api.tensor import Tensor
+from tilebook.core.layout import Layout
+from tilebook.problems.reorder import describe
+
+
+@plannable(describe)
+def reorder(
+    x: Any,
+    layout: Layout | str | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    backend: str | None = None,
+) -> Tensor:
+    """Copy a tensor into another layout or type, in one pass.
+
+    Within one type, bits are copied. A conversion rounds to nearest even; floats
+    overflow as ml_dtypes has them, integers saturate, and NaN gives the integer 0.
+    Padding is written as zero bytes, and the input's padding is never trusted.
+
+    Args:
+        x: A Tensor, or anything that :func:`asarray` takes.
+        layout: A Layout or a tag. By default, and for ``"any"``, the result is dense
+            with the axis order and blocks of `x`.
+        dtype: The result's type; that of `x` by default.
+        out: A Tensor or an array to write to, which then decides layout and type.
+            It may overlap `x`: the result is as if `x` had been copied first.
+        backend: ``"reference"``, ``"numba"`` or ``"opencl"``. By default Numba for
+            host tensors, and OpenCL for those on a device.
+
+    >>> import numpy as np
+    >>> x = np.array([[0.5, 1.5, 300], [-1, 2.5, 7]], "f4")
+    >>> reorder(x, "ba", dtype="u8").data
+    array([  0,   0,   2,   2, 255,   7], dtype=uint8)
+    """
+    return call(describe, (x,), out, backend, (layout, dtype))

@@ -1,0 +1,40 @@
+"""The shuffle primitive."""
+
+from typing import Any
+
+from tilebook.api.call import call
+from tilebook.api.plan import plannable
+from tilebook.api.tensor import Tensor
+from tilebook.problems.shuffle import describe
+
+
+@plannable(describe)
+def shuffle(
+    x: Any,
+    axis: int = 1,
+    *,
+    groups: int | None = None,
+    group_size: int | None = None,
+    backward: bool = False,
+    out: Any = None,
+    backend: str | None = None,
+) -> Tensor:
+    """Cut an axis into equal groups, and take one element from each group in turn.
+
+    Args:
+        x: A Tensor or an array. The result has its type, axis order and blocks.
+        axis: The axis to shuffle; negative counts from the end.
+        groups: How many groups there are, as PyTorch counts.
+        group_size: How many elements a group holds, as oneDNN counts. Pass exactly
+            one of the two; it must divide the axis.
+        backward: Undo the shuffle that the same arguments describe.
+        out: As for :func:`reorder`. It has the type of `x`, and any layout.
+        backend: As for :func:`reorder`.
+
+    >>> import numpy as np
+    >>> np.asarray(shuffle(np.arange(6), axis=0, groups=2))
+    array([0, 3, 1, 4, 2, 5])
+    >>> np.asarray(shuffle(np.arange(6), axis=0, group_size=2))
+    array([0, 2, 4, 1, 3, 5])
+    """
+    return call(describe, (x,), out, backend, (axis, groups, group_size, backward))

@@ -1,0 +1,34 @@
+"""Run a device's kernel on host tensors."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+
+from tilebook import dispatch
+from tilebook.api import arrays
+from tilebook.backends import Kernel
+from tilebook.core import dtypes
+from tilebook.core.spec import Spec
+from tilebook.core.storage import HostBuffer
+
+
+def staged(kernel: Kernel, dst: Spec, device: str) -> Kernel:
+    """A kernel that uploads the inputs, runs `kernel` and brings the result back."""
+    backend = dispatch.load(device)
+    bits = dtypes.bits(dst.dtype)
+    whole = prod(dst.layout.padded_shape) * bits == dst.nbytes * 8
+    words = Spec(dst.layout, np.dtype((np.void, dst.dtype.itemsize)))
+
+    def run(buffers: Sequence[HostBuffer]) -> None:
+        target, *sources = buffers
+        # Four-bit results share bytes with their neighbours, which must come back too.
+        keep = bits == 4 and not whole
+        result = backend.upload(target) if keep else backend.allocate(target.size)
+        kernel([result, *map(backend.upload, sources)])
+        if whole or keep:
+            np.asarray(target)[:] = np.asarray(result.to_host())
+        else:
+            arrays.places(words, target)[...] = arrays.places(words, result.to_host())
+
+    return run

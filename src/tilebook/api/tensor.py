@@ -1,0 +1,186 @@
+"""A Tensor: a buffer, a layout and a type."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilebook import _pickle, dispatch
+from tilebook.api import arrays, dlpack
+from tilebook.api.kind import Kind, kind_of
+from tilebook.core import dtypes, views
+from tilebook.core.layout import Layout
+from tilebook.core.spec import Spec
+from tilebook.core.storage import Buffer, HostBuffer
+
+
+class Tensor:
+    """Values of one type, laid out in one buffer, on the host or on a device.
+
+    Make one with :func:`asarray`, :func:`from_buffer` or :func:`empty`, or get it from
+    a primitive. ``np.asarray(t)`` gives the values in logical order, as a view where
+    strides can express one. ``t[i, a:b]`` is a view, valid as ``out=``; on a blocked
+    axis it must take whole blocks. A plain tensor exports DLPack. A pickle keeps the
+    layout and the whole span of the buffer, and opens on the host.
+
+    >>> import tilebook as tb
+    >>> t = tb.reorder(np.arange(6, dtype="i4").reshape(2, 3), "aB2b")
+    >>> t.data
+    array([0, 1, 2, 0, 3, 4, 5, 0], dtype=int32)
+    >>> np.asarray(t[1])
+    array([3, 4, 5], dtype=int32)
+    """
+
+    __slots__ = ("__weakref__", "_buffer", "_kind")
+    _kind: Kind
+    _buffer: Buffer
+
+    def __init__(self, *arguments: object) -> None:
+        raise TypeError("make a Tensor with tb.asarray, tb.from_buffer or tb.empty.")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The logical size of each axis."""
+        return self.layout.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the elements, as a NumPy dtype."""
+        return self._kind.spec.dtype
+
+    @property
+    def layout(self) -> Layout:
+        """Where each element lies in the buffer."""
+        return self._kind.spec.layout
+
+    @property
+    def device(self) -> str:
+        """``"cpu"`` or ``"opencl"``."""
+        return self._kind.device
+
+    @property
+    def data(self) -> NDArray[Any]:
+        """The flat host buffer, padding included; not a copy.
+
+        Four-bit types give ``uint8``, with the even offset in the low half of a byte.
+        A view that starts at an odd offset starts in the high half of the first.
+        """
+        data = np.asarray(self._host_buffer("data"))
+        return data if dtypes.bits(self.dtype) == 4 else data.view(self.dtype)
+
+    @property
+    def T(self) -> "Tensor":
+        """A view with the axes reversed."""
+        return self.transpose()
+
+    def transpose(self, *axes: int | Sequence[int]) -> "Tensor":
+        """A view with the axes in this order; reversed if none is given."""
+        order = axes[0] if len(axes) == 1 else axes or range(len(self.shape))[::-1]
+        return self._view(views.transpose(self.layout, order))
+
+    def reshape(self, *shape: int | Sequence[int]) -> "Tensor":
+        """A view with another shape, in which one size may be -1. It never copies."""
+        sizes = shape[0] if len(shape) == 1 else shape
+        return self._view(views.reshape(self.layout, sizes))
+
+    def to(self, device: str) -> "Tensor":
+        """This tensor on ``"cpu"`` or ``"opencl"``; itself if it is there already."""
+        if not isinstance(device, str) or device not in dispatch.DEFAULT_BACKEND:
+            error = ValueError if isinstance(device, str) else TypeError
+            raise error(f"device={device!r} is unknown. Pass 'cpu' or 'opencl'.")
+        if device == self.device:
+            return self
+        buffer = self._buffer.to_host()
+        if device != "cpu":
+            buffer = dispatch.load(device).upload(buffer)
+        return bind(self._kind.spec, buffer)
+
+    def __getitem__(self, key: Any) -> "Tensor":
+        return self._view(*views.subscript(self.layout, key))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        spec, buffer = self._kind.spec, self._buffer.to_host()
+        values = arrays.view(spec, buffer)
+        if copy is False and (values is None or self.device != "cpu"):
+            raise ValueError(
+                f"copy=False, but {self!r} has no NumPy view. Allow a copy."
+            )
+        if values is None:
+            return np.asarray(arrays.gather(spec, buffer), dtype)
+        return np.array(values, dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        values = arrays.view(self._kind.spec, self._host_buffer("DLPack"))
+        if values is None:
+            raise BufferError(
+                f"DLPack has no blocks or four-bit types, so it cannot describe {self!r}."
+                " Copy it with tb.reorder, to a plain layout of whole bytes."
+            )
+        return dlpack.export_array(values, **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return {"cpu": 1, "opencl": 4}[self.device], 0
+
+    def __repr__(self) -> str:
+        return f"<Tensor {dtypes.name(self.dtype)} {self.layout!r} on {self.device}>"
+
+    def _repr_html_(self) -> str:
+        from tilebook.svg import draw_layout
+
+        def value(index: tuple[int, ...]) -> str:
+            item = np.asarray(self._view(Layout(()), layout.offset(index))).item()
+            return f"{item:.3g}" if isinstance(item, float) else str(item)
+
+        layout = self.layout
+        return draw_layout(
+            repr(self), layout.shape, layout.span, layout.offset, layout.index, value
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = {
+            "layout": self.layout,
+            "dtype": dtypes.NAMES.get(self.dtype, self.dtype),
+            "skip": self._kind.spec.skip,
+            "data": np.asarray(self._buffer.to_host()).tobytes(),
+        }
+        return _pickle.load, ("Tensor", 1, fields)
+
+    def _view(self, layout: Layout, offset: int = 0) -> "Tensor":
+        bit = (self._kind.spec.skip + offset) * dtypes.bits(self.dtype)
+        spec = Spec(layout, self.dtype, bit % 8 // 4 if layout.span else 0)
+        return bind(spec, self._buffer.part(bit // 8, spec.nbytes))
+
+    def _host_buffer(self, wanted: str) -> HostBuffer:
+        if not isinstance(self._buffer, HostBuffer):
+            raise ValueError(
+                f"{wanted} needs a host tensor, but this one is on {self.device!r}. "
+                "Call .to('cpu') first."
+            )
+        return self._buffer
+
+
+def assemble(kind: Kind, buffer: Buffer) -> Tensor:
+    """Every Tensor is made here. Kernels trust that the buffer is as long as it says."""
+    tensor = object.__new__(Tensor)
+    tensor._kind, tensor._buffer = kind, buffer
+    return tensor
+
+
+def bind(spec: Spec, buffer: Buffer) -> Tensor:
+    return assemble(kind_of(spec, buffer.device, buffer.writable), buffer)
+
+
+def allocate(kind: Kind) -> Tensor:
+    if kind.device == "cpu":
+        return assemble(kind, HostBuffer.allocate(kind.spec.nbytes))
+    return assemble(kind, dispatch.load(kind.device).allocate(kind.spec.nbytes))
+
+
+def _read_format_1(layout: Layout, dtype: Any, skip: int, data: bytes) -> Tensor:
+    tensor = allocate(kind_of(Spec(layout, dtypes.resolve(dtype), skip), "cpu", True))
+    np.asarray(tensor._buffer)[:] = np.frombuffer(data, np.uint8)
+    return tensor
+
+
+_pickle.READERS["Tensor", 1] = _read_format_1
