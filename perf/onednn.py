@@ -79,13 +79,13 @@ def set_threads(count: int) -> None:
     _library().omp_set_num_threads(count)
 
 
-def is_fallback(impl: str) -> bool:
+def is_fallback(primitive: str, impl: str) -> bool:
     """Whether an implementation is one of the slow ones that take any problem.
 
-    >>> is_fallback("ref:any"), is_fallback("jit:uni")
+    >>> is_fallback("reorder", "simple:any"), is_fallback("concat", "simple:any")
     (True, False)
     """
-    return impl.startswith("ref")
+    return impl.startswith("ref") or (primitive, impl) == ("reorder", "simple:any")
 
 
 @cache

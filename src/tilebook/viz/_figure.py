@@ -8,6 +8,8 @@ require("matplotlib", "plot")
 
 from matplotlib.axes import Axes  # noqa: E402
 from matplotlib.figure import Figure  # noqa: E402
+from matplotlib.patches import Patch  # noqa: E402
+from matplotlib.ticker import LogLocator  # noqa: E402
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, RED, GREY = "#0072b2", "#d55e00", "#555555"
@@ -32,3 +34,15 @@ def panels(count: int, height: float) -> tuple[Plot, list[Axes]]:
         panel.set_axisbelow(True)
         panel.tick_params(which="minor", length=0, labelleft=False, labelbottom=False)
     return figure, axes
+
+
+def use_log_y(axes: Axes) -> None:
+    """A logarithmic axis that is labelled 1, 3, 10, 30 rather than in powers."""
+    axes.set_yscale("log")
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+    axes.yaxis.set_major_formatter("{x:g}")
+
+
+def swatch(label: str, colour: str, alpha: float = 1) -> Patch:
+    """An entry for a legend."""
+    return Patch(label=label, color=colour, alpha=alpha, linewidth=0)

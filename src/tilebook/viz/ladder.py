@@ -17,7 +17,7 @@ def ladder_plot(
     *,
     title: str = "",
     limits: Limits | None = None,
-    log: bool = False,
+    log: bool = True,
 ) -> Figure:
     """Plot GB/s by working set: a line for each step, and a plain copy above them.
 
@@ -25,9 +25,9 @@ def ladder_plot(
         steps: For each step's name, timings from `bench(fn, bytes=...)`, one a size.
         title: What the steps compute.
         limits: The ceiling. By default, that of one core of this machine.
-        log: Whether the speed axis is logarithmic, for steps that lie far apart.
+        log: Whether the speed axis is logarithmic, so that slow steps stay apart.
     """
-    from tilebook.viz._figure import COLOURS, GREY, panels
+    from tilebook.viz._figure import COLOURS, GREY, panels, use_log_y
 
     lines = {
         name: sorted((t.bytes or 0, t.gb_per_s) for t in timings)
@@ -48,8 +48,7 @@ def ladder_plot(
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter(lambda size, _: _size(size))
     if log:
-        axes.set_yscale("log")
-        axes.yaxis.set_major_formatter("{x:g}")
+        use_log_y(axes)
     else:
         axes.set_ylim(bottom=0)
     axes.set(xlabel="bytes read plus written", ylabel="GB/s")

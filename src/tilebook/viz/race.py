@@ -23,9 +23,7 @@ def race_plot(
         primitive: `reorder`, `concat` or `shuffle`.
         rival: `oneDNN`, `NumPy` or `copy`. By default, the run's peer.
     """
-    from matplotlib.patches import Patch
-
-    from tilebook.viz._figure import BLUE, GREY, RED, panels
+    from tilebook.viz._figure import BLUE, GREY, RED, panels, swatch
 
     if not isinstance(results, Results):
         results = load_results(results)
@@ -45,10 +43,9 @@ def race_plot(
     axes[0].set(xlim=(low / margin, high * margin), ylim=(len(names) - 0.3, -0.7))
     axes[0].set_yticks(range(len(names)), names, fontsize=8)
 
-    keys = [Patch(color=BLUE, label="tilebook is faster")]
-    keys.append(Patch(color=RED, label="tilebook is slower"))
+    keys = [swatch("tilebook is faster", BLUE), swatch("tilebook is slower", RED)]
     if any(_is_easy(case, rival) for case in cases):
-        keys.append(Patch(color=GREY, alpha=0.4, label="pale: oneDNN's slow fallback"))
+        keys.append(swatch("pale: oneDNN's slow fallback", GREY, alpha=0.4))
     figure.legend(handles=keys, loc="outside lower center", ncols=3, frameon=False)
     figure.suptitle(
         f"{primitive}: tilebook's speed over {rival}'s ({results.cpu}, {results.isa})",

@@ -1,0 +1,137 @@
+"""Run one case: check that all rivals write the same bytes, then time them in turns."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from perf import onednn  # before NumPy
+
+# isort: split
+import numpy as np
+
+import tilebook as tb
+from perf import numpy_peer, plain_copy
+from perf.cases import GROUPS, Case
+from perf.numpy_peer import Ways
+from tilebook.testing.timing import bench, race
+from tilebook.viz.results import Result
+
+_PERIOD = 65_521  # of the data: a prime, so that no stride of a case repeats it
+_TINY = (1, 8, 2, 2)
+
+
+class Mismatch(RuntimeError):
+    """Two rivals disagree, so their times would mean nothing."""
+
+
+def measure(case: Case, threads: int, rounds: int, with_onednn: bool) -> Result:
+    """Race one case. The rivals share their input and output buffers."""
+    srcs, dst = _operands(case)
+    total = sum(tensor.data.nbytes for tensor in (*srcs, dst))
+    tb.set_num_threads(threads)
+    impl, call, _ = _tilebook(case, srcs, dst)
+    rivals: dict[str, Ways] = {"tilebook": {impl: call}}
+    fallback = False
+    if with_onednn:
+        onednn.set_threads(threads)
+        primitive = _onednn(case, srcs, dst)
+        rivals["oneDNN"] = {primitive.impl: primitive.run}
+        fallback = onednn.is_fallback(case.primitive, primitive.impl)
+    if case.primitive != "reorder" or not with_onednn:
+        rivals["NumPy"] = _numpy(case, srcs, dst)
+    _check(case, rivals, dst)
+
+    rivals["copy"] = plain_copy.ways(total, threads)
+    impls = {rival: _fastest(ways) for rival, ways in rivals.items()}
+    timings = race({r: rivals[r][name] for r, name in impls.items()}, rounds=rounds)
+    seconds = {rival: timing.seconds for rival, timing in timings.items()}
+    return Result(case.primitive, case.name, threads, total, seconds, impls, fallback)
+
+
+def overhead(primitives: Sequence[str], rounds: int) -> dict[str, float]:
+    """The seconds of a repeated call on a tensor so small that the work is nothing."""
+    x, y = np.ones((2, *_TINY), np.float32)
+    rivals: Ways = {"np.add": lambda: np.add(x, x, out=y)}
+    for name in primitives:
+        shapes = (_TINY,) * (2 if name == "concat" else 1)
+        case = Case(name, shapes, "nchw", "nhwc" if name == "reorder" else "nchw")
+        _, rivals[f"{name} call"], rivals[f"{name} plan.run()"] = _tilebook(
+            case, *_operands(case)
+        )
+    return {name: t.seconds for name, t in race(rivals, rounds=rounds).items()}
+
+
+def _operands(case: Case) -> tuple[list[tb.Tensor], tb.Tensor]:
+    rng = np.random.default_rng(0)
+    srcs = [tb.empty(tb.Layout(s, case.src_tag), case.src_type) for s in case.shapes]
+    for src in srcs:
+        # Quarters hit the ties of rounding, and the range saturates a byte.
+        values = rng.integers(-600, 1200, _PERIOD)
+        values = values if src.dtype.kind in "iu" else values / 4
+        src.data[:] = np.resize(values.astype(src.dtype), src.data.size)
+        _zero_padding(src)
+    return srcs, tb.empty(tb.Layout(case.dst_shape, case.dst_tag), case.dst_type)
+
+
+def _zero_padding(tensor: tb.Tensor) -> None:
+    """tilebook never trusts padding, but its rivals do."""
+    if tensor.layout.padded_shape != tensor.shape:
+        is_padding = np.ones(tensor.layout.padded_shape, bool)
+        is_padding[tuple(map(slice, tensor.shape))] = False
+        view = numpy_peer.digits(tensor.layout, tensor.data)
+        np.copyto(view, 0, where=is_padding.reshape(view.shape))
+
+
+def _tilebook(
+    case: Case, srcs: list[tb.Tensor], dst: tb.Tensor
+) -> tuple[str, Callable[[], object], Callable[[], object]]:
+    """The implementation's name, the public call, and the run of its plan."""
+    x = srcs[0]
+    call: Callable[[], Any]
+    if case.primitive == "reorder":
+        plan, call = tb.plan(tb.reorder, x, out=dst), lambda: tb.reorder(x, out=dst)
+    elif case.primitive == "concat":
+        plan = tb.plan(tb.concat, srcs, axis=1, out=dst)
+        call = lambda: tb.concat(srcs, axis=1, out=dst)  # noqa: E731
+    else:
+        plan = tb.plan(tb.shuffle, x, groups=GROUPS, out=dst)
+        call = lambda: tb.shuffle(x, groups=GROUPS, out=dst)  # noqa: E731
+    return plan.impl, call, plan.run
+
+
+def _onednn(case: Case, srcs: list[tb.Tensor], dst: tb.Tensor) -> onednn.Primitive:
+    inputs, output = list(map(onednn.wrap, srcs)), onednn.wrap(dst)
+    if case.primitive == "reorder":
+        return onednn.reorder(inputs[0], output)
+    if case.primitive == "concat":
+        return onednn.concat(inputs, 1, output)
+    return onednn.shuffle(inputs[0], output, 1, dst.shape[1] // GROUPS)
+
+
+def _numpy(case: Case, srcs: list[tb.Tensor], dst: tb.Tensor) -> Ways:
+    if case.primitive == "reorder":
+        return numpy_peer.reorder(srcs[0], dst)
+    if case.primitive == "concat":
+        return numpy_peer.concat(srcs, dst)
+    return numpy_peer.shuffle(srcs[0], dst, GROUPS)
+
+
+def _check(case: Case, rivals: dict[str, Ways], dst: tb.Tensor) -> None:
+    output, ours = dst.data.view(np.uint8), None
+    for rival, ways in rivals.items():
+        for name, run in ways.items():
+            output[:] = 0xA5  # so that nobody passes on the last rival's work
+            run()
+            if ours is None:
+                ours = output.copy()
+            elif not np.array_equal(ours, output):
+                wrong = np.flatnonzero(ours != output)
+                raise Mismatch(
+                    f"{case.primitive} {case.name}: tilebook and {rival} ({name}) "
+                    f"differ in {wrong.size} bytes, first at byte {wrong[0]}"
+                )
+
+
+def _fastest(ways: Ways) -> str:
+    if len(ways) == 1:
+        return next(iter(ways))
+    return min(ways, key=lambda name: bench(ways[name], rounds=1).seconds)
