@@ -1,0 +1,149 @@
+"""The exercise checker passes right answers, and explains every other kind."""
+
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from tilebook.testing import check
+from tilebook.testing.exercises import registry
+
+EXERCISES = registry()
+
+
+def named(name, fn):
+    fn.__name__ = name
+    return fn
+
+
+def spoiled(result):
+    if isinstance(result, np.ndarray):
+        result = result.copy()
+        result.flat[-1:] = result.flat[-1:] == 0
+        return result
+    if isinstance(result, bool):
+        return not result
+    return result + {int: 1, tuple: (1,), str: "a"}[type(result)]
+
+
+@pytest.mark.parametrize("name", EXERCISES)
+def test_each_exercise_passes_its_answer(name):
+    assert check(EXERCISES[name].answer, strict=True).ok
+
+
+@pytest.mark.parametrize("name", EXERCISES)
+def test_each_exercise_can_fail(name):
+    attempt = named(name, lambda *args: spoiled(EXERCISES[name].answer(*args)))
+    report = check(attempt)
+    assert not report
+    assert report.verdict == "wrong"
+    assert "wanted" in "".join(ElementTree.fromstring(report._repr_html_()).itertext())
+    with pytest.raises(AssertionError, match=f"{name}: wrong"):
+        check(attempt, strict=True)
+
+
+def forgets_the_padding(x, block, out):
+    for c, p in np.ndindex(x.shape):
+        out[(c // block * x.shape[1] + p) * block + c % block] = x[c, p]
+    return out
+
+
+def forgets_a_second_block(shape, blocks):
+    sizes = dict(blocks)
+    return np.prod([n + -n % sizes.get(axis, 1) for axis, n in enumerate(shape)])
+
+
+def forgets_the_tail(index, shape, block):
+    (n, c, p), (_, channels, pixels) = index, shape
+    return n * channels * pixels + (c // block * pixels + p) * block + c % block
+
+
+def swaps_the_inner_blocks(buffer, shape, block):
+    rows, columns = (-(-n // block) for n in shape)
+    tiles = buffer.reshape(rows, columns, block, block).transpose(0, 2, 1, 3)
+    return tiles.reshape(rows * block, -1)[: shape[0], : shape[1]]
+
+
+@pytest.mark.parametrize(
+    ("name", "mistake"),
+    [
+        ("dense_strides", lambda shape, order: np.empty(shape, "u1").strides),
+        ("lines_touched", lambda start, n, step: min(n, max(1, -(-n * step // 16)))),
+        ("same_places", lambda shape, a, b: a == b),
+        ("read_view", lambda b, start, shape, _: np.resize(b[start:], shape)),
+        ("buffer_length", forgets_a_second_block),
+        ("blocked_offset", forgets_the_tail),
+        ("untile", swaps_the_inner_blocks),
+        ("fill_blocks", forgets_the_padding),
+    ],
+)
+def test_the_likely_mistake_is_caught(name, mistake):
+    assert " should " in check(named(name, mistake)).diagnosis
+
+
+def test_the_smallest_input_is_shown_as_it_was_before_the_call():
+    report = check(named("fill_blocks", forgets_the_padding))
+    assert report.inputs["x"].shape == (2, 1)
+    assert np.isnan(report.inputs["out"]).all()
+    assert report.diagnosis == "Element [2] should hold 0.0 but holds nan."
+    assert str(report).splitlines()[-1] == "[1. 2. 0. 0.]   [ 1.  2. nan nan]"
+    html = report._repr_html_()
+    assert html.index('aria-label="wanted') < html.index('aria-label="actual')
+    assert html.count('stroke-width="2"') == 4
+
+
+def test_a_stub_is_not_attempted():
+    def dots(*args):
+        """A docstring is no attempt."""
+        ...
+
+    def raises(*args):
+        raise NotImplementedError
+
+    for stub in (dots, raises, lambda *args: ...):
+        report = check(named("untile", stub))
+        assert not report.ok
+        assert str(report).startswith("untile: not attempted")
+
+
+@pytest.mark.parametrize(
+    ("name", "attempt", "diagnosis"),
+    [
+        ("untile", lambda *args: [].sort(), "Is return missing?"),
+        ("untile", lambda *args: 1 // 0, "raised ZeroDivisionError"),
+        ("untile", lambda: 0, "raised TypeError"),
+        ("untile", lambda *args: "<b>", "an array but returns a str"),
+        ("untile", lambda *args: np.zeros(()), "(2, 2) but is ()"),
+        ("untile", lambda *args: np.zeros((2, 2)), "float32 but is float64"),
+        ("untile", lambda *args: np.full((2, 2), None), "float32 but is object"),
+        ("lines_touched", lambda *args: 0.0, "an int but returns a float"),
+        ("same_places", lambda *args: 1, "a bool but returns an int"),
+        ("dense_strides", lambda *args: (1.0,), "holds a float"),
+    ],
+)
+def test_any_failure_gets_a_report(name, attempt, diagnosis):
+    report = check(named(name, attempt))
+    assert diagnosis in str(report)
+    assert diagnosis in "".join(ElementTree.fromstring(report._repr_html_()).itertext())
+
+
+def test_lists_and_numpy_integers_will_do():
+    answer = EXERCISES["dense_strides"].answer
+    assert check(named("dense_strides", lambda *args: list(np.array(answer(*args)))))
+
+
+def test_an_unknown_name_lists_the_near_ones():
+    with pytest.raises(ValueError, match="nearest are: dense_strides"):
+        check(named("dense_stride", lambda: 0))
+    with pytest.raises(ValueError, match=r"exercises are: .*untile"):
+        check(lambda: 0)
+    with pytest.raises(TypeError, match="without calling"):
+        check(3)
+
+
+def test_importing_loads_nothing_heavy():
+    code = "import sys, tilebook.testing; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numba", "matplotlib", "hypothesis"} & set(loaded)
