@@ -1,0 +1,115 @@
+"""Find a device that works, and say what it can do."""
+
+import atexit
+import os
+import shutil
+from functools import cache
+from threading import Lock
+
+import pyopencl as cl
+
+from tilebook.core.extras import UnavailableError
+
+_INSTALL = (
+    "Install your GPU's OpenCL driver, or PoCL for the CPU: "
+    "`apt install pocl-opencl-icd`, or `pocl-cpu` from conda-forge."
+)
+_choosing = Lock()
+
+
+def queue() -> cl.CommandQueue:
+    """The process's one queue."""
+    with _choosing:  # two threads must not end up with a context each
+        return _queue()
+
+
+@cache
+def _queue() -> cl.CommandQueue:
+    commands = cl.CommandQueue(cl.Context([choose()]))
+    atexit.register(commands.finish)  # a driver must not be unloaded in mid-kernel
+    return commands
+
+
+def choose() -> cl.Device:
+    """The device that PYOPENCL_CTX names; else the best one that can compile."""
+    faults = []
+    for device in _candidates():
+        if (fault := _why_not(device)) is None:
+            return device
+        faults.append(f"{device.name.strip()} {fault}")
+    found = "; ".join(faults) or "none is installed"
+    raise UnavailableError(f"no OpenCL device works: {found}. {_INSTALL}")
+
+
+def _candidates() -> list[cl.Device]:
+    if wanted := os.environ.get("PYOPENCL_CTX"):
+        try:
+            return list(cl.choose_devices(interactive=False))
+        except (cl.Error, RuntimeError) as error:
+            raise UnavailableError(
+                f"PYOPENCL_CTX={wanted!r} names no OpenCL device ({error}). "
+                "Unset it, or give 'platform:device' by number or by name."
+            ) from error
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:  # the loader's way of saying that there are none
+        return []
+    return sorted((d for p in platforms for d in _devices(p)), key=_preference)
+
+
+def _devices(platform: cl.Platform) -> list[cl.Device]:
+    try:
+        return list(platform.get_devices())
+    except cl.Error:  # a driver without its hardware
+        return []
+
+
+def _preference(device: cl.Device) -> tuple[bool, bool, bool]:
+    # The Oclgrind simulator reports itself as every type of device, GPU included.
+    return "Oclgrind" in device.name, not _is_gpu(device), not is_cpu(device)
+
+
+def _why_not(device: cl.Device) -> str | None:
+    if not device.endian_little:
+        return "is big-endian"
+    # PoCL 3.0 has no target for CPUs newer than its LLVM, and without a system linker
+    # it ends the process at the first launch, so neither can be left to the probe.
+    if "PoCL 3.0" in device.platform.version:
+        if device.version.endswith("-generic"):
+            return "is newer than this PoCL"
+        if not shutil.which("ld"):
+            return "needs the linker ld"
+    probe = "kernel void probe(global long *x) { *x = 0; }"
+    try:
+        cl.Program(cl.Context([device]), probe).build(["-w"])
+    except cl.Error as error:
+        return f"cannot compile ({str(error).splitlines()[0]})"
+    return None
+
+
+def _is_gpu(device: cl.Device) -> bool:
+    return bool(device.type & cl.device_type.GPU)
+
+
+def is_cpu(device: cl.Device) -> bool:
+    return bool(device.type & cl.device_type.CPU)
+
+
+def has_f64(device: cl.Device) -> bool:
+    return "cl_khr_fp64" in device.extensions.split()
+
+
+def describe(device: cl.Device) -> list[str]:
+    """What the device is, and each way in which it may differ from the reference."""
+    kind = "GPU" if _is_gpu(device) else "CPU" if is_cpu(device) else "accelerator"
+    lines = [
+        f"{device.name.strip()} ({kind}, {device.max_compute_units} compute units)",
+        f"{device.platform.name.strip()}, driver {device.driver_version.strip()}",
+    ]
+    if not device.single_fp_config & cl.device_fp_config.DENORM:
+        lines.append("no f32 subnormals: a conversion may take them as zero")
+    if not device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        lines.append("f32 division is not correctly rounded")
+    if not has_f64(device):
+        lines.append("no f64: it can be moved, but not converted")
+    return lines

@@ -1,0 +1,10 @@
+"""Reorder on an OpenCL device."""
+
+from tilebook.backends import Implementation
+from tilebook.backends.opencl.moves import by_nests, by_walks
+from tilebook.lowering.moves import reorder_moves
+
+IMPLEMENTATIONS = (
+    Implementation("nest", lambda problem: by_nests(reorder_moves(problem))),
+    Implementation("general", lambda problem: by_walks(reorder_moves(problem))),
+)

@@ -1,0 +1,10 @@
+"""Shuffle on an OpenCL device."""
+
+from tilebook.backends import Implementation
+from tilebook.backends.opencl.moves import by_nests, by_walks
+from tilebook.lowering.moves import shuffle_moves
+
+IMPLEMENTATIONS = (
+    Implementation("nest", lambda problem: by_nests(shuffle_moves(problem))),
+    Implementation("general", lambda problem: by_walks(shuffle_moves(problem))),
+)

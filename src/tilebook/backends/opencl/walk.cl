@@ -1,0 +1,41 @@
+// The general path. A work-item takes one place in the destination, finds the index
+// that belongs there, and finds where the source keeps that index.
+
+#define MAX_AXES 13  // twelve, and one for the words of a wide element
+
+typedef struct { long extent, axis, place, stride; } Wheel;
+typedef struct { long place, extent, stride; } Digit;
+typedef struct { long first, start, size, padding, groups, digits; } Axis;
+
+// The Wheels follow, innermost first; then the Axes; then each one's source Digits.
+typedef struct { long items, src, dst, wheels, axes; } Walk;
+
+kernel void walk(ARGUMENTS) {
+    global const Walk *w = (global const Walk *)(table + entry);
+    global const Wheel *wheels = (global const Wheel *)(w + 1);
+    global const Axis *axes = (global const Axis *)(wheels + w->wheels);
+    global const Digit *digit = (global const Digit *)(axes + w->axes);
+    long item = first + get_global_id(0);
+    if (item >= w->items) return;
+
+    long index[MAX_AXES], to = dst_at + w->dst;
+    for (int a = 0; a < w->axes; a++) index[a] = axes[a].first - axes[a].start;
+    for (int k = 0; k < w->wheels; k++) {
+        long turns = item % wheels[k].extent;
+        item /= wheels[k].extent;
+        index[wheels[k].axis] += turns * wheels[k].place;
+        to += turns * wheels[k].stride;
+    }
+
+    long from = src_at + w->src;
+    bool padding = false;
+    for (int a = 0; a < w->axes; a++) {
+        long i = index[a], size = axes[a].size, groups = axes[a].groups;
+        if (i < 0 || i >= size + axes[a].padding) return;  // another input's place
+        padding |= i >= size;
+        if (groups > 1) i = i % groups * (size / groups) + i / groups;
+        for (int d = 0; d < axes[a].digits; d++, digit++)
+            from += i / digit->place % digit->extent * digit->stride;
+    }
+    put(dst, to, padding ? 0 : fetch(src, from), nibble);
+}

@@ -1,0 +1,14 @@
+"""Shuffle by the reference."""
+
+import tilebook_reference as ref
+from tilebook.backends import Implementation, Kernel
+from tilebook.backends.reference.adapter import adapt
+from tilebook.problems.shuffle import Shuffle
+
+
+def _build(problem: Shuffle) -> Kernel:
+    groups, axis = problem.groups, problem.axis
+    return adapt(lambda x: ref.shuffle(x, groups, axis), [problem.src], problem.dst)
+
+
+IMPLEMENTATIONS = (Implementation("numpy", _build),)
