@@ -107,7 +107,7 @@ _REORDERS: dict[Shape, list[str]] = {
     ],
 }
 # ShuffleNet: (channels of each input, height and width).
-_SHUFFLENET = {
+_SHUFFLENET: dict[str, list[tuple[Shape, int]]] = {
     "concat": [((112, 24), 28), ((136, 136), 14), ((272, 272), 7)],
     "shuffle": [((112,), 56), ((136,), 28), ((272,), 14), ((544,), 7)],
 }

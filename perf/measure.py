@@ -65,8 +65,8 @@ def _operands(case: Case) -> tuple[list[tb.Tensor], tb.Tensor]:
     srcs = [tb.empty(tb.Layout(s, case.src_tag), case.src_type) for s in case.shapes]
     for src in srcs:
         # Quarters hit the ties of rounding, and the range saturates a byte.
-        values = rng.integers(-600, 1200, _PERIOD)
-        values = values if src.dtype.kind in "iu" else values / 4
+        numbers = rng.integers(-600, 1200, _PERIOD)
+        values = numbers if src.dtype.kind in "iu" else numbers / 4
         src.data[:] = np.resize(values.astype(src.dtype), src.data.size)
         _zero_padding(src)
     return srcs, tb.empty(tb.Layout(case.dst_shape, case.dst_tag), case.dst_type)

@@ -70,7 +70,7 @@ def concat(srcs: Sequence[Tensor], dst: Tensor) -> Ways:
         pairs.append((low, source[:, :, : block - shift]))
         pairs.append((high, source[:, : high.shape[1], block - shift :]))
 
-    ways = {"slices": _copies(pairs)}
+    ways: Ways = {"slices": _copies(pairs)}
     if not any(start % block for start in starts):
         ways["concatenate"] = lambda: np.concatenate(sources, axis=1, out=target)
     else:

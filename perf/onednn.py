@@ -225,7 +225,7 @@ class Primitive:
         self._arguments = arguments  # the table below holds only their addresses
         self._primitive = _Handle("primitive", "primitive_create", desc)
         table = (_Argument * len(arguments))(
-            *((role, memory.handle.pointer) for role, memory in arguments.items())
+            *(_Argument(role, m.handle.pointer) for role, m in arguments.items())
         )
         self._execute = _library().dnnl_primitive_execute
         self._call = (self._primitive.pointer, _runtime()[1], len(table), table)

@@ -12,6 +12,7 @@ import platform
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -94,7 +95,7 @@ def register_drivers(prefix: Path) -> bool:
 
 def opencl() -> bool:
     prefix = CACHE / "pocl"
-    attempts = (
+    attempts: tuple[Callable[[], bool], ...] = (
         lambda: True,  # the machine's own driver
         lambda: register_drivers(prefix),  # an earlier download, in a new environment
         lambda: from_conda_forge("pocl-cpu", prefix) and register_drivers(prefix),
