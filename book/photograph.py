@@ -36,7 +36,7 @@ def show(images: Mapping[str, Any]) -> HTML:
     """Draw images of shape (1, 3, h, w) side by side, each above its caption."""
     pictures = {k: np.asarray(x)[0].transpose(1, 2, 0) for k, x in images.items()}
     widths = [picture.shape[1] for picture in pictures.values()]
-    return _gallery(pictures, min(4, (_PAGE - 24 * len(widths)) / sum(widths)))
+    return _gallery(pictures, min(1, (_PAGE - 24 * len(widths)) / sum(widths)))
 
 
 def show_memory(tensors: Mapping[str, tb.Tensor]) -> HTML:
@@ -75,7 +75,7 @@ def _gallery(pictures: Mapping[str, NDArray[np.uint8]], zoom: float) -> HTML:
             f'viewBox="0 0 {width} {height}" width="{width * zoom:.0f}" '
             'style="display:block;max-width:100%">'
             f'<image href="{source}" width="{width}" height="{height}" '
-            f'style="image-rendering:{"pixelated" if zoom >= 1 else "auto"}"/></svg>'
+            f'style="image-rendering:{"pixelated" if zoom > 1 else "auto"}"/></svg>'
             f"<small>{escape(caption)}</small></div>"
         )
     style = "display:flex;flex-wrap:wrap;align-items:flex-end;gap:12px 20px"

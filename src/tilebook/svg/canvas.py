@@ -14,6 +14,7 @@ LINE = 16  # the height of a line of text
 LETTER = 6.7  # the width of a letter; the font is monospaced, so text can be measured
 
 _FONT = 11
+_HUES = (0, 130, 215, 42, 280, 178, 325, 75)  # red, green and blue first, as channels
 _MARGIN = 3
 _ZOOM = 1.3  # where there is room
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -56,8 +57,8 @@ def _paint(colour: int | None) -> str:
     # Translucent paint takes the tone of the page, so the text stays readable on it.
     if colour is None:
         return 'fill-opacity=".08"'
-    # Steps of the golden angle keep neighbours apart, however many there are.
-    hue = (210 + colour * 137) % 360
+    lap, step = divmod(colour, len(_HUES))
+    hue = (_HUES[step] + 19 * lap) % 360  # each lap differs a little from the last
     return f'fill="hsl({hue},75%,52%)" fill-opacity=".4"'
 
 

@@ -61,7 +61,7 @@ def _views() -> Iterator[Case]:
         for strides in (dense, transposed, cropped, stepped, mirrored, repeated):
             start = columns - 1 if strides == mirrored else 0
             last = (rows - 1) * strides[0] + (columns - 1) * abs(strides[1])
-            yield np.arange(10, 11 + last), start, (rows, columns), strides
+            yield np.arange(10, 13 + last), start, (rows, columns), strides
 
 
 EXERCISES = (
