@@ -73,7 +73,7 @@ def test_a_huge_layout_is_asked_about_a_corner_only():
     asked = []
     svg = row_major((10**9,) * 4, value=lambda at: asked.append(at) or "0")
     assert len(asked) <= 512
-    assert "corner of 1000000000x" in words(svg)
+    assert "only a corner" in words(svg)
 
 
 @pytest.mark.parametrize("shape", [(0,), (3, 0), (0, 10**12, 2)])

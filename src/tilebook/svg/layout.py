@@ -65,7 +65,7 @@ def draw_layout(
 
     heading = "Values by index" if value else "Offsets by index"
     if corner != shape:
-        heading += f": only the {_by(corner)} corner of {_by(shape)}"
+        heading += f": only a corner, {_by(corner)} of {_by(shape)}"
     y = canvas.paragraph(y, heading) + 2
     y = _draw_grid(canvas, y, corner, grid, width) + 4
 
@@ -93,7 +93,9 @@ def _corner(shape: Index, columns: int) -> Index:
     corner = [min(pair) for pair in zip(reversed(shape), limits, strict=False)][::-1]
     while math.prod(corner) > MAX_CELLS or math.prod(corner[:-2]) > _MAX_PANELS:
         axes = range(len(corner) - (0 if math.prod(corner) > MAX_CELLS else 2))
-        corner[max(axes, key=corner.__getitem__)] -= 1
+        # Give up a batch first: the memory that is drawn belongs to its first image.
+        batch = len(corner) > 3 and corner[0] > 1
+        corner[0 if batch else max(axes, key=corner.__getitem__)] -= 1
     return tuple(corner)
 
 
