@@ -14,6 +14,8 @@ from tilebook.api.staging import staged
 from tilebook.api.tensor import Tensor, allocate
 from tilebook.backends import Kernel
 from tilebook.core import dtypes
+from tilebook.core.layout import strided
+from tilebook.core.spec import check_destination
 from tilebook.problems import Problem, reorder
 
 # Takes the inputs' specs, out's spec or None, then the primitive's other arguments.
@@ -106,13 +108,9 @@ def share_out(out: Any) -> Tensor | None:
     result = share(out)
     if result is None and not out.flags.writeable:
         raise _read_only()
-    if result is None and any(
-        not s and n > 1 for s, n in zip(out.strides, out.shape, strict=True)
-    ):
-        raise ValueError(
-            f"out overlaps itself: it has shape {out.shape} and strides {out.strides}. "
-            "Pass one with a place for each element, such as tb.empty makes."
-        )
+    if result is None:  # its strides are not whole elements, so check it byte by byte
+        shape, strides = (*out.shape, out.itemsize), (*out.strides, 1)
+        check_destination(strided(shape, strides), "out, in bytes,")
     return result
 
 

@@ -172,9 +172,14 @@ def bind(spec: Spec, buffer: Buffer) -> Tensor:
 
 
 def allocate(kind: Kind) -> Tensor:
-    if kind.device == "cpu":
-        return assemble(kind, HostBuffer.allocate(kind.spec.nbytes))
-    return assemble(kind, dispatch.load(kind.device).allocate(kind.spec.nbytes))
+    """No kernel writes the spare half of a last byte, so it starts as zero."""
+    spec = kind.spec
+    if kind.device != "cpu":
+        return assemble(kind, dispatch.load(kind.device).allocate(spec.nbytes))
+    buffer = HostBuffer.allocate(spec.nbytes)
+    if spec.layout.span % 2 and dtypes.bits(spec.dtype) == 4:
+        np.asarray(buffer)[-1] = 0
+    return assemble(kind, buffer)
 
 
 def _read_format_1(layout: Layout, dtype: Any, skip: int, data: bytes) -> Tensor:

@@ -22,9 +22,13 @@ def describe() -> list[str]:
 
 
 def allocate(size: int) -> Buffer:
+    """New bytes. The last is zero, since half of it may belong to no element."""
     from tilebook.backends.opencl.buffer import DeviceBuffer
 
-    return DeviceBuffer.allocate(size)
+    buffer = DeviceBuffer.allocate(size)
+    if size:
+        buffer.part(size - 1, 1).clear()
+    return buffer
 
 
 def upload(host: HostBuffer) -> Buffer:

@@ -42,6 +42,11 @@ class DeviceBuffer:
     def part(self, start: int, size: int) -> "DeviceBuffer":
         return replace(self, address=self.address + start, size=size)
 
+    def clear(self) -> None:
+        cl.enqueue_fill_buffer(
+            queue(), self.space, np.uint8(0), self.address, self.size
+        )
+
     def to_host(self) -> HostBuffer:
         host = HostBuffer.allocate(self.size)
         if self.size:
