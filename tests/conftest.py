@@ -20,8 +20,9 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-import tilebook as tb
 from tests.support import IN_CI, THOROUGH
+from tilebook import dispatch
+from tilebook.core.extras import UnavailableError
 
 GOLDEN = Path(
     os.environ.get("TILEBOOK_GOLDEN") or Path(__file__).parents[2] / "shared" / "data"
@@ -41,8 +42,10 @@ settings.load_profile("tilebook")
 
 
 def _require(name):
-    if name == "opencl" and name not in tb.available_backends():
-        (pytest.fail if IN_CI else pytest.skip)("no OpenCL device can compile a kernel")
+    try:
+        dispatch.load(name)
+    except UnavailableError as error:
+        (pytest.skip if name == "opencl" and not IN_CI else pytest.fail)(str(error))
     return name
 
 

@@ -118,17 +118,18 @@ class Memory:
         self.operand, self.dtype = operand, dtype_of(operand.dtype)
         self.places, self.span = _places(operand)
         self._count = 2 * GUARD + self.span + self.span % 2
-        self._start = self._blank()
+        ones = np.uint8(0x0F if is_four_bit(self.dtype) else 0xFF)
+        cells = np.full(self._count * self.dtype.itemsize, ones).view(self.dtype)
         if values is not None:
-            self._start[GUARD + self.places] = values
-        packed = is_four_bit(self.dtype)
-        self.raw = ref.pack(self._start) if packed else self._start.view("u1").copy()
-        self.tensor = self._wrap(self.raw[GUARD * len(self.raw) // self._count :])
+            cells[GUARD + self.places] = values
+        self.raw = ref.pack(cells) if is_four_bit(self.dtype) else cells.view(np.uint8)
+        self.rebind(self.raw)
 
-    def _blank(self):
-        ones = 0x0F if is_four_bit(self.dtype) else 0xFF
-        raw = np.full(self._count * self.dtype.itemsize, ones, np.uint8)
-        return raw.view(self.dtype)
+    def rebind(self, raw):
+        """Move to the start of the bytes `raw`, and take what they hold as given."""
+        self.raw = raw[: len(self.raw)]
+        self._start = self.cells().copy()
+        self.tensor = self._wrap(self.raw[GUARD * len(self.raw) // self._count :])
 
     def _wrap(self, raw):
         shape, format = self.operand.shape, self.operand.format
@@ -144,16 +145,21 @@ class Memory:
             return ref.unpack(self.raw, self._count, self.dtype)
         return self.raw.view(self.dtype)
 
+    def values(self):
+        """A copy of the values, in logical order."""
+        return self.cells()[GUARD + self.places.ravel()].reshape(self.places.shape)
+
     def assert_untouched(self):
         assert_same_bits(self.cells(), self._start)
 
     def assert_holds(self, values, *, any_nan=False):
         """The values are in place, the padding is zero, and nothing else changed."""
-        cells, expected = self.cells().copy(), self._blank()
-        assert_same_bits(cells[GUARD + self.places], values, any_nan=any_nan)
+        cells, expected = self.cells().copy(), self._start.copy()
+        assert_same_bits(self.values(), values, any_nan=any_nan)
         if isinstance(self.operand.format, Blocked):
             expected[GUARD : GUARD + self.span] = np.zeros((), self.dtype)
-        expected[GUARD + self.places] = cells[GUARD + self.places]
+        at = GUARD + self.places.ravel()
+        expected[at] = cells[at]
         assert_same_bits(cells, expected)
 
 
@@ -173,7 +179,7 @@ def _places(operand):
 def filled(operand, seed=0):
     """A `Memory` of random values, and those values; broadcast axes repeat them."""
     memory = Memory(operand, random_values(operand.shape, operand.dtype, seed))
-    return memory, np.asarray(memory.cells()[GUARD + memory.places], memory.dtype)
+    return memory, memory.values()
 
 
 def poisoned(shape, tag, dtype="f32", values=None):

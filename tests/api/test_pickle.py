@@ -1,0 +1,48 @@
+"""Layouts and tensors pickle as plain data, and old pickles keep opening."""
+
+import copy
+import pickle
+import pickletools
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tilebook as tb
+from tests.support import assert_same_bits, filled
+from tilebook import _pickle
+from tilebook.testing._strategies import Operand, readable, shapes
+
+
+@given(st.sampled_from(["f32", "bf16", "s4", "complex64"]), st.data())
+def test_round_trip(dtype, data):
+    shape = data.draw(shapes(room=300))
+    x, values = filled(Operand(shape, dtype, data.draw(readable(shape))))
+    for again in (pickle.loads(pickle.dumps(x.tensor)), copy.deepcopy(x.tensor)):
+        assert again.layout == x.tensor.layout
+        assert_same_bits(again, values)
+        assert not np.shares_memory(again.data, x.raw)
+
+
+def test_a_pickle_names_nothing_but_the_loader():
+    data = pickle.dumps(tb.empty(tb.Layout((2, 5), "aB4b"), "bf16"), protocol=3)
+    names = {arg for op, arg, _ in pickletools.genops(data) if op.name == "GLOBAL"}
+    assert names == {"tilebook._pickle load"}
+
+
+def test_format_1_still_opens():
+    """Never write this file again: it stands for the ones that users have kept."""
+    stored = pickle.loads(Path(__file__).with_name("format_1.pickle").read_bytes())
+    assert stored["layout"] == tb.Layout((2, 17, 5, 4), "nChw16c")
+    assert stored["strided"] == tb.Layout.from_strides((2, 3), (-4, 1))
+    assert stored["blocked"].layout.tag == "aB2b"
+    assert stored["blocked"].dtype.name == "bfloat16"
+    assert stored["blocked"].data.tolist() == [1, 2, 3, 0, 4, 5, 6, 0]
+    assert np.asarray(stored["odd nibble"]).tolist() == [-2, -8]
+
+
+def test_a_newer_format_asks_for_a_newer_library():
+    with pytest.raises(ValueError, match="newer"):
+        _pickle.load("Tensor", 999, {})
