@@ -114,7 +114,7 @@ def _contiguous(buffer: Any) -> HostBuffer:
         )
     if not array.flags.c_contiguous:
         raise ValueError(
-            f"buffer has shape {array.shape} and byte strides {array.strides}, so it is "
-            "not contiguous. Pass np.ascontiguousarray(buffer), or use tb.asarray."
+            f"buffer has shape {array.shape} and byte strides {array.strides}, so it "
+            "is not contiguous. Pass np.ascontiguousarray(buffer), or use tb.asarray."
         )
     return HostBuffer.of(array)

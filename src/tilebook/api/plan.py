@@ -26,7 +26,7 @@ def plannable(describe: Describe) -> Callable[[_Primitive], _Primitive]:
 def listed(xs: Any) -> list[Any]:
     if is_array(xs) or not isinstance(xs, Iterable):
         raise TypeError(
-            f"xs must be a list of tensors, not a {type(xs).__name__}. Pass [a, b, ...]."
+            f"xs must be a list of tensors, not a {type(xs).__name__}. Pass [a, b]."
         )
     return list(xs)
 
@@ -57,7 +57,7 @@ class Plan:
         self.impl, self.declined = choice.impl, choice.declined
         self.out = result or allocate(kind)
         self._array_to_fill = None if shared else out
-        # A run must repeat any copy that a call makes; without one it is just the kernel.
+        # A run repeats any copy that a call makes. Without one it is just the kernel.
         self._buffers = [x._buffer for x in (self.out, *inputs)]
         self._direct = (
             self._array_to_fill is None
@@ -107,7 +107,7 @@ class Plan:
             ):
                 raise ValueError(
                     f"input {number} is {x!r}, but the plan was made for "
-                    f"{asarray(self._operands[number])!r}. Reorder it, or make a new plan."
+                    f"{asarray(self._operands[number])!r}. Make a new plan."
                 )
         return inputs
 

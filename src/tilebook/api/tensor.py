@@ -114,7 +114,7 @@ class Tensor:
         values = arrays.view(self._kind.spec, self._host_buffer("DLPack"))
         if values is None:
             raise BufferError(
-                f"DLPack has no blocks or four-bit types, so it cannot describe {self!r}."
+                f"{self!r} is blocked or four-bit, so it has no DLPack form."
                 " Copy it with tb.reorder, to a plain layout of whole bytes."
             )
         return dlpack.export_array(values, **options)
@@ -161,7 +161,7 @@ class Tensor:
 
 
 def assemble(kind: Kind, buffer: Buffer) -> Tensor:
-    """Every Tensor is made here. Kernels trust that the buffer is as long as it says."""
+    """Every Tensor is made here. Kernels trust the buffer to fit the kind."""
     tensor = object.__new__(Tensor)
     tensor._kind, tensor._buffer = kind, buffer
     return tensor

@@ -27,7 +27,7 @@ class Run(NamedTuple):
 
 
 class Runs(NamedTuple):
-    extents: tuple[int, ...]  # of the outer loops, outermost first; at most 5
+    extents: tuple[int, ...]  # of the outer loops, outermost first; 1 to 5
     dst_strides: tuple[int, ...]
     runs: tuple[Run, ...]  # none for an empty input
     padding: tuple[Nest, ...]  # to zero afterwards, since runs copy the inputs' padding
@@ -42,7 +42,8 @@ def runs(problem: Concat) -> Runs:
     _check_types(problem)
     _check_blocks(problem)
     _check_strides(problem, inner)
-    outer = tuple(a for a in outer if counts[a] > 1)
+    loops = _merged(problem, [(a, counts[a]) for a in outer if counts[a] > 1])
+    outer = tuple(a for a, _ in loops)
     block, step = block_size(dst.inner_blocks, axis), dst.strides[axis]
     found = [
         Run(
@@ -59,11 +60,24 @@ def runs(problem: Concat) -> Runs:
     ]
     whole = reorder_moves(Reorder(problem.dst, problem.dst))
     return Runs(
-        tuple(counts[a] for a in outer),
+        tuple(extent for _, extent in loops),
         tuple(dst.strides[a] for a in outer),
         tuple(found),
         tuple(nest for move in whole for nest in padding_nests(move)),
     )
+
+
+def _merged(problem: Concat, loops: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """(axis, extent) of the outer loops, joined where all tensors' strides chain."""
+    layouts = [x.layout for x in (problem.dst, *problem.srcs) if x.layout.span]
+    merged: list[tuple[int, int]] = []
+    for axis, extent in loops:
+        if merged and all(
+            x.strides[merged[-1][0]] == extent * x.strides[axis] for x in layouts
+        ):
+            extent *= merged.pop()[1]
+        merged.append((axis, extent))
+    return merged or [(problem.axis, 1)]
 
 
 def _check_types(problem: Concat) -> None:

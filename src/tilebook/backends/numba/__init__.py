@@ -1,0 +1,11 @@
+"""The Numba back end: vectorized, threaded kernels for the host's CPU."""
+
+DEVICE = "cpu"
+
+
+def describe() -> list[str]:
+    import numba
+
+    from tilebook.backends.numba import isa
+
+    return [f"Numba {numba.__version__}", f"instruction set: {isa.NAME}"]

@@ -1,0 +1,37 @@
+"""Concat on Numba."""
+
+from tilebook.backends import Implementation, Kernel
+from tilebook.backends.numba.general import general
+from tilebook.backends.numba.panels import tiled
+from tilebook.backends.numba.runs import copy_runs
+from tilebook.lowering import Declined
+from tilebook.lowering.moves import concat_moves
+from tilebook.lowering.runs import runs
+from tilebook.problems.concat import Concat
+
+MANY_INPUTS = 16
+SMALL_INPUT = 4096  # elements
+
+
+def _simple(problem: Concat) -> Kernel:
+    return copy_runs(runs(problem), problem.dst.dtype, len(problem.srcs))
+
+
+def _tiles(problem: Concat) -> Kernel:
+    inputs = len(problem.srcs)
+    if inputs > MANY_INPUTS and problem.dst.layout.span < inputs * SMALL_INPUT:
+        raise Declined(
+            f"{inputs} inputs this small would not repay compiling tiles for their shapes"
+        )
+    return tiled(concat_moves(problem), inputs)
+
+
+def _general(problem: Concat) -> Kernel:
+    return general(concat_moves(problem), len(problem.srcs), problem.dst)
+
+
+IMPLEMENTATIONS = (
+    Implementation("simple", _simple),
+    Implementation("tiles", _tiles),
+    Implementation("general", _general),
+)

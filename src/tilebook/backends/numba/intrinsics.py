@@ -1,0 +1,110 @@
+"""The scalar operations that Numba lacks: raw pointers, atomics and indirect calls."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from tilebook.backends.numba import isa
+from tilebook.backends.numba.jit import WORDS
+
+INT = types.int64
+I32, I64 = ir.IntType(32), ir.IntType(64)
+
+
+def emitted(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make `emit(builder, *values)`, which writes LLVM IR, callable from a kernel."""
+
+    def wrap(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            given = cgutils.unpack_tuple(builder, values[0])
+            casts = zip(given, signature.args[0], arguments, strict=True)
+            return emit(builder, *(context.cast(builder, *cast) for cast in casts))
+
+        def choose_types(context: Any, *given: Any) -> Any:
+            return result(types.StarArgTuple.from_types(given)), generate
+
+        return intrinsic(choose_types)
+
+    return wrap
+
+
+def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, name), values
+    )
+
+
+@emitted(WORDS, INT)
+def words(builder: Any, address: Any) -> Any:
+    """The table at an address."""
+    return builder.inttoptr(address, I64.as_pointer())
+
+
+@emitted(INT, WORDS)
+def address_of(builder: Any, table: Any) -> Any:
+    return builder.ptrtoint(table, I64)
+
+
+@emitted(WORDS, WORDS, INT)
+def after(builder: Any, table: Any, count: Any) -> Any:
+    """The rest of a table, after `count` words."""
+    return builder.gep(table, [count])
+
+
+@emitted(types.void, INT, WORDS, INT, INT, INT)
+def call_at(builder: Any, address: Any, *values: Any) -> None:
+    """Call the compiled function at an address, with a table and three integers."""
+    kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+    builder.call(builder.inttoptr(address, kind.as_pointer()), values)
+
+
+@emitted(INT, WORDS, INT)
+def atomic_read(builder: Any, table: Any, at: Any) -> Any:
+    return builder.load_atomic(builder.gep(table, [at]), "seq_cst", 8)
+
+
+@emitted(INT, WORDS, INT, INT)
+def atomic_add(builder: Any, table: Any, at: Any, amount: Any) -> Any:
+    """Returns the value before."""
+    return builder.atomic_rmw("add", builder.gep(table, [at]), amount, "seq_cst")
+
+
+@emitted(INT, WORDS, INT, INT)
+def atomic_swap(builder: Any, table: Any, at: Any, value: Any) -> Any:
+    return builder.atomic_rmw("xchg", builder.gep(table, [at]), value, "seq_cst")
+
+
+@emitted(types.void)
+def fence(builder: Any) -> None:
+    """Finish the streaming stores, which other cores may otherwise see late."""
+    if isa.X86:
+        call_llvm(builder, "llvm.x86.sse.sfence", ir.VoidType())
+
+
+@emitted(types.void)
+def pause(builder: Any) -> None:
+    """Idle for some tens of cycles while waiting for another core."""
+    if isa.X86:
+        call_llvm(builder, "llvm.x86.sse2.pause", ir.VoidType())
+    elif isa.ARM:
+        call_llvm(builder, "llvm.aarch64.isb", ir.VoidType(), I32(15))
+
+
+@emitted(types.void, INT)
+def prefetch(builder: Any, address: Any) -> None:
+    """Ask for a cache line. Any address is harmless."""
+    pointer = builder.inttoptr(address, cgutils.voidptr_t)
+    call_llvm(
+        builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1)
+    )
+
+
+@emitted(types.void, INT, INT, INT)
+def memcpy(builder: Any, dst: Any, src: Any, size: Any) -> None:
+    dst, src = (builder.inttoptr(address, cgutils.voidptr_t) for address in (dst, src))
+    cgutils.raw_memcpy(builder, dst, src, size, 1)

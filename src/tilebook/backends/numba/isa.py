@@ -1,0 +1,25 @@
+"""What the CPU can do. Go by feature flags: under a hypervisor its name may be wrong."""
+
+import platform
+
+from llvmlite import binding
+from numba.core import codegen, config
+
+_flags = config.CPU_FEATURES
+FEATURES = frozenset(
+    flag[1:]
+    for flag in (codegen.get_host_cpu_features() if _flags is None else _flags).split(
+        ","
+    )
+    if flag.startswith("+")
+)
+X86 = binding.get_process_triple().startswith("x86_64")
+ARM = binding.get_process_triple().startswith(("aarch64", "arm64"))
+# Without these instructions LLVM calls helper functions that a JIT does not have.
+HALF_FLOATS = ARM or {"f16c", "avx"} <= FEATURES
+
+_LEVELS = {"avx512bw": "avx512", "avx2": "avx2", "avx": "avx", "sse4.1": "sse4.1"}
+NAME = next(
+    (name for flag, name in _LEVELS.items() if flag in FEATURES),
+    "neon" if ARM else "sse2" if X86 else platform.machine(),
+)

@@ -1,0 +1,190 @@
+"""Run a kernel on several threads, with a hand-over of about a microsecond.
+
+A kernel is a C function `(frame, first, stop, parts)` that does the parts from
+`first` to `stop`, out of `parts`. Its frame holds its table's address, then each
+buffer's. The caller posts it on a board that workers watch from compiled code. Each
+thread takes the parts of its own share, then those that others have not reached, so
+nobody waits for a worker that is asleep. Numba's own thread pools would do, but each
+either aborts when two Python threads call at once or does not survive `fork`.
+"""
+
+import atexit
+import ctypes
+import os
+import struct
+import threading
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilebook.backends import Kernel
+from tilebook.backends.numba.intrinsics import (
+    INT,
+    address_of,
+    after,
+    atomic_add,
+    atomic_read,
+    atomic_swap,
+    call_at,
+    pause,
+    words,
+)
+from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
+from tilebook.core.storage import HostBuffer
+from tilebook.core.threads import MAX_THREADS, get_num_threads
+
+PART_BYTES = 96 << 10  # read and written; a few microseconds of work
+MAX_PARTS = 1 << 16  # so that a count times a part fits 64 bits
+SPINS = 20_000  # about half a millisecond without work, then a worker sleeps
+
+# The board. Words that different threads write lie on different cache lines.
+_BUSY, _TICKET, _JOB, _VISITORS, _CURSORS, _LINE = 0, 8, 9, 16, 24, 8
+# A job, which the kernel's frame follows.
+_BOARD, _THREADS, _KERNEL, _PARTS, _FRAME = range(5)
+
+
+def count_parts(traffic: int, pieces: int) -> int:
+    """Parts for work that reads and writes this many bytes. Each part visits each of
+    the pieces, so many pieces mean larger parts."""
+    return min(max(1, traffic // max(PART_BYTES, 4096 * pieces)), MAX_PARTS)
+
+
+def in_turn(kernels: list[Kernel]) -> Kernel:
+    """One kernel after another, each finished before the next begins."""
+
+    def run(buffers: Sequence[HostBuffer]) -> None:
+        for kernel in kernels:
+            kernel(buffers)
+
+    return kernels[0] if len(kernels) == 1 else run
+
+
+def launcher(kernel: Any, table: NDArray[np.int64], inputs: int, parts: int) -> Kernel:
+    """Call `kernel` on its table and a call's buffers, in `parts` parts."""
+    address = table.ctypes.data
+    pack = struct.Struct(f"{_FRAME + 2 + inputs}q").pack
+    start, code = _native(_start), kernel.address
+
+    def run(buffers: Sequence[HostBuffer], keep: Any = table) -> None:
+        threads = 1 if parts == 1 else _pool.rouse(min(parts, get_num_threads()))
+        job = [_pool.board.address, threads, code, parts, address]
+        for buffer in buffers:
+            job.append(buffer.address)
+        start(pack(*job))
+
+    return run
+
+
+@helper
+def _take_parts(board: Words, job: Words, me: int) -> None:
+    threads, parts = job[_THREADS], job[_PARTS]
+    for turn in range(threads):
+        owner = (me + turn) % threads
+        cursor, stop = _CURSORS + owner * _LINE, parts * (owner + 1) // threads
+        while atomic_read(board, cursor) < stop:
+            part = atomic_add(board, cursor, 1)
+            if part < stop:
+                call_at(job[_KERNEL], after(job, _FRAME), part, part + 1, parts)
+
+
+def _start(job: Words) -> None:
+    board, threads, parts = words(job[_BOARD]), job[_THREADS], job[_PARTS]
+    if threads == 1 or atomic_swap(board, _BUSY, 1):  # another caller has the workers
+        call_at(job[_KERNEL], after(job, _FRAME), 0, parts, parts)
+        return
+    for owner in range(threads):
+        board[_CURSORS + owner * _LINE] = parts * owner // threads
+    board[_JOB] = address_of(job)
+    atomic_add(board, _TICKET, 1)  # odd: open
+    _take_parts(board, job, 0)
+    atomic_add(board, _TICKET, 1)
+    while atomic_read(board, _VISITORS):
+        pause()
+    atomic_swap(board, _BUSY, 0)
+
+
+def _serve(seat: Words) -> None:
+    board, me = words(seat[0]), seat[1]
+    served, idle = 0, 0
+    while idle < SPINS:
+        ticket = atomic_read(board, _TICKET)
+        if ticket % 2 and ticket != served:
+            served = ticket
+            atomic_add(board, _VISITORS, 1)
+            # Still open after signing in: the caller now keeps the job until we leave.
+            if atomic_read(board, _TICKET) == ticket:
+                job = words(board[_JOB])
+                if me < job[_THREADS]:
+                    _take_parts(board, job, me)
+                    idle = 0
+            atomic_add(board, _VISITORS, -1)
+        pause()
+        idle += 1
+
+
+@cache
+def _native(function: Any) -> Any:
+    """A function of one table, callable on bytes. ctypes releases the GIL for it."""
+    code = compiled(function, WORDS)
+    native: Any = ctypes.CFUNCTYPE(None)(code.address)
+    native.argtypes, native.code = None, code
+    return native
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.board = HostBuffer.allocate(8 * (_CURSORS + MAX_THREADS * _LINE))
+        np.asarray(self.board)[:] = 0
+        self.workers: list[threading.Thread] = []
+        self.asleep: dict[int, threading.Lock] = {}
+        self.hiring, self.closed = threading.Lock(), False
+
+    def rouse(self, threads: int) -> int:
+        """Get workers to the board. Nothing depends on their coming in time."""
+        if len(self.workers) < threads - 1:
+            self._hire(threads - 1)
+        if self.asleep:
+            for me in range(1, threads):
+                if bell := self.asleep.pop(me, None):
+                    bell.release()
+        return threads
+
+    def close(self) -> None:
+        """Leave compiled code before the interpreter frees it."""
+        with self.hiring:
+            self.closed = True
+        for worker in self.workers:
+            while worker.is_alive():
+                self.rouse(len(self.workers) + 1)
+                worker.join(0.001)
+
+    def _hire(self, wanted: int) -> None:
+        serve = _native(_serve)
+        with self.hiring:
+            while len(self.workers) < wanted and not self.closed:
+                seat = serve, len(self.workers) + 1
+                worker = threading.Thread(
+                    None, self._work, "tilebook", seat, daemon=True
+                )
+                worker.start()
+                self.workers.append(worker)
+
+    def _work(self, serve: Any, me: int) -> None:
+        seat, bell = struct.pack("2q", self.board.address, me), threading.Lock()
+        bell.acquire()
+        while not self.closed:
+            serve(seat)
+            self.asleep[me] = bell
+            bell.acquire()
+
+
+_pool = _Pool()
+atexit.register(_pool.close)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.reset)  # a child has no workers

@@ -1,0 +1,144 @@
+"""The implementation `simple`: copy runs of bytes. One kernel serves every concat."""
+
+from functools import cache
+from math import prod
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from tilebook.backends import Kernel
+from tilebook.backends.numba import simd
+from tilebook.backends.numba.intrinsics import (
+    INT,
+    after,
+    emitted,
+    fence,
+    prefetch,
+    words,
+)
+from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
+from tilebook.backends.numba.panels import zeroed
+from tilebook.backends.numba.pool import count_parts, in_turn, launcher
+from tilebook.core.dtypes import DType
+from tilebook.lowering.runs import Runs
+
+BAND_BYTES = 8192  # of the result, which all inputs fill while it is in the cache
+
+# The table has these words, then the outer loops' extents and the destination's
+# strides, innermost first. Then each run has its words, and the source's strides.
+_RUNS, _DEPTH, _ROWS, _BAND, _SLICES, _STREAM, _EXTENTS = range(7)
+_BUFFER, _SRC, _DST, _SIZE, _STRIDES = range(5)
+
+
+def copy_runs(found: Runs, dtype: DType, inputs: int) -> Kernel:
+    import os
+
+    size, rows = dtype.itemsize, prod(found.extents)
+    row = size * sum(run.length for run in found.runs)
+    parts = count_parts(2 * rows * row, len(found.runs))
+    slices = -(-parts // rows)  # with few outer indices, threads split each run
+    table = [len(found.runs), len(found.extents), rows, BAND_BYTES // (row or 1) or 1]
+    table += slices, int(os.environ.get("ST", 0)), *reversed(found.extents)
+    table += [size * stride for stride in reversed(found.dst_strides)]
+    for source, *numbers, strides in found.runs:
+        table += 2 + source, *(size * n for n in (*numbers, *reversed(strides)))
+    kernels = [launcher(_kernel(), np.array(table, np.int64), inputs, parts)]
+    if found.padding:
+        kernels.append(zeroed(found.padding, dtype, inputs))
+    return in_turn(kernels)
+
+
+def _mover(size: int, stream: bool = False) -> Any:
+    @emitted(types.void, INT, INT)
+    def move(builder: Any, dst: Any, src: Any) -> None:
+        simd.store(simd.load(builder, src, 8, size), dst, 8, stream)
+
+    return move
+
+
+_move_1, _move_4, _move_16, _move_32, _move_64 = map(_mover, (1, 4, 16, 32, 64))
+_stream_64 = _mover(64, stream=True)
+
+
+@helper
+def _copy(dst: int, src: int, size: int, stream: bool) -> None:
+    """Whole vectors only: the last one steps back, and copies some bytes twice."""
+    if size >= 64:
+        _move_64(dst, src)
+        at = 64 - dst % 64 if size >= 512 else 64
+        if stream and size >= 512:
+            while at < size - 64:
+                _stream_64(dst + at, src + at)
+                at += 64
+        while at < size - 64:
+            _move_64(dst + at, src + at)
+            at += 64
+        _move_64(dst + size - 64, src + size - 64)
+    elif size >= 32:
+        _move_32(dst, src)
+        _move_32(dst + size - 32, src + size - 32)
+    elif size >= 16:
+        _move_16(dst, src)
+        _move_16(dst + size - 16, src + size - 16)
+    elif size >= 4:
+        for at in (0, 4, 8, 12):
+            _move_4(dst + min(at, size - 4), src + min(at, size - 4))
+    elif size:
+        for at in (0, size // 2, size - 1):
+            _move_1(dst + at, src + at)
+
+
+@helper
+def _offset(row: int, extents: Words, strides: Words, depth: int) -> int:
+    offset = 0
+    for k in range(depth - 1):
+        row, step = divmod(row, extents[k])
+        offset += step * strides[k]
+    total: int = offset + row * strides[depth - 1]
+    return total
+
+
+def _copy_runs(frame: Words, first: int, stop: int, parts: int) -> None:
+    table = words(frame[0])
+    depth, slices, stream = table[_DEPTH], table[_SLICES], table[_STREAM] != 0
+    extents = after(table, _EXTENTS)
+    strides = after(extents, depth)
+    unit, end = (
+        table[_ROWS] * slices * first // parts,
+        table[_ROWS] * slices * stop // parts,
+    )
+    while unit < end:
+        row, low = divmod(unit, slices)
+        high = min(slices, low + end - unit)
+        rows = (
+            1
+            if slices > 1
+            else min(table[_BAND], end - unit, extents[0] - row % extents[0])
+        )
+        target, run = (
+            frame[1] + _offset(row, extents, strides, depth),
+            after(strides, depth),
+        )
+        for _ in range(table[_RUNS]):
+            begin, size = 0, run[_SIZE]
+            if slices > 1:
+                begin = size * low // slices
+                size = size * high // slices - begin
+            src = frame[run[_BUFFER]] + run[_SRC] + begin
+            src += _offset(row, extents, after(run, _STRIDES), depth)
+            dst, src_step, dst_step = (
+                target + run[_DST] + begin,
+                run[_STRIDES],
+                strides[0],
+            )
+            for k in range(rows):
+                _copy(dst + k * dst_step, src + k * src_step, size, stream)
+            run = after(run, _STRIDES + depth)
+        unit += rows * (high - low)
+    fence()
+
+
+@cache
+def _kernel() -> Any:
+    return compiled(_copy_runs, WORDS, INT, INT, INT)
