@@ -46,7 +46,7 @@ def draw_rows(
     """
     _validate(rows, arrows, wrap)
     letters = max((len(c.text) for row in rows for c in row.cells if c), default=0)
-    width = max(CELL, round(LETTER * letters) + 4)
+    width = max(CELL, round(LETTER * letters) + 8)
     labels = [textwrap.wrap(row.label, _LABEL_LETTERS) for row in rows]
     left = max((LETTER * len(s) + 8 for label in labels for s in label), default=0)
     above_arrows = {min(a.source[0], a.target[0]) for a in arrows}
