@@ -41,6 +41,8 @@ def source(onednn, operand, seed=0):
     format = operand.format
     if isinstance(format, Blocked):  # oneDNN needs zeros in the padding; we get NaN
         buffer, layout = ref.block(values, format.order, format.blocks), format.tag
+        if not format.blocks and not values.size:  # see described_alike
+            layout = tb.Layout(operand.shape, layout).strides
     else:  # it also wants a whole stride after the last element
         buffer = np.tile(Memory(operand, values).tensor.data, 4)
         layout = format.strides
@@ -55,6 +57,34 @@ def destination(onednn, operand):
 
 def assert_same_buffer(ours, theirs):
     assert_same_bits(ours.data, theirs.data.view(ours.dtype))
+
+
+def assert_same_copy(onednn, xs, axis, ours, theirs):
+    """As `assert_same_buffer`, but for one fault of oneDNN 3.13.
+
+    Between equal padded layouts its `jit_direct_copy` can stop early: 2x8 in `Ba3b`,
+    from u8 to f32, loses its last element. If the reference shows that it left elements
+    of such a copy unwritten, the case has no oracle.
+    """
+    padded = [x.layout for x in xs if x.layout.padded_shape != x.shape]
+    if any(layout.inner_blocks == ours.layout.inner_blocks for layout in padded):
+        right = tb.concat(
+            xs, axis, layout=ours.layout, dtype=ours.dtype, backend="reference"
+        ).data
+        got = theirs.data.view(ours.dtype)
+        if (got != right).any() and not got[got != right].any():
+            assert_same_bits(ours.data, right)
+            raise onednn.Unimplemented("it left elements unwritten")
+    assert_same_buffer(ours, theirs)
+
+
+def described_alike(xs, their_xs):
+    """oneDNN's parser of tags gives an empty tensor strides of 0; its enums do not.
+
+    The choices that concat makes from such strides are no oracle for ours.
+    """
+    pairs = zip(xs, their_xs, strict=True)
+    return all(x.layout.span or x.layout.strides == y.strides for x, y in pairs)
 
 
 def compare(onednn, cases, check):
@@ -84,7 +114,8 @@ def test_reorder(onednn, fast_backend, src, dst):
             destination(onednn, case.dst),
         )
         onednn.reorder(their_x, their_y).run()
-        assert_same_buffer(tb.reorder(x, out=y, backend=fast_backend), their_y)
+        tb.reorder(x, out=y, backend=fast_backend)
+        assert_same_copy(onednn, [x], 0, y, their_y)
 
     compare(onednn, reorders(src, dst, forwards, blocked, degenerate=False), check)
 
@@ -97,8 +128,9 @@ def test_concat(onednn, fast_backend, src, dst):
         y, their_y = destination(onednn, case.dst)
         theirs = onednn.concat(their_xs, case.axis, their_y)
         ours = tb.plan(tb.concat, xs, case.axis, dtype=dst, out=y, backend=fast_backend)
-        assert_same_buffer(ours.run(), theirs.run())
-        assert ours.impl.endswith(":simple") == theirs.impl.startswith("simple")
+        assert_same_copy(onednn, xs, case.axis, ours.run(), theirs.run())
+        if described_alike(xs, their_xs):
+            assert ours.impl.endswith(":simple") == theirs.impl.startswith("simple")
 
     cases = concats([src], dst, **DENSE).filter(lambda case: prod(case.dst.shape))
     compare(onednn, cases, check)
@@ -107,10 +139,12 @@ def test_concat(onednn, fast_backend, src, dst):
 def test_default_layout_of_concat(onednn):
     def check(case):
         xs, their_xs = zip(*(source(onednn, s) for s in case.srcs), strict=True)
+        if not described_alike(xs, their_xs):
+            raise onednn.Unimplemented("an empty input has other strides")
         theirs = onednn.concat(their_xs, case.axis).run()
         ours = tb.concat(xs, case.axis)
         assert ours.layout.strides == theirs.strides
-        assert_same_buffer(ours, theirs)
+        assert_same_copy(onednn, xs, case.axis, ours, theirs)
 
     cases = concats(["f32"], "f32", **DENSE).filter(lambda case: prod(case.dst.shape))
     compare(onednn, cases, check)

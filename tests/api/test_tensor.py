@@ -184,7 +184,7 @@ def test_dlpack_carries_bf16():
 
 def test_dlpack_has_no_blocked_layouts():
     with pytest.raises((BufferError, ValueError), match="reorder"):
-        np.from_dlpack(tb.empty(tb.Layout((2, 5), "aB4b"), "f32"))
+        np.from_dlpack(tb.empty(tb.Layout((2, 5), "Ba4b"), "f32"))
 
 
 def test_layouts_and_tensors_draw_themselves():
