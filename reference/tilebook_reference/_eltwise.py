@@ -109,7 +109,7 @@ _APPROXIMATE: dict[str, Formula] = {
     "swish": lambda v, a, b: _times(v, _logistic(_times(v, a))),
     "soft_relu": lambda v, a, b: np.logaddexp(0, _times(v, a)) / a,
     # Not v**b: NumPy takes that for sqrt when b is 0.5, which differs at -inf.
-    "pow": lambda v, a, b: a * np.float_power(v, b),
+    "pow": lambda v, a, b: _times(np.float_power(v, b), a),
     "exp": lambda v, a, b: np.exp(v),
     "log": lambda v, a, b: np.log(v),
     "tanh": lambda v, a, b: np.tanh(v),

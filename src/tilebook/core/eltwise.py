@@ -4,18 +4,38 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+SMALLEST_NORMAL = 2.0**-126
+
 
 class Bound(NamedTuple):
-    """``|result - truth| <= relative * |truth| + absolute``, for every f32 input.
+    """How far a result may be from the truth, for any f32 value and finite parameters.
 
-    A truth beyond the largest f32, or within the bound of it, may come out infinite.
+    A result may be infinite only if the bound reaches past the largest f32.
+
+    >>> print(Bound(5e-7, 2e-9, over_alpha=True))
+    5e-07 relative + 2e-09 / |alpha| absolute
     """
 
     relative: float
     absolute: float = 0.0
+    over_alpha: bool = False  # f(alpha * v) / alpha divides its error by alpha too
+
+    def allowed(self, truth: ArrayLike, alpha: float = 1.0) -> NDArray[np.float64]:
+        """The largest error. Subnormals are spaced like the smallest normal number.
+
+        >>> Bound(0.25, 1.0).allowed([-8, 0]).tolist()
+        [3.0, 1.0]
+        """
+        size = np.maximum(np.abs(np.asarray(truth, np.float64)), SMALLEST_NORMAL)
+        divisor = abs(alpha) if self.over_alpha and alpha else 1.0
+        return np.asarray(self.relative * size + self.absolute / divisor)
 
     def __str__(self) -> str:
-        absolute = f" + {self.absolute:g} absolute" if self.absolute else ""
+        divisor = " / |alpha|" if self.over_alpha else ""
+        absolute = f" + {self.absolute:g}{divisor} absolute" if self.absolute else ""
         return f"{self.relative:g} relative{absolute}"
 
 
@@ -26,9 +46,8 @@ class Algorithm(NamedTuple):
     bound: Bound | None = None  # None: the same bits on every back end
 
 
-# Below the smallest normal f32 the spacing is fixed, so no relative bound can hold.
-_UNDERFLOW = 3e-45
-
+# An absolute term marks a tail that falls like exp(-x). There the rounding of x itself,
+# up to x / 2**24, becomes a relative error of the result, which by then is tiny.
 ALGORITHMS: Mapping[str, Algorithm] = MappingProxyType(
     {
         "relu": Algorithm("v if v > 0 else alpha * v"),
@@ -41,19 +60,19 @@ ALGORITHMS: Mapping[str, Algorithm] = MappingProxyType(
         "sqrt": Algorithm("sqrt(v)"),
         "hardsigmoid": Algorithm("min(max(alpha * v + beta, 0), 1)"),
         "hardswish": Algorithm("v * min(max(alpha * v + beta, 0), 1)"),
-        "exp": Algorithm("exp(v)", Bound(4e-7, _UNDERFLOW)),
-        "log": Algorithm("log(v)", Bound(4e-7)),
-        "pow": Algorithm("alpha * v ** beta", Bound(4e-7, _UNDERFLOW)),
+        "exp": Algorithm("exp(v)", Bound(3.6e-7)),
+        "log": Algorithm("log(v)", Bound(3.6e-7)),
+        "pow": Algorithm("alpha * v ** beta", Bound(5e-7)),
         "tanh": Algorithm("tanh(v)", Bound(6e-7)),
-        "logistic": Algorithm("1 / (1 + exp(-v))", Bound(5e-7, 1e-37)),
-        "elu": Algorithm(
-            "v if v > 0 else alpha * (exp(v) - 1)", Bound(5e-7, _UNDERFLOW)
-        ),
+        "logistic": Algorithm("1 / (1 + exp(-v))", Bound(4e-7, 2e-38)),
+        "elu": Algorithm("v if v > 0 else alpha * (exp(v) - 1)", Bound(4.2e-7)),
         "soft_relu": Algorithm(
-            "log(1 + exp(alpha * v)) / alpha", Bound(6e-7, _UNDERFLOW)
+            "log(1 + exp(alpha * v)) / alpha", Bound(5e-7, 1e-10, over_alpha=True)
         ),
-        "swish": Algorithm("v / (1 + exp(-alpha * v))", Bound(6e-7, 1e-8)),
-        "mish": Algorithm("v * tanh(log(1 + exp(v)))", Bound(6e-7, 1e-35)),
+        "swish": Algorithm(
+            "v / (1 + exp(-alpha * v))", Bound(5e-7, 1e-9, over_alpha=True)
+        ),
+        "mish": Algorithm("v * tanh(log(1 + exp(v)))", Bound(6e-7, 5e-43)),
         "gelu_tanh": Algorithm(
             "v / 2 * (1 + tanh(sqrt(2 / pi) * (v + 0.044715 * v**3)))",
             Bound(6e-7, 1e-8),

@@ -40,12 +40,16 @@ class Vec:
         self.is_float = not isinstance(self.element, ir.IntType)
 
     __add__, __sub__ = _operator("add", "fadd"), _operator("sub", "fsub")
-    __mul__ = _operator("mul", "fmul")
+    __mul__, __truediv__ = _operator("mul", "fmul"), _operator("sdiv", "fdiv")
     __and__, __or__, __xor__ = _operator("and_"), _operator("or_"), _operator("xor")
     __lshift__, __rshift__ = _operator("shl"), _operator("lshr")
     shift_right_signed = _operator("ashr")
-    __lt__, __gt__, __ge__ = _comparison("<"), _comparison(">"), _comparison(">=")
+    __lt__, __le__ = _comparison("<"), _comparison("<=")
+    __gt__, __ge__ = _comparison(">"), _comparison(">=")
     equals = _comparison("==")
+
+    def __neg__(self) -> "Vec":
+        return self.emit("fneg" if self.is_float else "neg", self.value)
 
     def emit(self, instruction: str, *operands: Any) -> "Vec":
         return Vec(self.builder, getattr(self.builder, instruction)(*operands))
@@ -68,6 +72,11 @@ class Vec:
     def at_most(self, high: Any) -> "Vec":
         return self.like(high).where(self < high, self)
 
+    def clip(self, low: Any, high: Any) -> "Vec":
+        """NaN stays NaN."""
+        raised = self.where(self < low, low)
+        return raised.where(raised > high, high)
+
     def is_nan(self) -> "Vec":
         return self.emit("fcmp_unordered", "uno", self.value, self.value)
 
@@ -81,12 +90,17 @@ class Vec:
             "trunc" if bits < self.element.width else extend, ir.IntType(bits)
         )
 
-    def apply(self, function: str) -> "Vec":
-        """One of LLVM's functions of a float, such as rint."""
+    def apply(self, function: str, *others: Any) -> "Vec":
+        """One of LLVM's functions of floats, such as rint."""
         name = f"llvm.{function}.v{self.lanes}{self.element.intrinsic_name}"
+        values = (self.like(x).value for x in (self, *others))
         return Vec(
-            self.builder, call_llvm(self.builder, name, self.value.type, self.value)
+            self.builder, call_llvm(self.builder, name, self.value.type, *values)
         )
+
+    def mul_add(self, factor: Any, addend: Any) -> "Vec":
+        """Rounds once where the CPU has a fused multiply-add, and twice elsewhere."""
+        return self.apply("fmuladd", factor, addend)
 
     def pick(self, lanes: Iterable[int], other: "Vec | None" = None) -> "Vec":
         """These lanes of this vector followed by `other`, or by zeros."""
