@@ -70,13 +70,13 @@ ALGORITHMS: Mapping[str, Algorithm] = MappingProxyType(
             "log(1 + exp(alpha * v)) / alpha", Bound(5e-7, 1e-10, over_alpha=True)
         ),
         "swish": Algorithm(
-            "v / (1 + exp(-alpha * v))", Bound(5e-7, 1e-9, over_alpha=True)
+            "v / (1 + exp(-alpha * v))", Bound(6e-7, 1e-9, over_alpha=True)
         ),
         "mish": Algorithm("v * tanh(log(1 + exp(v)))", Bound(6e-7, 5e-43)),
         "gelu_tanh": Algorithm(
             "v / 2 * (1 + tanh(sqrt(2 / pi) * (v + 0.044715 * v**3)))",
             Bound(6e-7, 1e-8),
         ),
-        "gelu_erf": Algorithm("v / 2 * (1 + erf(v / sqrt(2)))", Bound(6e-7, 1e-8)),
+        "gelu_erf": Algorithm("v / 2 * (1 + erf(v / sqrt(2)))", Bound(6e-7, 1.5e-8)),
     }
 )

@@ -41,7 +41,7 @@ def rint(x: Vec) -> Vec:
 
 
 def _nearest_power(x: Vec) -> tuple[Vec, Vec]:
-    """The whole n nearest x / ln 2, and 2**n, which is right if it is a normal float."""
+    """The whole n nearest x / ln 2, and 2**n if that is a normal float."""
     word, fraction, bias = (I32, 23, 127) if x.element == F32 else (I64, 52, 1023)
     # The last bit of `magic` is worth 1, so adding it rounds. The low bits of the sum
     # then hold n + bias, and a shift makes them the exponent of a float.

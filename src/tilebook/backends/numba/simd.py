@@ -134,7 +134,7 @@ def load(builder: Any, address: Any, bits: int, lanes: int) -> Vec:
 
 
 def store(x: Vec, address: Any, bits: int, stream: bool = False) -> None:
-    """A streaming store bypasses the cache, and needs a multiple of 16 as its address."""
+    """A streaming store bypasses the cache; its address must be a multiple of 16."""
     builder = x.builder
     if bits == 4:
         x = x.pick(range(0, x.lanes, 2)) & 15 | x.pick(range(1, x.lanes, 2)) << 4
