@@ -1,24 +1,33 @@
 """Blocked layouts and the primitives of a deep-learning kernel library."""
 
 from tilebook import testing
+from tilebook.api.binary import binary
 from tilebook.api.concat import concat
 from tilebook.api.creation import asarray, empty, from_buffer
 from tilebook.api.plan import Plan, plan
+from tilebook.api.post_ops import Binary, Eltwise, Sum
 from tilebook.api.reorder import reorder
 from tilebook.api.shuffle import shuffle
 from tilebook.api.tensor import Tensor
+from tilebook.core.broadcast import classify_broadcast, explain_broadcast
 from tilebook.core.layout import Layout
 from tilebook.core.threads import get_num_threads, set_num_threads
 from tilebook.dispatch import available_backends
 
 __all__ = [
+    "Binary",
+    "Eltwise",
     "Layout",
     "Plan",
+    "Sum",
     "Tensor",
     "asarray",
     "available_backends",
+    "binary",
+    "classify_broadcast",
     "concat",
     "empty",
+    "explain_broadcast",
     "from_buffer",
     "get_num_threads",
     "plan",

@@ -74,7 +74,8 @@ def view(spec: Spec, buffer: HostBuffer) -> NDArray[Any] | None:
 def gather(spec: Spec, buffer: HostBuffer) -> NDArray[Any]:
     """A copy of the elements in logical order."""
     padded = places(spec, buffer).reshape(spec.layout.padded_shape)
-    return np.array(padded[(*map(slice, spec.layout.shape), ...)], order="C")
+    elements: Any = (*map(slice, spec.layout.shape), ...)
+    return np.array(padded[elements], order="C")
 
 
 def _strided(

@@ -5,14 +5,23 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from tilebook.api.call import call
-from tilebook.api.plan import listed, plannable
+from tilebook.api.call import Request, call
+from tilebook.api.creation import is_array
+from tilebook.api.plan import plannable
 from tilebook.api.tensor import Tensor
 from tilebook.core.layout import Layout
 from tilebook.problems.concat import describe
 
 
-@plannable(describe)
+def _request(xs: Any, axis: Any, layout: Any, dtype: Any) -> Request:
+    if type(xs) is not list and (is_array(xs) or not isinstance(xs, Iterable)):
+        raise TypeError(
+            f"xs must be a list of tensors, not a {type(xs).__name__}. Pass [a, b]."
+        )
+    return describe, [*xs], (axis, layout, dtype), ()
+
+
+@plannable(_request, inputs=("xs",))
 def concat(
     xs: Iterable[Any],
     axis: int = 0,
@@ -43,5 +52,4 @@ def concat(
     array([[1, 3, 4],
            [2, 5, 6]])
     """
-    operands = xs if type(xs) is list else listed(xs)
-    return call(describe, operands, out, backend, (axis, layout, dtype))
+    return call(_request(xs, axis, layout, dtype), out, backend)

@@ -1,21 +1,31 @@
 """The reorder primitive."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import DTypeLike
 
-from tilebook.api.call import call
+from tilebook.api.call import Request, call
 from tilebook.api.plan import plannable
+from tilebook.api.post_ops import PostOp, split
 from tilebook.api.tensor import Tensor
 from tilebook.core.layout import Layout
 from tilebook.problems.reorder import describe
 
 
-@plannable(describe)
+def _request(x: Any, layout: Any, post_ops: Any, dtype: Any) -> Request:
+    tensors = [x]
+    parameters: list[float] = []
+    chain = () if post_ops == () else split(post_ops, tensors, parameters)
+    return describe, tensors, (layout, dtype, chain), parameters
+
+
+@plannable(_request, inputs=("x",))
 def reorder(
     x: Any,
     layout: Layout | str | None = None,
     *,
+    post_ops: Sequence[PostOp] = (),
     dtype: DTypeLike | None = None,
     out: Any = None,
     backend: str | None = None,
@@ -30,6 +40,8 @@ def reorder(
         x: A Tensor, or anything that :func:`asarray` takes.
         layout: A Layout or a tag. By default, and for ``"any"``, the result is dense
             with the axis order and blocks of `x`.
+        post_ops: Up to 32 of :class:`Eltwise`, :class:`Binary` and :class:`Sum`,
+            applied in order, in f32, before the result is rounded.
         dtype: The result's type; that of `x` by default.
         out: A Tensor or an array to write to, which then decides layout and type.
             It may overlap `x`: the result is as if `x` had been copied first.
@@ -41,4 +53,4 @@ def reorder(
     >>> reorder(x, "ba", dtype="u8").data
     array([  0,   0,   2,   2, 255,   7], dtype=uint8)
     """
-    return call(describe, (x,), out, backend, (layout, dtype))
+    return call(_request(x, layout, post_ops, dtype), out, backend)

@@ -2,13 +2,17 @@
 
 from typing import Any
 
-from tilebook.api.call import call
+from tilebook.api.call import Request, call
 from tilebook.api.plan import plannable
 from tilebook.api.tensor import Tensor
 from tilebook.problems.shuffle import describe
 
 
-@plannable(describe)
+def _request(x: Any, axis: Any, groups: Any, group_size: Any, backward: Any) -> Request:
+    return describe, (x,), (axis, groups, group_size, backward), ()
+
+
+@plannable(_request, inputs=("x",))
 def shuffle(
     x: Any,
     axis: int = 1,
@@ -37,4 +41,4 @@ def shuffle(
     >>> np.asarray(shuffle(np.arange(6), axis=0, group_size=2))
     array([0, 2, 4, 1, 3, 5])
     """
-    return call(describe, (x,), out, backend, (axis, groups, group_size, backward))
+    return call(_request(x, axis, groups, group_size, backward), out, backend)

@@ -11,22 +11,23 @@ from tilebook.backends import Kernel
 from tilebook.core import dtypes
 from tilebook.core.spec import Spec
 from tilebook.core.storage import HostBuffer
+from tilebook.problems import Problem
 
 
-def staged(kernel: Kernel, dst: Spec, device: str) -> Kernel:
+def staged(kernel: Kernel, problem: Problem, device: str) -> Kernel:
     """A kernel that uploads the inputs, runs `kernel` and brings the result back."""
-    backend = dispatch.load(device)
+    backend, dst = dispatch.load(device), problem.dst
     bits = dtypes.bits(dst.dtype)
     whole = prod(dst.layout.padded_shape) * bits == dst.nbytes * 8
     words = Spec(dst.layout, np.dtype((np.void, dst.dtype.itemsize)))
 
-    def run(buffers: Sequence[HostBuffer]) -> None:
+    def run(buffers: Sequence[HostBuffer], parameters: Sequence[float]) -> None:
         target, *sources = buffers
         # Four-bit results share bytes with their neighbours, which must come back too.
-        keep = bits == 4 and not whole
+        keep = problem.reads_dst or (bits == 4 and not whole)
         result = backend.upload(target) if keep else backend.allocate(target.size)
-        kernel([result, *map(backend.upload, sources)])
-        if whole or keep:
+        kernel([result, *map(backend.upload, sources)], parameters)
+        if whole or bits == 4:
             np.asarray(target)[:] = np.asarray(result.to_host())
         else:
             arrays.places(words, target)[...] = arrays.places(words, result.to_host())

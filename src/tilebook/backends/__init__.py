@@ -13,11 +13,13 @@ order to try them. `describe` has succeeded before such a module is imported.
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-# Takes the destination's buffer, then each input's. Each is as long as its Spec says
-# (perhaps 0 bytes), and no input shares an element with the destination. A kernel
-# writes the elements and the padding of the destination, and not a bit besides. It
-# keeps no buffer, and several Python threads may call it at once.
-Kernel: TypeAlias = Callable[[Sequence[Any]], None]
+# Takes the buffers (the destination's, then each input's) and the chain's parameters,
+# which it rounds to f32. Each buffer is as long as its Spec says (perhaps 0 bytes). No
+# input shares an element with the destination, except that if the problem is in_place
+# it may be the very same elements. A kernel writes the elements and the padding of the
+# destination, and not a bit besides. It keeps no buffer, and several Python threads
+# may call it at once.
+Kernel: TypeAlias = Callable[[Sequence[Any], Sequence[float]], None]
 
 
 class Implementation(NamedTuple):

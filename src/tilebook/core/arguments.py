@@ -35,11 +35,11 @@ def integers(values: Any, argument: str) -> tuple[int, ...]:
 
 def axis_of(shape: tuple[int, ...], axis: Any, argument: str = "axis") -> int:
     """An axis of `shape`, counted from the front."""
-    axis, rank = integer(axis, argument), len(shape)
-    if not -rank <= axis < rank:
+    number, rank = integer(axis, argument), len(shape)
+    if not -rank <= number < rank:
         way_out = f"Pass {-rank} to {rank - 1}." if rank else "Reshape it to (1,)."
         raise OutOfRangeError(
             f"{argument}={axis} is out of range for shape {shape}, "
             f"which has {rank} axes. {way_out}"
         )
-    return axis % rank
+    return number % rank

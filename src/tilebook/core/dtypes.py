@@ -72,8 +72,8 @@ def integer_range(type_name: str) -> tuple[int, int] | None:
         return 0, 1
     if type_name[0] not in "su":
         return None
-    limits = ml_dtypes.iinfo(BY_NAME[type_name])
-    return int(limits.min), int(limits.max)
+    count = 1 << int(type_name[1:])
+    return (0, count - 1) if type_name[0] == "u" else (-count // 2, count // 2 - 1)
 
 
 def check_conversion(src: DType, dst: DType) -> None:

@@ -1,23 +1,26 @@
-"""Reorder, concat and shuffle are all moves: a source copied into a destination."""
+"""A move reads some sources, runs the epilogue, and writes the destination.
 
+Reorder, concat, shuffle and binary are all moves. Wherever a tuple has an entry for
+each operand, the destination's comes first, then those of the epilogue's sources.
+"""
+
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilebook.core import dtypes
-from tilebook.core.layout import Digit
-from tilebook.core.spec import Spec
+from tilebook.core.layout import Digit, Layout
 from tilebook.lowering.epilogue import Epilogue, epilogue
+from tilebook.problems import Problem
 from tilebook.problems.concat import Concat
-from tilebook.problems.reorder import Reorder
 from tilebook.problems.shuffle import Shuffle
 
 
 class Axis(NamedTuple):
-    """For 0 <= i < size, the destination's index `start + i` takes the source's
+    """For 0 <= i < size, the destination's index `start + i` takes each source's
     index `i % groups * (size // groups) + i // groups`, which is i for one group.
     The `padding` indices after those take zero bytes."""
 
-    src: tuple[Digit, ...]
-    dst: tuple[Digit, ...]
+    digits: tuple[tuple[Digit, ...], ...]  # of each operand
     size: int
     padding: int = 0
     start: int = 0
@@ -27,61 +30,68 @@ class Axis(NamedTuple):
 class Move(NamedTuple):
     """Offsets and strides count the epilogue's words, from the start of a buffer."""
 
-    source: int  # which of the problem's inputs is read
-    src_origin: int  # the offset of index (0, 0, ...)
-    dst_origin: int
+    buffers: tuple[int, ...]  # which of the call's buffers each operand lies in
+    origins: tuple[int, ...]  # each one's offset of index (0, 0, ...)
     axes: tuple[Axis, ...]  # one or more, and none is empty
     epilogue: Epilogue
 
 
-def reorder_moves(problem: Reorder) -> list[Move]:
-    return _move(problem.src, problem.dst)
+def elementwise_moves(problem: Problem) -> list[Move]:
+    """For reorder and binary: one move, or none if the result is empty."""
+    return _move(problem, range(len(problem.srcs)))
 
 
 def shuffle_moves(problem: Shuffle) -> list[Move]:
-    unchanged = problem.groups == problem.src.layout.shape[problem.axis]
-    groups = 1 if unchanged else problem.groups
-    return _move(problem.src, problem.dst, axis=problem.axis, groups=groups)
+    size = problem.dst.layout.shape[problem.axis]
+    groups = 1 if problem.groups == size else problem.groups
+    return _move(problem, [0], problem.axis, size=size, groups=groups)
 
 
 def concat_moves(problem: Concat) -> list[Move]:
     """One move for each input that is not empty. No two write the same element."""
-    places = enumerate(zip(problem.srcs, problem.starts, strict=True))
+    axis = problem.axis
     return [
         move
-        for source, (src, start) in places
-        for move in _move(src, problem.dst, source, problem.axis, start)
+        for k, (src, start) in enumerate(zip(problem.srcs, problem.starts, strict=True))
+        for move in _move(problem, [k], axis, start=start, size=src.layout.shape[axis])
     ]
 
 
 def _move(
-    src: Spec,
-    dst: Spec,
-    source: int = 0,
-    axis: int = -1,
+    problem: Problem,
+    inputs: Sequence[int],
+    axis: int | None = None,
+    *,
     start: int = 0,
+    size: int = 1,
     groups: int = 1,
 ) -> list[Move]:
-    if not src.layout.span:
+    """The move of some inputs. The keywords describe `axis`; the others are whole."""
+    dst, specs = problem.dst.layout, [problem.dst, *(problem.srcs[k] for k in inputs)]
+    if not (dst.span and size):
         return []
-    steps = epilogue(src.dtype, dst.dtype)
+    steps = epilogue([s.dtype for s in specs[1:]], problem.dst.dtype, problem.chain)
+    buffers = (0, *(1 + k for k in inputs))
+    if len(steps.sources) > len(inputs):
+        buffers, specs = (*buffers, 0), [*specs, problem.dst]
     # A wide element, such as a complex number, is a last axis of several words.
-    words = dtypes.bits(src.dtype) // steps.src_bits
+    words = dtypes.bits(problem.dst.dtype) // steps.bits[0]
     axes = []
-    for a, size in enumerate(src.layout.shape):
-        first, shuffled = (start, groups) if a == axis else (0, 1)
-        last = first + size == dst.layout.shape[a]
-        padding = dst.layout.padded_shape[a] - dst.layout.shape[a] if last else 0
-        digits = _digits(src, a, words), _digits(dst, a, words)
-        axes.append(Axis(*digits, size, padding, first, shuffled))
+    for a, (whole, padded) in enumerate(zip(dst.shape, dst.padded_shape, strict=True)):
+        first, count, shuffled = (start, size, groups) if a == axis else (0, whole, 1)
+        from_end = a - len(dst.shape)
+        digits = tuple(_digits(spec.layout, from_end, count, words) for spec in specs)
+        padding = padded - whole if first + count == whole else 0
+        axes.append(Axis(digits, count, padding, first, shuffled))
     if words > 1 or not axes:
-        axes.append(Axis((Digit(1, words, 1),), (Digit(1, words, 1),), words))
-    origins = [(spec.skip + spec.layout._origin) * words for spec in (src, dst)]
-    return [Move(source, origins[0], origins[1], tuple(axes), steps)]
+        axes.append(Axis(((Digit(1, words, 1),),) * len(specs), words))
+    origins = tuple((spec.skip + spec.layout._origin) * words for spec in specs)
+    return [Move(buffers, origins, tuple(axes), steps)]
 
 
-def _digits(spec: Spec, axis: int, words: int) -> tuple[Digit, ...]:
-    return tuple(
-        Digit(place, extent, stride * words)
-        for place, extent, stride in spec.layout._digits[axis]
-    )
+def _digits(layout: Layout, from_end: int, size: int, words: int) -> tuple[Digit, ...]:
+    # This is all there is to broadcasting: along an axis that it lacks, an operand
+    # has stride 0.
+    if -from_end > len(layout.shape) or layout.shape[from_end] < size:
+        return (Digit(1, size, 0),)
+    return tuple(d._replace(stride=d.stride * words) for d in layout._digits[from_end])

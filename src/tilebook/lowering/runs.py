@@ -7,7 +7,7 @@ from tilebook.core import dtypes
 from tilebook.core.layout import Layout, block_counts, block_size, order_of
 from tilebook.core.tags import LETTERS
 from tilebook.lowering import Declined
-from tilebook.lowering.moves import reorder_moves
+from tilebook.lowering.moves import elementwise_moves
 from tilebook.lowering.nest import Nest, padding_nests
 from tilebook.problems.concat import Concat
 from tilebook.problems.reorder import Reorder
@@ -58,7 +58,7 @@ def runs(problem: Concat) -> Runs:
         )
         if src.layout.span
     ]
-    whole = reorder_moves(Reorder(problem.dst, problem.dst))
+    whole = elementwise_moves(Reorder((problem.dst,), problem.dst))
     return Runs(
         tuple(extent for _, extent in loops),
         tuple(dst.strides[a] for a in outer),

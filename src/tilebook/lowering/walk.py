@@ -33,9 +33,9 @@ class Walk(NamedTuple):
 
 
 def walk(move: Move) -> Walk:
-    first, dst, wheels = [], move.dst_origin, []
+    first, dst, wheels = [], move.origins[0], []
     for a, axis in enumerate(move.axes):
-        *inner, (block, _, stride) = axis.dst
+        *inner, (block, _, stride) = axis.digits[0]
         low, high = axis.start // block, (axis.start + axis.size - 1) // block
         begin, place = (low, block) if stride >= 0 else (high, -block)
         first.append(begin * block)

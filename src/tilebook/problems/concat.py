@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any, ClassVar
+from typing import Any
 
 from tilebook.core import dtypes
 from tilebook.core.arguments import axis_of
@@ -17,20 +17,19 @@ from tilebook.core.layout import (
 )
 from tilebook.core.spec import Spec
 from tilebook.core.tags import Tag
+from tilebook.problems import Problem
 from tilebook.problems.result import result_spec
 
 
 @dataclass(frozen=True)
-class Concat:
-    primitive: ClassVar[str] = "concat"
-    srcs: tuple[Spec, ...]
-    dst: Spec
+class Concat(Problem):
+    primitive = "concat"
     axis: int
     starts: tuple[int, ...]  # where each source begins along the axis
 
 
 def describe(
-    srcs: list[Spec], out: Spec | None, axis: Any, layout: Any, dtype: Any
+    srcs: tuple[Spec, ...], out: Spec | None, axis: Any, layout: Any, dtype: Any
 ) -> Concat:
     if not srcs:
         raise ValueError("xs is empty, so the result has no shape. Pass one or more.")
@@ -51,7 +50,7 @@ def describe(
     )
     for src in srcs:
         dtypes.check_conversion(src.dtype, dst.dtype)
-    return Concat(tuple(srcs), dst, axis, tuple(starts))
+    return Concat(srcs, dst, axis, tuple(starts))
 
 
 def _check_shape(number: int, shape: Shape, first: Shape, axis: int) -> None:
@@ -69,7 +68,7 @@ def _check_shape(number: int, shape: Shape, first: Shape, axis: int) -> None:
             )
 
 
-def _common_dtype(srcs: list[Spec]) -> DType:
+def _common_dtype(srcs: tuple[Spec, ...]) -> DType:
     for number, src in enumerate(srcs):
         if src.dtype != srcs[0].dtype:
             raise ValueError(

@@ -1,7 +1,7 @@
 """Shuffle: interleave equal runs of one axis."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from tilebook.core import dtypes
 from tilebook.core.arguments import axis_of, integer
 from tilebook.core.layout import dense_like
 from tilebook.core.spec import Spec
+from tilebook.problems import Problem
 from tilebook.problems.result import result_spec
 
 _MEANINGS = (
@@ -18,18 +19,16 @@ _MEANINGS = (
 
 
 @dataclass(frozen=True)
-class Shuffle:
+class Shuffle(Problem):
     """Always forward: backward is forward with the two numbers swapped."""
 
-    primitive: ClassVar[str] = "shuffle"
-    src: Spec
-    dst: Spec
+    primitive = "shuffle"
     axis: int
     groups: int
 
 
 def describe(
-    srcs: list[Spec],
+    srcs: tuple[Spec, ...],
     out: Spec | None,
     axis: Any,
     groups: Any,
@@ -70,4 +69,4 @@ def describe(
         )
     if (groups is None) != backward or not shape[axis]:
         number = max(shape[axis] // number, 1)
-    return Shuffle(src, dst, axis, number)
+    return Shuffle(srcs, dst, axis, number)

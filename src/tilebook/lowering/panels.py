@@ -1,0 +1,93 @@
+"""Panels: as many tiles as fit the cache together, listed in a table."""
+
+from collections.abc import Iterator
+from itertools import product
+from math import prod
+from typing import NamedTuple
+
+from tilebook.lowering.epilogue import Epilogue
+from tilebook.lowering.nest import Loop, Nest, added, padding_of, simplify
+from tilebook.lowering.tiles import Offsets, Tiling, grid, tiling
+
+MAX_PADDED_ROW = 32  # the padding of a longer row is written in a pass of its own
+import os
+PANEL_TILES = int(os.environ.get("PT", 128))
+
+
+class Panels(NamedTuple):
+    tiling: Tiling
+    tiles: Offsets  # each operand's offset of each tile, within a panel
+    nest: Nest  # where each panel starts
+
+
+def panels(nest: Nest, epilogue: Epilogue, once: bool) -> Iterator[Panels]:
+    """Cut up a nest. Unless `once`, some elements at the edges are written twice."""
+    if not nest.loops:
+        nest = Nest(nest.origins, (Loop(1, (1,) * len(nest.origins)),))
+    if nest.zeros and nest.loops[-1].extent + nest.zeros > MAX_PADDED_ROW:
+        pieces = [Nest(nest.origins, nest.loops), simplify(padding_of(nest))]
+    else:
+        tiled = tiling(nest, epilogue)
+        ragged = [k for k, step in tiled.box.items() if nest.loops[k].extent % step]
+        if not (once and ragged):
+            yield from cut(nest, tiled, epilogue)
+            return
+        pieces = _whole_tiles_and_rest(nest, ragged[0], tiled.box[ragged[0]])
+    for piece in pieces:
+        yield from panels(piece, epilogue, once)
+
+
+def _whole_tiles_and_rest(nest: Nest, k: int, step: int) -> list[Nest]:
+    loops, loop = nest.loops, nest.loops[k]
+    whole = loop.extent - loop.extent % step
+    return [
+        Nest(
+            added(nest.origins, loop.scaled(first)),
+            (*loops[:k], Loop(extent, loop.strides), *loops[k + 1 :]),
+            nest.zeros,
+        )
+        for first, extent in ((0, whole), (whole, loop.extent - whole))
+    ]
+
+
+def cut(nest: Nest, tiled: Tiling, epilogue: Epilogue) -> Iterator[Panels]:
+    """Group the tiles into equal panels, and what is left over into smaller ones."""
+    steps = [tiled.box.get(k, 1) for k in range(len(nest.loops))]
+    sizes = _panel_sizes(nest, steps, epilogue)
+    for choice in product(*map(_chunks, nest.loops, steps, sizes)):
+        origins, inner, outer = nest.origins, [], []
+        for loop, step, chunk in zip(nest.loops, steps, choice, strict=True):
+            first, count, size = chunk
+            origins = added(origins, loop.scaled(first))
+            # No masks: the last tile steps back, so that it ends at the edge.
+            inner.append((loop, [*range(0, size - step, step), size - step]))
+            if count > 1:
+                outer.append(Loop(count, loop.scaled(size)))
+        yield Panels(tiled, grid(inner), Nest(origins, tuple(outer)))
+
+
+def _panel_sizes(nest: Nest, steps: list[int], epilogue: Epilogue) -> list[int]:
+    """From one tile, keep doubling the shortest stretch of memory that the panel
+    touches: long stretches use whole cache lines, and let the CPU fetch ahead."""
+    loops, sizes = nest.loops, list(steps)
+    while prod(-(-n // step) for n, step in zip(sizes, steps, strict=True)) < PANEL_TILES:
+        stretches = [
+            (abs(stride) * sizes[k] * bits, k)
+            for k, loop in enumerate(loops)
+            for stride, bits in zip(loop.strides, epilogue.bits, strict=False)
+            if stride and sizes[k] < loop.extent
+        ]
+        if not stretches:
+            break
+        _, k = min(stretches)
+        sizes[k] = 2 * sizes[k] if 3 * sizes[k] < loops[k].extent else loops[k].extent
+    return sizes
+
+
+def _chunks(loop: Loop, step: int, size: int) -> list[tuple[int, int, int]]:
+    """(first, count, size) of whole chunks, and of a last one that holds a tile."""
+    count, left = divmod(loop.extent, size)
+    if 0 < left < step:
+        count, left = count - 1, left + size
+    chunks = [(0, count, size), (count * size, 1, left)]
+    return [chunk for chunk in chunks if chunk[1] and chunk[2]]
