@@ -50,12 +50,13 @@ def choose(problem: Problem, backend: str) -> Choice:
     package, declined = load(backend), []
     module = import_module(f"{package.__name__}.{problem.primitive}")
     for name, build in module.IMPLEMENTATIONS:
+        impl = f"{backend}:{name if isinstance(name, str) else name(problem)}"
         try:
             kernel = build(problem)
         except Declined as reason:
-            declined.append((f"{backend}:{name}", str(reason)))
+            declined.append((impl, str(reason)))
         else:
-            return Choice(f"{backend}:{name}", tuple(declined), package.DEVICE, kernel)
+            return Choice(impl, tuple(declined), package.DEVICE, kernel)
     raise UnavailableError(
         f"backend={backend!r} cannot run this {problem.primitive}: {declined[-1][1]}. "
         "Pass another back end."

@@ -14,7 +14,9 @@ from tilebook.core.layout import Layout
 from tilebook.problems.binary import describe
 
 
-def _request(op: Any, a: Any, b: Any, post_ops: Any, layout: Any, dtype: Any) -> Request:
+def _request(
+    op: Any, a: Any, b: Any, post_ops: Any, layout: Any, dtype: Any
+) -> Request:
     if type(op) is not str or op not in OPERATIONS:
         check_name(op, OPERATIONS, "op")
     swapped = type(a) in NUMBERS and type(b) not in NUMBERS

@@ -58,9 +58,13 @@ def call(request: Request, out: Any, backend: Any, in_place: bool = False) -> Te
         high = low + out._buffer.size
         for source in buffers[1:]:
             if low - source.size < source.address < high:
-                safe, in_place = _without_overlap(operands, out, recipe.problem, backend)
+                safe, in_place = _without_overlap(
+                    operands, out, recipe.problem, backend
+                )
                 if in_place or safe is not operands:
-                    return call((describe, safe, options, parameters), out, backend, in_place)
+                    return call(
+                        (describe, safe, options, parameters), out, backend, in_place
+                    )
                 break
     buffers[0] = out._buffer
     recipe.kernel(buffers, parameters)
@@ -107,7 +111,10 @@ def _without_overlap(
         if problem.elementwise and same_elements(x, out):
             in_place = True
         elif overlap(x, out):
-            x, copied = call((reorder.describe, (x,), (None, None, ()), ()), None, backend), True
+            x, copied = (
+                call((reorder.describe, (x,), (None, None, ()), ()), None, backend),
+                True,
+            )
         safe.append(x)
     return (safe if copied else operands), in_place
 

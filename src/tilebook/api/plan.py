@@ -41,6 +41,8 @@ class Plan:
     """The implementation chosen, as ``"backend:name"``."""
     declined: tuple[tuple[str, str], ...]
     """``(implementation, reason)`` for each one that was tried before it."""
+    inner_loop: str
+    """What the implementation's inner loop does, in words meant for a reader."""
     out: Tensor
     """Where every run writes."""
 
@@ -63,13 +65,17 @@ class Plan:
             *options,
         )
         self.impl, self.declined = recipe.choice.impl, recipe.choice.declined
+        self.inner_loop = getattr(recipe.choice.kernel, "inner_loop", "")
         self.out = result or allocate(recipe.result)
         self._kernel = recipe.kernel
         self._buffers = [x._buffer for x in (self.out, *inputs)]
         # A run repeats any copy that a call makes. Without one it is just the kernel.
         self._direct = self._array_to_fill is None and all(
             (share(operand) or np.isscalar(operand))
-            and not (overlap(x, self.out) and not (recipe.problem.in_place and same_elements(x, self.out)))
+            and not (
+                overlap(x, self.out)
+                and not (recipe.problem.in_place and same_elements(x, self.out))
+            )
             for operand, x in zip(operands, inputs, strict=True)
         )
 
@@ -90,8 +96,10 @@ class Plan:
         return self.out
 
     def __repr__(self) -> str:
-        reasons = (f"\n  {name} declined: {why}" for name, why in self.declined)
-        return f"<Plan {self.impl} into {self.out!r}{''.join(reasons)}>"
+        lines = [f"Plan: {self.impl}, into {self.out!r}"]
+        lines += [f"inner loop: {self.inner_loop}"] if self.inner_loop else []
+        lines += [f"{name} declined: {why}" for name, why in self.declined]
+        return "\n  ".join(lines)
 
     def _like_planned(self, arguments: tuple[Any, ...]) -> Request:
         names = self._form.inputs

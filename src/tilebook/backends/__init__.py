@@ -13,6 +13,9 @@ order to try them. `describe` has succeeded before such a module is imported.
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from tilebook.core.broadcast import classify_broadcast
+from tilebook.problems.binary import Binary
+
 # Takes the buffers (the destination's, then each input's) and the chain's parameters,
 # which it rounds to f32. Each buffer is as long as its Spec says (perhaps 0 bytes). No
 # input shares an element with the destination, except that if the problem is in_place
@@ -23,5 +26,17 @@ Kernel: TypeAlias = Callable[[Sequence[Any], Sequence[float]], None]
 
 
 class Implementation(NamedTuple):
-    name: str
+    name: str | Callable[[Any], str]  # or a function of the problem
     build: Callable[[Any], Kernel]  # from a problem; raises Declined with the reason
+
+
+def by_strategy(problem: Binary) -> str:
+    """Binary's fast path goes by the broadcast strategy, whose mask gives the operand
+    its zero strides, which decide how the inner loop loads it."""
+    return classify_broadcast(problem.dst.layout, problem.broadcast).value
+
+
+def described(kernel: Kernel, inner_loop: str) -> Kernel:
+    """Give a kernel the words that a plan shows for it."""
+    vars(kernel)["inner_loop"] = inner_loop
+    return kernel

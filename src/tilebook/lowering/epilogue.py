@@ -35,6 +35,7 @@ class Epilogue(NamedTuple):
     dst: str
     sources: tuple[str, ...] = ()  # none if only padding is written
     stages: tuple[Stage, ...] = ()
+    parameters: int = 0
 
     @property
     def bits(self) -> tuple[int, ...]:
@@ -60,7 +61,7 @@ def epilogue(srcs: Sequence[DType], dst: DType, chain: Chain = ()) -> Epilogue:
     if any(step.kind == "sum" for step in chain):
         sources += (target,)
     up, down = _conversion(sources[0], "f32"), _conversion("f32", target)
-    return Epilogue(target, sources, (*up, *stages, *down))
+    return Epilogue(target, sources, (*up, *stages, *down), parameter)
 
 
 def _conversion(src: str, dst: str) -> tuple[Stage, ...]:

@@ -29,11 +29,16 @@ def gathered_panels(move: Move) -> Iterator[Panels]:
     for rest in nests(move._replace(axes=others)):
         for first in range(0, axis.size, block):
             lanes = [
-                (offset_along(dst, i), offset_along(src, i % groups * size + i // groups))
+                (
+                    offset_along(dst, i),
+                    offset_along(src, i % groups * size + i // groups),
+                )
                 for i in range(first, min(first + block, axis.size))
             ]
             real = tuple(lane < len(lanes) for lane in range(block))
             box = {len(rest.loops): len(lanes)}
             tiled = from_offsets(np.subtract([lanes], lanes[0]), real, box)
             loops = (*rest.loops, Loop(len(lanes), (1, 0)))
-            yield from cut(Nest(added(rest.origins, lanes[0]), loops), tiled, move.epilogue)
+            yield from cut(
+                Nest(added(rest.origins, lanes[0]), loops), tiled, move.epilogue
+            )

@@ -8,11 +8,14 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilebook.core import dtypes
+from tilebook.core.chain import MAX_POST_OPS
 from tilebook.core.layout import Digit, Layout
 from tilebook.lowering.epilogue import Epilogue, epilogue
 from tilebook.problems import Problem
 from tilebook.problems.concat import Concat
 from tilebook.problems.shuffle import Shuffle
+
+MAX_OPERANDS = 3 + MAX_POST_OPS  # the destination, a, b, and one for each post-op
 
 
 class Axis(NamedTuple):

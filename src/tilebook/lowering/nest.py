@@ -137,7 +137,9 @@ def _with_zeros(nest: Nest, fills: dict[int, Nest]) -> Nest:
     fill = fills.get(nest.origins[0] + row.extent)
     if fill is None:
         return nest
-    zeros = fill.loops[-1].extent if fill.loops and fill.loops[-1].strides == (1,) else 1
+    zeros = (
+        fill.loops[-1].extent if fill.loops and fill.loops[-1].strides == (1,) else 1
+    )
     if simplify(padding_of(Nest(nest.origins, (*rows, row), zeros))) != fill:
         return nest
     del fills[fill.origins[0]]

@@ -11,6 +11,7 @@ from tilebook.lowering.tiles import Offsets, Tiling, grid, tiling
 
 MAX_PADDED_ROW = 32  # the padding of a longer row is written in a pass of its own
 import os
+
 PANEL_TILES = int(os.environ.get("PT", 128))
 
 
@@ -70,7 +71,9 @@ def _panel_sizes(nest: Nest, steps: list[int], epilogue: Epilogue) -> list[int]:
     """From one tile, keep doubling the shortest stretch of memory that the panel
     touches: long stretches use whole cache lines, and let the CPU fetch ahead."""
     loops, sizes = nest.loops, list(steps)
-    while prod(-(-n // step) for n, step in zip(sizes, steps, strict=True)) < PANEL_TILES:
+    while (
+        prod(-(-n // step) for n, step in zip(sizes, steps, strict=True)) < PANEL_TILES
+    ):
         stretches = [
             (abs(stride) * sizes[k] * bits, k)
             for k, loop in enumerate(loops)

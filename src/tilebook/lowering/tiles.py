@@ -29,6 +29,15 @@ class Fetch(NamedTuple):
     # transpose, in which row k takes element k of every line.
     picks: tuple[tuple[int, ...], ...] | None
 
+    def __str__(self) -> str:
+        loads = f"{self.lines} load{'s' * (self.lines > 1)} of {self.length}"
+        if self.picks is None:
+            return f"{loads}, transposed"
+        picks = [pick for row in self.picks for pick in row]
+        if len(picks) > self.lines * self.length:
+            return f"{loads}, broadcast"
+        return loads if picks == sorted(picks) else f"{loads}, shuffled"
+
 
 class Tile(NamedTuple):
     """The variant of the inner loop. Only this and the epilogue are compiled in."""
@@ -36,6 +45,11 @@ class Tile(NamedTuple):
     rows: int  # each is stored as neighbours
     real: tuple[bool, ...]  # for each lane of a row: False for padding
     fetches: tuple[Fetch, ...]
+
+    def __str__(self) -> str:
+        stores = f"{self.rows} store{'s' * (self.rows > 1)} of {len(self.real)}"
+        zeros = f", {self.real.count(False)} of them padding" * (not all(self.real))
+        return "; ".join([*map(str, self.fetches), stores + zeros])
 
 
 class Tiling(NamedTuple):
@@ -101,7 +115,11 @@ def _straight(nest: Nest, epilogue: Epilogue) -> tuple[Box, Box]:
     run = row.extent if all(abs(stride) <= 1 for stride in row.strides) else 1
     most = min(RUN_BITS // widest, LANES * run)
     lanes = _neighbours(nest, 0, most, taken=[])
-    width = prod(lanes.values()) // row.extent * (row.extent + nest.zeros) if nest.zeros else prod(lanes.values())
+    width = (
+        prod(lanes.values()) // row.extent * (row.extent + nest.zeros)
+        if nest.zeros
+        else prod(lanes.values())
+    )
     k = len(nest.loops) - 1 - len(lanes)
     if k < 0 or 2 * width > most:
         return {}, lanes

@@ -37,7 +37,9 @@ def describe(
     tensors = dict(zip(names, srcs, strict=False))
     for name, spec in tensors.items():
         check_arithmetic_type(spec, name)
-    shapes = {name: tensors[name].layout.shape if name in tensors else () for name in "ab"}
+    shapes = {
+        name: tensors[name].layout.shape if name in tensors else () for name in "ab"
+    }
     shape = broadcast_shape(shapes)
     full = [spec.layout for spec in tensors.values() if spec.layout.shape == shape]
     types = {spec.dtype for spec in tensors.values()}

@@ -42,7 +42,9 @@ def broadcast_shape(shapes: dict[str, Shape], first_may_grow: bool = True) -> Sh
     """The shape that two named shapes broadcast to, aligned at the right."""
     one, other = shapes.values()
     rank, result = max(len(one), len(other)), []
-    for axis, (a, b) in enumerate(zip(*(aligned(s, rank) for s in (one, other)), strict=True)):
+    for axis, (a, b) in enumerate(
+        zip(*(aligned(s, rank) for s in (one, other)), strict=True)
+    ):
         grows = (a == 1 and b != 1) or axis < rank - len(one)
         if (a != b and 1 not in (a, b)) or (grows and not first_may_grow):
             raise ValueError(_mismatch(shapes, axis, first_may_grow))
@@ -69,5 +71,7 @@ def _mismatch(shapes: dict[str, Shape], axis: int, first_may_grow: bool) -> str:
     for name, vector, full in ((second, other, one), (first, one, other)):
         if len(vector) == 1 and len(full) > 2 and vector[0] == full[1]:
             channels = vector + (1,) * (len(full) - 2)
-            lines.append(f"If {name} has one value a channel, reshape it to {channels}.")
+            lines.append(
+                f"If {name} has one value a channel, reshape it to {channels}."
+            )
     return "\n".join(lines)

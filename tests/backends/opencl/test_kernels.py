@@ -52,7 +52,7 @@ def check_each_implementation(module, problem, xs, y, expected):
         except Declined:
             continue
         whole = upload(HostBuffer.of(blank))
-        kernel([whole.part(parts[0].address, parts[0].size), *parts[1:]])
+        kernel([whole.part(parts[0].address, parts[0].size), *parts[1:]], ())
         y.raw[:] = np.asarray(whole.to_host())
         y.assert_holds(expected)
         ran.append(name)
@@ -64,7 +64,7 @@ def check_each_implementation(module, problem, xs, y, expected):
 def test_reorder(dtype, data):
     case = data.draw(reorders(dtype, dtype))
     (x, values), y = filled(case.src), Memory(case.dst)
-    check_each_implementation(reorder, Reorder(spec(x), spec(y)), [x], y, values)
+    check_each_implementation(reorder, Reorder((spec(x),), spec(y)), [x], y, values)
 
 
 @pytest.mark.parametrize("dtype", ["f32", "s4"])
@@ -73,14 +73,14 @@ def test_concat(dtype, data):
     case = data.draw(concats([dtype], dtype))
     xs, values = zip(*(filled(s, i) for i, s in enumerate(case.srcs)), strict=True)
     y = Memory(case.dst)
-    problem = describe_concat([*map(spec, xs)], spec(y), case.axis, None, None)
+    problem = describe_concat((*map(spec, xs),), spec(y), case.axis, None, None)
     check_each_implementation(concat, problem, xs, y, ref.concat(values, case.axis))
 
 
 @given(shuffles("f32"))
 def test_shuffle(case):
     (x, values), y = filled(case.src), Memory(case.dst)
-    problem = Shuffle(spec(x), spec(y), case.axis, case.groups)
+    problem = Shuffle((spec(x),), spec(y), case.axis, case.groups)
     expected = ref.shuffle(values, case.groups, case.axis)
     check_each_implementation(shuffle, problem, [x], y, expected)
 
@@ -91,10 +91,10 @@ def test_a_gpus_batch_and_several_enqueues(monkeypatch, batch):
     monkeypatch.setattr(launch, "MAX_ITEMS", 2 * launch.GROUP_SIZE)
     values = random_values((40, 29), "f32")
     x, layout = tb.asarray(values).to("opencl"), tb.Layout(values.shape, "aB16b")
-    problem = Reorder(x._kind.spec, Spec(layout, x.dtype))
+    problem = Reorder((x._kind.spec,), Spec(layout, x.dtype))
     for _, build in reorder.IMPLEMENTATIONS:
         y = upload(HostBuffer.of(np.full(layout.span, np.nan, np.float32)))
-        build(problem)([y, x._buffer])
+        build(problem)([y, x._buffer], ())
         buffer = np.asarray(y.to_host()).view(np.float32)
         assert_same_bits(buffer, ref.block(values, (0, 1), [(1, 16)]))
 
@@ -108,8 +108,8 @@ def test_offsets_that_overflow_an_int():
     far, near = Spec(layout, x.dtype), x._kind.spec
     for _, build in reorder.IMPLEMENTATIONS:
         there, back = allocate(far.nbytes), allocate(near.nbytes)
-        build(Reorder(near, far))([there, x._buffer])
-        build(Reorder(far, near))([back, there])
+        build(Reorder((near,), far))([there, x._buffer], ())
+        build(Reorder((far,), near))([back, there], ())
         last_row = there.part(far.nbytes - 2, 2).to_host()
         assert np.asarray(last_row).tolist() == [0x98, 0xBA]
         assert_same_bits(bind(near, back), values)

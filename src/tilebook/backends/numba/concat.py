@@ -14,7 +14,7 @@ SMALL_INPUT = 4096  # elements
 
 
 def _simple(problem: Concat) -> Kernel:
-    return copy_runs(runs(problem), problem.dst.dtype, len(problem.srcs))
+    return copy_runs(problem, runs(problem))
 
 
 def _tiles(problem: Concat) -> Kernel:
@@ -23,11 +23,11 @@ def _tiles(problem: Concat) -> Kernel:
         raise Declined(
             f"{inputs} inputs this small would not repay compiling tiles for their shapes"
         )
-    return tiled(concat_moves(problem), inputs)
+    return tiled(problem, concat_moves(problem))
 
 
 def _general(problem: Concat) -> Kernel:
-    return general(concat_moves(problem), len(problem.srcs), problem.dst)
+    return general(problem, concat_moves(problem))
 
 
 IMPLEMENTATIONS = (

@@ -1,4 +1,4 @@
-"""The epilogue in registers: each type has one way up to f32, and one way down."""
+"""Conversions in registers: each type has one way up to f32, and one way down."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,6 @@ from tilebook.backends.numba import isa
 from tilebook.backends.numba.intrinsics import I32, I64
 from tilebook.backends.numba.simd import F32, F64, Vec
 from tilebook.core import dtypes
-from tilebook.lowering.epilogue import Epilogue
 
 _FLOATS = {"f32": F32, "f64": F64}
 _NAN, _INFINITY = 0x7FC00000, 0x7F800000
@@ -40,19 +39,13 @@ _MINIFLOATS = {
 }
 
 
-def run_epilogue(x: Vec, epilogue: Epilogue) -> Vec:
-    """From the source's words to the destination's."""
-    if not epilogue.stages:
-        return x
-    x, current = _typed(x, epilogue.src), epilogue.src
-    for kind, to in epilogue.stages:
-        x, current = _STAGES[kind](x, current, to), to
-    if x.is_float:
-        return x.cast("bitcast", I64 if epilogue.dst_bits == 64 else I32)
-    return x.resize(max(epilogue.dst_bits, 8))
+def to_f32(words: Vec, name: str) -> Vec:
+    x = typed(words, name)
+    return x if name == "f32" else _widen(x, name, "f32")
 
 
-def _typed(words: Vec, name: str) -> Vec:
+def typed(words: Vec, name: str) -> Vec:
+    """Loaded words as the conversions take them. Narrow floats stay as their bits."""
     if name in _FLOATS:
         return words.cast("bitcast", _FLOATS[name])
     if name == "s4":
@@ -151,4 +144,5 @@ def _nonzero(x: Vec, name: str, to: str) -> Vec:
     return x.equals(0).resize(8) ^ 1
 
 
-_STAGES = {"widen": _widen, "round": _round, "clamp": _clamp, "nonzero": _nonzero}
+# Each takes a vector, its type and the type wanted.
+CONVERSIONS = {"widen": _widen, "round": _round, "clamp": _clamp, "nonzero": _nonzero}

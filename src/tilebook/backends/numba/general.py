@@ -7,153 +7,175 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from tilebook.backends import Kernel
+from tilebook.backends import Kernel, described
 from tilebook.backends.numba import simd
-from tilebook.backends.numba.convert import run_epilogue
-from tilebook.backends.numba.intrinsics import INT, after, emitted, words
+from tilebook.backends.numba.epilogue import run_epilogue
+from tilebook.backends.numba.intrinsics import INT, after, emitted, read, scratch, words
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.backends.numba.pool import count_parts, in_turn, launcher
-from tilebook.core.spec import Spec
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.moves import Move
 from tilebook.lowering.walk import walk
+from tilebook.problems import Problem
 
-# The table counts the moves. Each has these words, then its axes, starting with that
-# of the innermost wheel. An axis has its own words, its wheels, and the source's digits.
-_LENGTH, _BUFFER, _SRC, _DST, _STEPS, _ROW, _PLACE, _STRIDE, _RANK, _AXES = range(10)
-_FIRST, _SIZE, _PADDING, _GROUPS, _DIGITS_AT, _AXIS_LENGTH, _WHEELS = range(7)
+# The table counts the moves. Each has these words, each operand's buffer and origin,
+# and its axes, starting with that of the innermost wheel: the row. An axis has its own
+# words, its wheels, and for each source a count of digits and their (extent, stride).
+_LENGTH, _STEPS, _ROW, _PLACE, _STRIDE, _RANK, _PARAMETERS, _OPERANDS, _BUFFERS = range(
+    9
+)
+_AXIS_LENGTH, _FIRST, _SIZE, _PADDING, _GROUPS, _DIGITS, _WHEELS = range(7)
 _COPY, _PAD, _SKIP = range(3)
 
+# Each variant of `_move_elements` is compiled with values of its own for these.
+move_one: Any = None
+OPERANDS, NIBBLES = 0, False
 
-def general(moves: list[Move], inputs: int, dst: Spec) -> Kernel:
+
+def general(problem: Problem, moves: list[Move]) -> Kernel:
     kernels = []
     by_types = sorted(moves, key=lambda move: move.epilogue)
     for epilogue, alike in groupby(by_types, key=lambda move: move.epilogue):
-        records = [_record(move) for move in alike]
+        records = [_record(move, problem) for move in alike]
         table = np.concatenate([[len(records)], *records], dtype=np.int64)
         # A step takes about as long as copying 64 bytes.
         parts = count_parts(
             64 * sum(record[_STEPS] for record in records), len(records)
         )
-        if epilogue.dst_bits == 4 and (len(records) > 1 or not dst.layout._nested):
+        if epilogue.bits[0] == 4 and (
+            len(records) > 1 or not problem.dst.layout._nested
+        ):
             parts = 1  # steps far apart may share a byte
-        kernels.append(launcher(_kernel(epilogue), table, inputs, parts))
-    return in_turn(kernels)
+        kernels.append(launcher(_kernel(epilogue), table, problem, parts))
+    return described(in_turn(kernels), "one element at a time")
 
 
-def _record(move: Move) -> list[int]:
+def _record(move: Move, problem: Problem) -> list[int]:
     route = walk(move)
     wheels: list[list[int]] = [[] for _ in move.axes]
     period = 1
-    for extent, axis, place, stride in reversed(route.wheels):
-        wheels[axis] += period, extent, place, stride
-        period *= extent
+    for wheel in reversed(route.wheels):
+        wheels[wheel.axis] += period, wheel.extent, wheel.place, wheel.stride
+        period *= wheel.extent
     row = route.wheels[-1]
-    record = [0, 2 + move.source, move.src_origin, route.dst, route.steps]
-    record += row.extent, row.place, row.stride, len(move.axes)
+    record = [0, route.steps, row.extent, row.place, row.stride, len(move.axes)]
+    record += 2 + len(problem.srcs), len(move.buffers)
+    record += *(1 + buffer for buffer in move.buffers), route.dst, *move.origins[1:]
     for a in sorted(range(len(move.axes)), key=lambda a: a != row.axis):
-        axis, digits_at = move.axes[a], _WHEELS + len(wheels[a])
-        record += route.first[a] - axis.start, axis.size, axis.padding, axis.groups
-        record += digits_at, digits_at + 3 * len(axis.src), *wheels[a]
-        record += [word for digit in axis.src for word in digit]
+        axis = move.axes[a]
+        part = [0, route.first[a] - axis.start, axis.size, axis.padding, axis.groups]
+        part += _WHEELS + len(wheels[a]), *wheels[a]
+        for digits in axis.digits[1:]:
+            part += len(digits), *(word for digit in digits for word in digit[1:])
+        part[_AXIS_LENGTH] = len(part)
+        record += part
     record[_LENGTH] = len(record)
     return record
 
 
 @helper
-def _source(axis: Words, index: int) -> tuple[int, int]:
-    """What to do at an index of one axis, and what that adds to the source's offset."""
+def _follow(axis: Words, index: int, operands: int, base: Words, offsets: Words) -> int:
+    """What to do at an index of one axis. Each source's offset moves on from `base`."""
     size, groups = axis[_SIZE], axis[_GROUPS]
     if not 0 <= index < size:
-        return (_PAD if size <= index < size + axis[_PADDING] else _SKIP), 0
+        return _PAD if size <= index < size + axis[_PADDING] else _SKIP
     if groups > 1:
         index = index % groups * (size // groups) + index // groups
-    offset, last = 0, axis[_AXIS_LENGTH] - 3
-    for at in range(axis[_DIGITS_AT], last, 3):
-        index, digit = divmod(index, axis[at + 1])
-        offset += digit * axis[at + 2]
-    return _COPY, offset + index * axis[last + 2]
+    digits = after(axis, axis[_DIGITS])
+    for k in range(1, operands):
+        rest, offset, last = index, base[k], 2 * digits[0]
+        for at in range(1, last - 1, 2):
+            rest, digit = divmod(rest, digits[at])
+            offset += digit * digits[at + 1]
+        offsets[k] = offset + rest * digits[last]
+        digits = after(digits, last + 1)
+    return _COPY
 
 
 @helper
-def _locate(record: Words, step: int) -> tuple[int, int, int, int]:
-    """The destination's offset at a step, and its index along the row; then what the
-    other axes say to do, and the source's offset along them."""
-    dst, along, action, src = record[_DST], 0, _COPY, record[_SRC]
-    axis = after(record, _AXES)
+def _locate(record: Words, step: int, offsets: Words) -> tuple[int, int]:
+    """A step's index along the row, and what the other axes say to do. `offsets` gets
+    the destination's offset, and each source's along those other axes."""
+    operands, along, action = record[_OPERANDS], 0, _COPY
+    for k in range(operands):
+        offsets[k] = record[_BUFFERS + operands + k]
+    axis = after(record, _BUFFERS + 2 * operands)
     for a in range(record[_RANK]):
         index = axis[_FIRST]
-        for at in range(_WHEELS, axis[_DIGITS_AT], 4):
+        for at in range(_WHEELS, axis[_DIGITS], 4):
             digit = step // axis[at] % axis[at + 1]
             index += digit * axis[at + 2]
-            dst += digit * axis[at + 3]
+            offsets[0] += digit * axis[at + 3]
         if a == 0:
             along = index
         else:
-            verdict, offset = _source(axis, index)
-            action, src = max(action, verdict), src + offset
+            action = max(action, _follow(axis, index, operands, offsets, offsets))
         axis = after(axis, axis[_AXIS_LENGTH])
-    return dst, along, action, src
+    return along, action
 
 
 @helper
-def _first_step(record: Words, part: int, parts: int, nibbles: bool) -> int:
-    """Where a part begins: never between two steps that write to one byte."""
-    step: int = record[_STEPS] * part // parts
-    if nibbles and 0 < step < record[_STEPS]:
-        step += _locate(record, step)[0] // 2 == _locate(record, step - 1)[0] // 2
-    return step
+def _splits_a_byte(record: Words, step: int, offsets: Words) -> bool:
+    """Whether this step and the one before it write the two halves of one byte."""
+    if not 0 < step < record[_STEPS]:
+        return False
+    _locate(record, step - 1, offsets)
+    byte = offsets[0] // 2
+    _locate(record, step, offsets)
+    return bool(offsets[0] // 2 == byte)
 
 
-# Each variant of the kernel has its own; see _kernel.
-move_one: Any = None
-zero_one: Any = None
-NIBBLES = False
-
-
-def move_elements(frame: Words, first: int, stop: int, parts: int) -> None:
-    table = words(frame[0])
+def _move_elements(frame: Words, first: int, stop: int, parts: int) -> None:
+    table, buffers, base, offsets = words(frame[0]), scratch(), scratch(), scratch()
     record = after(table, 1)
     for _ in range(table[0]):
-        source, target = frame[record[_BUFFER]], frame[1]
-        step = _first_step(record, first, parts, NIBBLES)
-        end = _first_step(record, stop, parts, NIBBLES)
+        for k in range(OPERANDS):
+            buffers[k] = frame[record[_BUFFERS + k]]
+        row, parameters = (
+            after(record, _BUFFERS + 2 * OPERANDS),
+            after(frame, record[_PARAMETERS]),
+        )
+        step, end = record[_STEPS] * first // parts, record[_STEPS] * stop // parts
+        if NIBBLES:
+            step += _splits_a_byte(record, step, base)
+            end += _splits_a_byte(record, end, base)
         while step < end:
-            dst, along, action, src = _locate(record, step)
+            along, others = _locate(record, step, base)
             count = min(record[_ROW] - step % record[_ROW], end - step)
             for k in range(count):
-                verdict, offset = _source(
-                    after(record, _AXES), along + k * record[_PLACE]
+                offsets[0], index = (
+                    base[0] + k * record[_STRIDE],
+                    along + k * record[_PLACE],
                 )
-                at = dst + k * record[_STRIDE]
-                if max(action, verdict) == _COPY:
-                    move_one(source, src + offset, target, at)
-                elif max(action, verdict) == _PAD:
-                    zero_one(target, at)
+                action = max(others, _follow(row, index, OPERANDS, base, offsets))
+                if action != _SKIP:
+                    move_one(buffers, offsets, parameters, action == _PAD)
             step += count
         record = after(record, record[_LENGTH])
 
 
 @cache
 def _kernel(epilogue: Epilogue) -> Any:
-    @emitted(types.void, INT, INT, INT, INT)
-    def move_one(builder: Any, source: Any, src: Any, target: Any, dst: Any) -> None:
-        x = simd.load_one(builder, source, src, epilogue.src_bits)
-        simd.store_one(run_epilogue(x, epilogue), target, dst, epilogue.dst_bits)
-
-    @emitted(types.void, INT, INT)
-    def zero_one(builder: Any, target: Any, dst: Any) -> None:
-        zero = simd.zeros(builder, epilogue.dst_bits, 1)
-        simd.store_one(zero, target, dst, epilogue.dst_bits)
+    @emitted(types.void, WORDS, WORDS, WORDS, types.boolean)
+    def move(
+        builder: Any, buffers: Any, offsets: Any, parameters: Any, pad: Any
+    ) -> None:
+        dst, *sources = (
+            (read(builder, buffers, k), read(builder, offsets, k), bits)
+            for k, bits in enumerate(epilogue.bits)
+        )
+        with builder.if_else(pad) as (padding, element):
+            with padding:
+                simd.store_one(simd.zeros(builder, epilogue.bits[0], 1), *dst)
+            with element:
+                loaded = [simd.load_one(builder, *source) for source in sources]
+                simd.store_one(run_epilogue(loaded, epilogue, parameters), *dst)
 
     return compiled(
-        move_elements,
-        WORDS,
-        INT,
-        INT,
-        INT,
+        _move_elements,
+        *(WORDS, INT, INT, INT),
         variant=epilogue,
-        move_one=move_one,
-        zero_one=zero_one,
-        NIBBLES=epilogue.dst_bits == 4,
+        move_one=move,
+        OPERANDS=len(epilogue.bits),
+        NIBBLES=epilogue.bits[0] == 4,
     )

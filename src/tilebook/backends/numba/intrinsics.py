@@ -10,6 +10,7 @@ from numba.extending import intrinsic
 
 from tilebook.backends.numba import isa
 from tilebook.backends.numba.jit import WORDS
+from tilebook.lowering.moves import MAX_OPERANDS
 
 INT = types.int64
 I32, I64 = ir.IntType(32), ir.IntType(64)
@@ -39,6 +40,17 @@ def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
     )
 
 
+def read(builder: Any, table: Any, at: int) -> Any:
+    return builder.load(builder.gep(table, [I64(at)]))
+
+
+def constant(builder: Any, table: Any, at: int) -> Any:
+    """A word that no store of the kernel changes, so LLVM may read it before a loop."""
+    word = read(builder, table, at)
+    word.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return word
+
+
 @emitted(WORDS, INT)
 def words(builder: Any, address: Any) -> Any:
     """The table at an address."""
@@ -56,11 +68,20 @@ def after(builder: Any, table: Any, count: Any) -> Any:
     return builder.gep(table, [count])
 
 
-@emitted(types.void, INT, WORDS, INT, INT, INT)
-def call_at(builder: Any, address: Any, *values: Any) -> None:
-    """Call the compiled function at an address, with a table and three integers."""
+@emitted(WORDS)
+def scratch(builder: Any) -> Any:
+    """A table on the stack, with a word for each operand that a move can have."""
+    return cgutils.alloca_once(builder, I64, size=MAX_OPERANDS)
+
+
+def _call(builder: Any, address: Any, *values: Any) -> None:
     kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
     builder.call(builder.inttoptr(address, kind.as_pointer()), values)
+
+
+# Each calls the compiled function whose address is its first argument.
+call_kernel = emitted(types.void, INT, WORDS, INT, INT, INT)(_call)
+call_panel = emitted(types.void, INT, WORDS, WORDS, WORDS, INT)(_call)
 
 
 @emitted(INT, WORDS, INT)
@@ -102,9 +123,3 @@ def prefetch(builder: Any, address: Any) -> None:
     call_llvm(
         builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1)
     )
-
-
-@emitted(types.void, INT, INT, INT)
-def memcpy(builder: Any, dst: Any, src: Any, size: Any) -> None:
-    dst, src = (builder.inttoptr(address, cgutils.voidptr_t) for address in (dst, src))
-    cgutils.raw_memcpy(builder, dst, src, size, 1)

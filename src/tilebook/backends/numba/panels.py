@@ -3,135 +3,168 @@
 import os
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilebook.backends import Kernel
+from tilebook.backends import Kernel, described
 from tilebook.backends.numba.intrinsics import (
     INT,
-    address_of,
     after,
-    call_at,
+    call_panel,
     fence,
+    scratch,
     words,
 )
-from tilebook.backends.numba.jit import WORDS, Words, compiled
+from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.backends.numba.pool import count_parts, launcher
 from tilebook.backends.numba.tile import panel_kernel
-from tilebook.core.dtypes import DType
 from tilebook.lowering import Declined
 from tilebook.lowering.epilogue import Epilogue, epilogue
 from tilebook.lowering.moves import Move
 from tilebook.lowering.nest import Nest, nests
-from tilebook.lowering.tiles import Offsets, Panels, panels
+from tilebook.lowering.panels import Panels, panels
+from tilebook.lowering.tiles import Offsets
+from tilebook.problems import Problem
 
-# A record for each nest of panels: these words, then (extent, src, dst) of each loop,
-# innermost first, then the panel's own table. The first word counts the records.
-_LENGTH, _CODE, _BUFFER, _SRC, _DST, _COUNT, _DEPTH, _LOOPS = range(8)
-
-
-def tiled(moves: list[Move], inputs: int) -> Kernel:
-    cut = [
-        (move, found)
-        for move in moves
-        for nest in nests(move)
-        for found in panels(nest, move.epilogue)
-    ]
-    return run_panels(cut, inputs)
+# The table counts its records. Each is a nest of panels: these words, each operand's
+# buffer and origin, each loop's extent and strides (innermost first), and then the
+# panel's own table. Offsets are in bytes.
+_LENGTH, _CODE, _COUNT, _DEPTH, _OPERANDS, _PARAMETERS, _PANEL, _BUFFERS = range(8)
 
 
-def zeroed(padding: Iterable[Nest], dtype: DType, inputs: int) -> Kernel:
-    """A kernel that writes only padding."""
-    move = Move(-1, 0, 0, (), epilogue(dtype, dtype))
+class Piece(NamedTuple):
+    buffers: tuple[int, ...]
+    epilogue: Epilogue
+    panels: Panels
+
+
+def tiled(problem: Problem, moves: Iterable[Move]) -> Kernel:
     return run_panels(
-        [(move, found) for nest in padding for found in panels(nest, move.epilogue)],
-        inputs,
+        problem,
+        [
+            Piece(move.buffers, move.epilogue, found)
+            for move in moves
+            for nest in nests(move)
+            for found in panels(nest, move.epilogue, once=problem.reads_dst)
+        ],
     )
 
 
-def run_panels(cut: list[tuple[Move, Panels]], inputs: int) -> Kernel:
-    traffic = sum(_traffic(found, move.epilogue) for move, found in cut)
-    records = [_record(found, move) for move, found in cut]
+def zeroed(problem: Problem, padding: Iterable[Nest]) -> Kernel:
+    """A kernel that writes only padding."""
+    copy = epilogue([problem.dst.dtype], problem.dst.dtype)
+    found = [found for nest in padding for found in panels(nest, copy, once=False)]
+    return run_panels(problem, [Piece((0,), copy, each) for each in found])
+
+
+def run_panels(problem: Problem, pieces: list[Piece]) -> Kernel:
+    pieces = [_in_bytes(piece) for piece in pieces]  # may decline: before any compiling
+    traffic = sum(spec.nbytes for spec in (problem.dst, *problem.srcs))
+    records = [_record(piece, problem) for piece in pieces]
     table = np.concatenate([[len(records)], *records], dtype=np.int64)
-    return launcher(_kernel(), table, inputs, count_parts(traffic, len(records)))
+    kernel = launcher(_kernel(), table, problem, count_parts(traffic, len(records)))
+    largest = max(
+        pieces, key=lambda x: len(x.panels.tiles) * x.panels.nest.size, default=None
+    )
+    return described(kernel, str(largest.panels.tiling.tile) if largest else "")
 
 
-def _traffic(found: Panels, epilogue: Epilogue) -> int:
-    tile = found.tile
-    bits = tile.loads * tile.length * epilogue.src_bits
-    bits += tile.stores * len(tile.real) * epilogue.dst_bits
-    return bits * len(found.tiles) * found.nest.size // 8
+def _in_bytes(piece: Piece) -> Piece:
+    (tile, lines, box), tiles, nest = piece.panels
+    operands = len(lines)
+    bits = np.array(piece.epilogue.bits[:operands])
+
+    def to_bytes(elements: Any, bits: Any = bits) -> Offsets:
+        whole, rest = np.divmod(np.multiply(elements, bits), 8)
+        if rest.any():
+            raise Declined("a row of four-bit values starts or ends within a byte")
+        return np.asarray(whole)
+
+    to_bytes([len(tile.real), *(fetch.length for fetch in tile.fetches)])
+    loops = [x._replace(strides=tuple(to_bytes(x.strides))) for x in nest.loops]
+    found = Panels(
+        piece.panels.tiling._replace(lines=tuple(map(to_bytes, lines, bits))),
+        to_bytes(tiles),
+        Nest(tuple(to_bytes(nest.origins)), tuple(loops)),
+    )
+    steps = piece.epilogue if operands > 1 else Epilogue(f"u{bits[0]}")
+    return Piece(piece.buffers[:operands], steps, found)
 
 
-def _record(found: Panels, move: Move) -> Offsets:
-    tile, nest, epilogue = found.tile, found.nest, move.epilogue
-    bits = epilogue.src_bits, epilogue.dst_bits
-    _bytes([tile.length, len(tile.real)], bits)
-    loops = np.array(nest.loops[::-1], np.int64).reshape(-1, 3)
-    loops[:, 1:] = _bytes(loops[:, 1:], bits)
-    tiles = _bytes(found.tiles, bits)
-    lines = _bytes(found.src_lines, bits[0]), _bytes(found.dst_lines, bits[1])
-    start = _bytes([nest.src, nest.dst], bits)
-    ahead = 0
+def _record(piece: Piece, problem: Problem) -> Offsets:
+    (tile, lines, _), tiles, nest = piece.panels
+    starts = [int(each[0]) for each in lines]
+    origins = np.add(nest.origins, starts)
+    lines = tuple(each - each[0] for each in lines)
+    bits = piece.epilogue.bits
+    loops = [
+        word for loop in reversed(nest.loops) for word in (loop.extent, *loop.strides)
+    ]
     stream = int(os.environ.get("ST", 0)) and not any(
-        (x % 16).any()
+        (np.array(x) % 16).any()
         for x in (
-            loops[:, 2],
-            tiles[:, 1],
-            lines[1],
-            start[1:],
-            np.array([len(tile.real) * bits[1] // 8]),
+            [l.strides[0] for l in nest.loops],
+            tiles[:, 0],
+            lines[0],
+            origins[0],
+            [len(tile.real) * bits[0] // 8],
         )
     )
-    if int(os.environ.get("PF", 0)) and tile.loads:
-        touched = (tiles[:, :1] + lines[0]).reshape(-1, 1) + np.arange(
-            0, tile.length * bits[0] // 8, 64
+    ahead = 0
+    if int(os.environ.get("PF", 0)) and tile.fetches:
+        touched = (tiles[:, 1:2] + lines[1]).reshape(-1, 1) + np.arange(
+            0, tile.fetches[0].length * bits[1] // 8, 64
         )
         wanted = np.unique(touched // 64) * 64
         ahead = -(-len(wanted) // len(tiles))
         picks = np.arange(ahead * len(tiles)) * len(wanted) // (ahead * len(tiles))
         tiles = np.hstack([tiles, wanted[picks].reshape(len(tiles), ahead)])
-    code = panel_kernel(tile, epilogue, bool(stream), ahead).address
-    head = [0, code, 2 + move.source, *start, nest.size, len(loops)]
-    record = np.concatenate([head, loops.ravel(), [len(tiles)], *lines, tiles.ravel()])
+    code = panel_kernel(tile, piece.epilogue, bool(stream), ahead).address
+    head = [0, code, nest.size, len(nest.loops), len(lines), 2 + len(problem.srcs), 0]
+    head += [*(1 + buffer for buffer in piece.buffers), *origins, *loops]
+    head[_PANEL] = len(head)
+    record = np.concatenate(
+        [head, [len(tiles)], *(x[1:] for x in lines), tiles.ravel()]
+    )
     record[_LENGTH] = len(record)
     return record
 
 
-def _bytes(elements: Any, bits: int | tuple[int, int]) -> Offsets:
-    whole, rest = np.divmod(np.multiply(elements, bits, dtype=np.int64), 8)
-    if rest.any():
-        raise Declined(
-            "a row of four-bit values starts or ends in the middle of a byte"
-        )
-    return np.asarray(whole)
+@helper
+def _locate(frame: Words, record: Words, panel: int, origins: Words) -> None:
+    """Each operand's address of a panel: its number, read as digits of the loops."""
+    operands = record[_OPERANDS]
+    for k in range(operands):
+        origins[k] = frame[record[_BUFFERS + k]] + record[_BUFFERS + operands + k]
+    loop = after(record, _BUFFERS + 2 * operands)
+    for _ in range(record[_DEPTH]):
+        panel, step = divmod(panel, loop[0])
+        for k in range(operands):
+            origins[k] += step * loop[1 + k]
+        loop = after(loop, 1 + operands)
 
 
 def _run_panels(frame: Words, first: int, stop: int, parts: int) -> None:
     # A part takes the same fraction of every nest. Nests that share cache lines, as a
     # block and its tail do, then visit them at about the same time.
-    table = words(frame[0])
+    table, origins, following = words(frame[0]), scratch(), scratch()
     for part in range(first, stop):
         record = after(table, 1)
         for _ in range(table[0]):
-            count, depth = record[_COUNT], record[_DEPTH]
-            panel = after(record, _LOOPS + 3 * depth)
-            low, high = count * part // parts, count * (part + 1) // parts
-            src, dst = 0, 0
-            for number in range(low, high + 1 if high > low else low):
-                ahead, next_dst = (
-                    frame[record[_BUFFER]] + record[_SRC],
-                    frame[1] + record[_DST],
-                )
-                rest = number
-                for at in range(_LOOPS, _LOOPS + 3 * depth, 3):
-                    rest, step = divmod(rest, record[at])
-                    ahead += step * record[at + 1]
-                    next_dst += step * record[at + 2]
-                if number > low:
-                    call_at(record[_CODE], panel, src, dst, ahead)
-                src, dst = ahead, next_dst
+            panel, parameters = (
+                after(record, record[_PANEL]),
+                after(frame, record[_PARAMETERS]),
+            )
+            low, high = (
+                record[_COUNT] * part // parts,
+                record[_COUNT] * (part + 1) // parts,
+            )
+            _locate(frame, record, low, origins)
+            for number in range(low, high):
+                _locate(frame, record, number + 1, following)
+                call_panel(record[_CODE], panel, origins, parameters, following[1])
+                origins, following = following, origins
             record = after(record, record[_LENGTH])
     fence()
 

@@ -1,8 +1,8 @@
 """Run a kernel on several threads, with a hand-over of about a microsecond.
 
 A kernel is a C function `(frame, first, stop, parts)` that does the parts from
-`first` to `stop`, out of `parts`. Its frame holds its table's address, then each
-buffer's. The caller posts it on a board that workers watch from compiled code. Each
+`first` to `stop`, out of `parts`. Its frame holds its table's address, each
+buffer's, and the parameters as doubles. The caller posts it on a board that workers watch from compiled code. Each
 thread takes the parts of its own share, then those that others have not reached, so
 nobody waits for a worker that is asleep. Numba's own thread pools would do, but each
 either aborts when two Python threads call at once or does not survive `fork`.
@@ -28,13 +28,14 @@ from tilebook.backends.numba.intrinsics import (
     atomic_add,
     atomic_read,
     atomic_swap,
-    call_at,
+    call_kernel,
     pause,
     words,
 )
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.core.storage import HostBuffer
 from tilebook.core.threads import MAX_THREADS, get_num_threads
+from tilebook.problems import Problem
 
 PART_BYTES = 96 << 10  # read and written; a few microseconds of work
 MAX_PARTS = 1 << 16  # so that a count times a part fits 64 bits
@@ -55,25 +56,29 @@ def count_parts(traffic: int, pieces: int) -> int:
 def in_turn(kernels: list[Kernel]) -> Kernel:
     """One kernel after another, each finished before the next begins."""
 
-    def run(buffers: Sequence[HostBuffer]) -> None:
+    def run(buffers: Sequence[HostBuffer], parameters: Sequence[float]) -> None:
         for kernel in kernels:
-            kernel(buffers)
+            kernel(buffers, parameters)
 
     return kernels[0] if len(kernels) == 1 else run
 
 
-def launcher(kernel: Any, table: NDArray[np.int64], inputs: int, parts: int) -> Kernel:
+def launcher(
+    kernel: Any, table: NDArray[np.int64], problem: Problem, parts: int
+) -> Kernel:
     """Call `kernel` on its table and a call's buffers, in `parts` parts."""
     address = table.ctypes.data
-    pack = struct.Struct(f"{_FRAME + 2 + inputs}q").pack
+    pack = struct.Struct(f"{_FRAME + 2 + len(problem.srcs)}q{problem.parameters}d").pack
     start, code = _native(_start), kernel.address
 
-    def run(buffers: Sequence[HostBuffer], keep: Any = table) -> None:
+    def run(
+        buffers: Sequence[HostBuffer], parameters: Sequence[float], keep: Any = table
+    ) -> None:
         threads = 1 if parts == 1 else _pool.rouse(min(parts, get_num_threads()))
         job = [_pool.board.address, threads, code, parts, address]
         for buffer in buffers:
             job.append(buffer.address)
-        start(pack(*job))
+        start(pack(*job, *parameters))
 
     return run
 
@@ -87,13 +92,13 @@ def _take_parts(board: Words, job: Words, me: int) -> None:
         while atomic_read(board, cursor) < stop:
             part = atomic_add(board, cursor, 1)
             if part < stop:
-                call_at(job[_KERNEL], after(job, _FRAME), part, part + 1, parts)
+                call_kernel(job[_KERNEL], after(job, _FRAME), part, part + 1, parts)
 
 
 def _start(job: Words) -> None:
     board, threads, parts = words(job[_BOARD]), job[_THREADS], job[_PARTS]
     if threads == 1 or atomic_swap(board, _BUSY, 1):  # another caller has the workers
-        call_at(job[_KERNEL], after(job, _FRAME), 0, parts, parts)
+        call_kernel(job[_KERNEL], after(job, _FRAME), 0, parts, parts)
         return
     for owner in range(threads):
         board[_CURSORS + owner * _LINE] = parts * owner // threads

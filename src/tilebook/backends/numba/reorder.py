@@ -3,9 +3,11 @@
 from tilebook.backends import Implementation
 from tilebook.backends.numba.general import general
 from tilebook.backends.numba.panels import tiled
-from tilebook.lowering.moves import reorder_moves
+from tilebook.lowering.moves import elementwise_moves
 
 IMPLEMENTATIONS = (
-    Implementation("tiles", lambda problem: tiled(reorder_moves(problem), 1)),
-    Implementation("general", lambda p: general(reorder_moves(p), 1, p.dst)),
+    Implementation("tiles", lambda problem: tiled(problem, elementwise_moves(problem))),
+    Implementation(
+        "general", lambda problem: general(problem, elementwise_moves(problem))
+    ),
 )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from tilebook.backends import Kernel
+from tilebook.backends import Kernel, described
 from tilebook.backends.numba import simd
 from tilebook.backends.numba.intrinsics import (
     INT,
@@ -20,8 +20,8 @@ from tilebook.backends.numba.intrinsics import (
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.backends.numba.panels import zeroed
 from tilebook.backends.numba.pool import count_parts, in_turn, launcher
-from tilebook.core.dtypes import DType
 from tilebook.lowering.runs import Runs
+from tilebook.problems import Problem
 
 BAND_BYTES = 8192  # of the result, which all inputs fill while it is in the cache
 
@@ -31,10 +31,10 @@ _RUNS, _DEPTH, _ROWS, _BAND, _SLICES, _STREAM, _EXTENTS = range(7)
 _BUFFER, _SRC, _DST, _SIZE, _STRIDES = range(5)
 
 
-def copy_runs(found: Runs, dtype: DType, inputs: int) -> Kernel:
+def copy_runs(problem: Problem, found: Runs) -> Kernel:
     import os
 
-    size, rows = dtype.itemsize, prod(found.extents)
+    size, rows = problem.dst.dtype.itemsize, prod(found.extents)
     row = size * sum(run.length for run in found.runs)
     parts = count_parts(2 * rows * row, len(found.runs))
     slices = -(-parts // rows)  # with few outer indices, threads split each run
@@ -43,10 +43,14 @@ def copy_runs(found: Runs, dtype: DType, inputs: int) -> Kernel:
     table += [size * stride for stride in reversed(found.dst_strides)]
     for source, *numbers, strides in found.runs:
         table += 2 + source, *(size * n for n in (*numbers, *reversed(strides)))
-    kernels = [launcher(_kernel(), np.array(table, np.int64), inputs, parts)]
+    kernels = [launcher(_kernel(), np.array(table, np.int64), problem, parts)]
     if found.padding:
-        kernels.append(zeroed(found.padding, dtype, inputs))
-    return in_turn(kernels)
+        kernels.append(zeroed(problem, found.padding))
+    lengths = sorted(size * run.length for run in found.runs) or [0]
+    return described(
+        in_turn(kernels),
+        f"{rows * len(found.runs)} runs of {lengths[0]} to {lengths[-1]} bytes",
+    )
 
 
 def _mover(size: int, stream: bool = False) -> Any:

@@ -12,13 +12,17 @@ from tilebook.problems.concat import Concat
 
 def _simple(problem: Concat) -> Kernel:
     """An input's runs are the rows of one nest. Zeroing the padding comes last."""
-    found, copy = runs(problem), epilogue(problem.dst.dtype, problem.dst.dtype)
+    found, copy = runs(problem), epilogue([problem.dst.dtype], problem.dst.dtype)
     launches = []
     for run in found.runs:
-        outer = map(Loop, found.extents, run.src_strides, found.dst_strides)
-        nest = Nest(run.src, run.dst, (*outer, Loop(run.length, 1, 1)))
-        launches.append(nest_launch(nest, copy, run.source))
-    return launcher(launches + [nest_launch(nest, copy, 0) for nest in found.padding])
+        outer = map(
+            Loop, found.extents, zip(found.dst_strides, run.src_strides, strict=True)
+        )
+        nest = Nest((run.dst, run.src), (*outer, Loop(run.length, (1, 1))))
+        launches.append(nest_launch(nest, copy, (0, 1 + run.source)))
+    return launcher(
+        launches + [nest_launch(nest, copy, (0, 0)) for nest in found.padding]
+    )
 
 
 IMPLEMENTATIONS = (

@@ -99,6 +99,11 @@ def has_f64(device: cl.Device) -> bool:
     return "cl_khr_fp64" in device.extensions.split()
 
 
+def divides_exactly(device: cl.Device) -> bool:
+    exact = cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+    return bool(device.single_fp_config & exact)
+
+
 def describe(device: cl.Device) -> list[str]:
     """What the device is, and each way in which it may differ from the reference."""
     kind = "GPU" if _is_gpu(device) else "CPU" if is_cpu(device) else "accelerator"
@@ -108,7 +113,7 @@ def describe(device: cl.Device) -> list[str]:
     ]
     if not device.single_fp_config & cl.device_fp_config.DENORM:
         lines.append("no f32 subnormals: a conversion may take them as zero")
-    if not device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+    if not divides_exactly(device):
         lines.append("f32 division is not correctly rounded")
     if not has_f64(device):
         lines.append("no f64: it can be moved, but not converted")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate, product
 from threading import Lock
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyopencl as cl
@@ -25,7 +25,7 @@ _enqueuing = Lock()
 class Launch(NamedTuple):
     kernel: str  # the name of the function, and of its file
     epilogue: Epilogue
-    source: int  # which input it reads
+    buffers: tuple[int, ...]  # which of the call's buffers each operand lies in
     numbers: list[int]  # the kernel's structs; the first is the count of work-items
 
 
@@ -36,11 +36,18 @@ def launcher(launches: Sequence[Launch]) -> Kernel:
     table = DeviceBuffer.upload(HostBuffer.of(numbers))
     entries = [0, *accumulate(len(launch.numbers) for launch in launches)][:-1]
 
-    def run(buffers: Sequence[DeviceBuffer]) -> None:
+    def run(buffers: Sequence[DeviceBuffer], parameters: Sequence[float]) -> None:
+        with np.errstate(over="ignore"):
+            values = np.array(parameters, np.float32)
         with _enqueuing:
             for launch, kernel, entry in zip(launches, kernels, entries, strict=True):
-                dst, src = buffers[0], buffers[1 + launch.source]
-                _enqueue(launch, kernel, dst, src, table, entry)
+                operands: list[Any] = []
+                for k, bits in zip(launch.buffers, launch.epilogue.bits, strict=True):
+                    operands += (
+                        buffers[k].space,
+                        np.int64(buffers[k].address * 8 // bits),
+                    )
+                _enqueue(launch, kernel, table, entry, [*operands, *values])
 
     return run
 
@@ -48,22 +55,18 @@ def launcher(launches: Sequence[Launch]) -> Kernel:
 def _enqueue(
     launch: Launch,
     kernel: cl.Kernel,
-    dst: DeviceBuffer,
-    src: DeviceBuffer,
     table: DeviceBuffer,
     entry: int,
+    inputs: list[Any],
 ) -> None:
-    commands, items, epilogue = queue(), launch.numbers[0], launch.epilogue
+    commands, items = queue(), launch.numbers[0]
     limit = cl.kernel_work_group_info.WORK_GROUP_SIZE
     group = min(
         GROUP_SIZE, cast(int, kernel.get_work_group_info(limit, commands.device))
     )
-    nibbles = range(2 if epilogue.dst_bits == 4 else 1)
+    nibbles = range(2 if launch.epilogue.bits[0] == 4 else 1)
     for nibble, first in product(nibbles, range(0, items, MAX_ITEMS)):
-        kernel.set_args(  # ARGUMENTS in elements.cl
-            *(dst.space, np.int64(dst.address * 8 // epilogue.dst_bits)),
-            *(src.space, np.int64(src.address * 8 // epilogue.src_bits)),
-            *(table.space, np.int64(entry), np.int64(first), np.int64(nibble)),
-        )
+        place = map(np.int64, (entry, first, nibble))
+        kernel.set_args(table.space, *place, *inputs)  # ARGUMENTS in elements.cl
         groups = -(-min(items - first, MAX_ITEMS) // group)
         cl.enqueue_nd_range_kernel(commands, kernel, (groups * group,), (group,))

@@ -1,13 +1,12 @@
 // One loop nest. A row is the innermost loop: `copies` elements, then `zeros` of
 // padding. Each work-item takes up to `batch` steps of one row.
 
-typedef struct { long extent, src, dst; } Loop;
+typedef struct { long extent, strides[OPERANDS]; } Loop;
 
 typedef struct {
-    long items, batch;
-    long src, dst;  // where the loops start
-    long copies, zeros, src_step, dst_step;
-    long depth;  // this many outer Loops follow, innermost first
+    long items, batch, copies, zeros;
+    long origins[OPERANDS], steps[OPERANDS];  // where the loops start; the row's strides
+    long depth;                               // this many outer Loops follow, innermost first
 } Nest;
 
 kernel void nest(ARGUMENTS) {
@@ -19,17 +18,22 @@ kernel void nest(ARGUMENTS) {
     // The item's number, read as mixed-radix digits, is its place in every loop.
     long length = n->copies + n->zeros, batches = (length + n->batch - 1) / n->batch;
     long i = item % batches * n->batch, stop = min(i + n->batch, length);
-    long row = item / batches, from = src_at + n->src, to = dst_at + n->dst;
+    long row = item / batches, at[OPERANDS], steps[OPERANDS];
+    for (int k = 0; k < OPERANDS; k++) {
+        steps[k] = n->steps[k];
+        at[k] = n->origins[k] + i * steps[k];
+    }
     for (int level = 0; level < n->depth; level++) {
         long step = row % loops[level].extent;
         row /= loops[level].extent;
-        from += step * loops[level].src;
-        to += step * loops[level].dst;
+        for (int k = 0; k < OPERANDS; k++) at[k] += step * loops[level].strides[k];
     }
 
-    long copies = min(stop, n->copies), src_step = n->src_step, dst_step = n->dst_step;
-    for (; i < copies; i++)
-        put(dst, to + i * dst_step, fetch(src, from + i * src_step), nibble);
-    for (; i < stop; i++)
-        put(dst, to + i * dst_step, 0, nibble);
+    for (long copies = min(stop, n->copies); i < copies; i++) {
+        PUT(at[0], EPILOGUE(at));
+        for (int k = 0; k < OPERANDS; k++) at[k] += steps[k];
+    }
+    for (; i < stop; i++, at[0] += steps[0]) {
+        PUT(at[0], 0);
+    }
 }

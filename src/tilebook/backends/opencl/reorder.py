@@ -2,9 +2,9 @@
 
 from tilebook.backends import Implementation
 from tilebook.backends.opencl.moves import by_nests, by_walks
-from tilebook.lowering.moves import reorder_moves
+from tilebook.lowering.moves import elementwise_moves
 
 IMPLEMENTATIONS = (
-    Implementation("nest", lambda problem: by_nests(reorder_moves(problem))),
-    Implementation("general", lambda problem: by_walks(reorder_moves(problem))),
+    Implementation("nest", lambda problem: by_nests(elementwise_moves(problem))),
+    Implementation("general", lambda problem: by_walks(elementwise_moves(problem))),
 )

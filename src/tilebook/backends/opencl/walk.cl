@@ -1,14 +1,14 @@
 // The general path. A work-item takes one place in the destination, finds the index
-// that belongs there, and finds where the source keeps that index.
+// that belongs there, and finds where each source keeps that index.
 
 #define MAX_AXES 13  // twelve, and one for the words of a wide element
 
 typedef struct { long extent, axis, place, stride; } Wheel;
 typedef struct { long place, extent, stride; } Digit;
-typedef struct { long first, start, size, padding, groups, digits; } Axis;
+typedef struct { long first, start, size, padding, groups, digits[OPERANDS - 1]; } Axis;
 
-// The Wheels follow, innermost first; then the Axes; then each one's source Digits.
-typedef struct { long items, src, dst, wheels, axes; } Walk;
+// The Wheels follow, innermost first; then the Axes; then their sources' Digits.
+typedef struct { long items, origins[OPERANDS], wheels, axes; } Walk;
 
 kernel void walk(ARGUMENTS) {
     global const Walk *w = (global const Walk *)(table + entry);
@@ -18,24 +18,25 @@ kernel void walk(ARGUMENTS) {
     long item = first + get_global_id(0);
     if (item >= w->items) return;
 
-    long index[MAX_AXES], to = dst_at + w->dst;
+    long index[MAX_AXES], at[OPERANDS];
+    for (int k = 0; k < OPERANDS; k++) at[k] = w->origins[k];
     for (int a = 0; a < w->axes; a++) index[a] = axes[a].first - axes[a].start;
     for (int k = 0; k < w->wheels; k++) {
         long turns = item % wheels[k].extent;
         item /= wheels[k].extent;
         index[wheels[k].axis] += turns * wheels[k].place;
-        to += turns * wheels[k].stride;
+        at[0] += turns * wheels[k].stride;
     }
 
-    long from = src_at + w->src;
     bool padding = false;
     for (int a = 0; a < w->axes; a++) {
         long i = index[a], size = axes[a].size, groups = axes[a].groups;
         if (i < 0 || i >= size + axes[a].padding) return;  // another input's place
         padding |= i >= size;
         if (groups > 1) i = i % groups * (size / groups) + i / groups;
-        for (int d = 0; d < axes[a].digits; d++, digit++)
-            from += i / digit->place % digit->extent * digit->stride;
+        for (int k = 1; k < OPERANDS; k++)
+            for (int d = 0; d < axes[a].digits[k - 1]; d++, digit++)
+                at[k] += i / digit->place % digit->extent * digit->stride;
     }
-    put(dst, to, padding ? 0 : fetch(src, from), nibble);
+    PUT(at[0], padding ? 0 : EPILOGUE(at));
 }

@@ -13,16 +13,16 @@ from tilebook.core import dtypes
 from tilebook.core.layout import block_counts
 from tilebook.core.spec import Spec
 from tilebook.core.storage import HostBuffer
+from tilebook.problems import Problem
 
 
-def adapt(
-    function: Callable[..., NDArray[Any]], srcs: Sequence[Spec], dst: Spec
-) -> Kernel:
+def adapt(function: Callable[..., NDArray[Any]], problem: Problem) -> Kernel:
     """A kernel from a function of the inputs' values that returns the result's."""
 
-    def kernel(buffers: Sequence[HostBuffer]) -> None:
-        if dst.layout.span:
-            _write(function(*map(_read, srcs, buffers[1:])), dst, buffers[0])
+    def kernel(buffers: Sequence[HostBuffer], parameters: Sequence[float]) -> None:
+        if problem.dst.layout.span:
+            values = function(*map(read, problem.srcs, buffers[1:]))
+            write(values, problem.dst, buffers[0])
 
     return kernel
 
@@ -33,7 +33,7 @@ def array_dtype(spec: Spec) -> dtypes.DType:
     return spec.dtype if convertible else np.dtype((np.void, spec.dtype.itemsize))
 
 
-def _read(spec: Spec, buffer: HostBuffer) -> NDArray[Any]:
+def read(spec: Spec, buffer: HostBuffer) -> NDArray[Any]:
     shape, blocks = spec.layout.shape, spec.layout.inner_blocks
     if not spec.layout.span:
         return np.empty(shape, array_dtype(spec))
@@ -41,7 +41,7 @@ def _read(spec: Spec, buffer: HostBuffer) -> NDArray[Any]:
     return ref.unblock(stored.ravel(), shape, range(len(shape)), blocks)
 
 
-def _write(values: NDArray[Any], spec: Spec, buffer: HostBuffer) -> None:
+def write(values: NDArray[Any], spec: Spec, buffer: HostBuffer) -> None:
     cells = _cells(spec, buffer)
     stored = _blocks(spec, cells)
     flat = ref.block(values, range(values.ndim), spec.layout.inner_blocks)

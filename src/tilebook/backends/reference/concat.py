@@ -8,7 +8,7 @@ from tilebook.problems.concat import Concat
 
 def _build(problem: Concat) -> Kernel:
     axis, dtype = problem.axis, array_dtype(problem.dst)
-    return adapt(lambda *xs: ref.concat(xs, axis, dtype), problem.srcs, problem.dst)
+    return adapt(lambda *xs: ref.concat(xs, axis, dtype), problem)
 
 
 IMPLEMENTATIONS = (Implementation("numpy", _build),)

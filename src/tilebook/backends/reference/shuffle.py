@@ -8,7 +8,7 @@ from tilebook.problems.shuffle import Shuffle
 
 def _build(problem: Shuffle) -> Kernel:
     groups, axis = problem.groups, problem.axis
-    return adapt(lambda x: ref.shuffle(x, groups, axis), [problem.src], problem.dst)
+    return adapt(lambda x: ref.shuffle(x, groups, axis), problem)
 
 
 IMPLEMENTATIONS = (Implementation("numpy", _build),)

@@ -1,0 +1,68 @@
+"""The epilogue in registers: from the sources' words to the destination's."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+
+from tilebook.backends.numba import convert
+from tilebook.backends.numba.eltwise import ELTWISE
+from tilebook.backends.numba.intrinsics import I32, I64, constant
+from tilebook.backends.numba.simd import F32, F64, Vec
+from tilebook.lowering.epilogue import Epilogue
+
+
+def _flag(condition: Vec, like: Vec) -> Vec:
+    return like.like(0).where(condition, 1)
+
+
+BINARY: dict[str, Callable[[Vec, Vec], Vec]] = {
+    "add": lambda a, b: a + b,
+    "sub": lambda a, b: a - b,
+    "mul": lambda a, b: a * b,
+    "div": lambda a, b: a / b,
+    "min": lambda a, b: a.at_most(b).where(a.is_nan(), a),
+    "max": lambda a, b: a.at_least(b).where(a.is_nan(), a),
+    "ge": lambda a, b: _flag(a >= b, a),
+    "gt": lambda a, b: _flag(a > b, a),
+    "le": lambda a, b: _flag(b >= a, a),
+    "lt": lambda a, b: _flag(a < b, a),
+    "eq": lambda a, b: _flag(a.equals(b), a),
+    "ne": lambda a, b: a.like(1).where(a.equals(b), 0),
+    "prelu": lambda a, b: (a * b).where(a > 0, a),
+}
+
+
+def run_epilogue(words: Sequence[Vec], epilogue: Epilogue, parameters: Any) -> Vec:
+    """`words` has a vector for each source; `parameters` points at doubles."""
+    if not epilogue.stages:
+        return words[0]
+    builder, lanes = words[0].builder, words[0].lanes
+
+    def source(k: int) -> Vec:
+        return convert.to_f32(words[k], epilogue.sources[k])
+
+    def number(k: int) -> Vec:
+        double = builder.bitcast(
+            constant(builder, parameters, k), ir.VectorType(F64, 1)
+        )
+        return Vec(builder, double).cast("fptrunc", F32).pick([0] * lanes)
+
+    current = epilogue.sources[0]
+    v = convert.typed(words[0], current)
+    for kind, name, k, p, swapped in epilogue.stages:
+        if kind == "tensor":
+            v = BINARY[name](v, source(k))
+        elif kind == "number":
+            v = BINARY[name](number(p), v) if swapped else BINARY[name](v, number(p))
+        elif kind == "eltwise":
+            v = ELTWISE[name](v, number(p), number(p + 1))
+        elif kind == "sum":
+            scale = number(p)
+            v = (v + scale * (source(k) - number(p + 1))).where(scale.equals(0), v)
+        else:
+            v, current = convert.CONVERSIONS[kind](v, current, name), name
+    bits = max(epilogue.bits[0], 8)
+    return (
+        v.cast("bitcast", I64 if bits == 64 else I32) if v.is_float else v.resize(bits)
+    )
