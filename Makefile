@@ -10,7 +10,8 @@ PY := "$(BIN)/python"
 install.pip := $(PY) -m pip install -q -c constraints.txt
 install.uv := $(install.pip) uv && "$(BIN)/uv" pip install -q -p $(PY) -c constraints.txt
 # What a chapter's output depends on. With the folders, a deleted file counts too.
-BOOK_INPUTS := $(shell find src reference perf -name __pycache__ -prune -o -print)
+# The top ones are left out: `perf` would name the target, and run the benchmarks.
+BOOK_INPUTS := $(shell find src reference perf -mindepth 1 -name __pycache__ -prune -o -print)
 BOOK_INPUTS += $(wildcard book/*.py)
 
 .PHONY: help book test lint format perf setup pins clean

@@ -1,6 +1,7 @@
 """Run one case: check that all rivals write the same bytes, then time them in turns."""
 
 from collections.abc import Callable, Sequence
+from math import inf
 from typing import Any
 
 from perf import onednn  # before NumPy
@@ -17,6 +18,8 @@ from tilebook.viz.results import Result
 
 _PERIOD = 65_521  # of the data: a prime, so that no stride of a case repeats it
 _TINY = (1, 8, 2, 2)
+_STALL = 1e-3  # seconds: more than starting threads ever costs on an idle machine
+_ATTEMPTS = 3
 
 
 class Mismatch(RuntimeError):
@@ -30,8 +33,11 @@ def measure(case: Case, threads: int, rounds: int, with_onednn: bool) -> Result:
     tb.set_num_threads(threads)
     impl, call, _ = _tilebook(case, srcs, dst)
     rivals: dict[str, Ways] = {"tilebook": {impl: call}}
-    fallback = False
+    fallback, alone = False, inf
     if with_onednn:
+        if threads > 1:
+            onednn.set_threads(1)
+            alone = bench(_onednn(case, srcs, dst).run, rounds=1).seconds
         onednn.set_threads(threads)
         primitive = _onednn(case, srcs, dst)
         rivals["oneDNN"] = {primitive.impl: primitive.run}
@@ -42,8 +48,16 @@ def measure(case: Case, threads: int, rounds: int, with_onednn: bool) -> Result:
 
     rivals["copy"] = plain_copy.ways(total, threads)
     impls = {rival: _fastest(ways) for rival, ways in rivals.items()}
-    timings = race({r: rivals[r][name] for r, name in impls.items()}, rounds=rounds)
-    seconds = {rival: timing.seconds for rival, timing in timings.items()}
+    runners = {rival: rivals[rival][name] for rival, name in impls.items()}
+    # When another program holds a core, OpenMP's barrier waits for whole time slices.
+    # That is no win for tilebook: try again, and at last take oneDNN's time alone.
+    for _ in range(_ATTEMPTS):
+        seconds = {r: t.seconds for r, t in race(runners, rounds=rounds).items()}
+        if seconds.get("oneDNN", 0) < 1.5 * alone + _STALL:
+            break
+    else:
+        seconds["oneDNN"] = alone
+        impls["oneDNN"] += " (stalled: time of 1 thread)"
     return Result(case.primitive, case.name, threads, total, seconds, impls, fallback)
 
 

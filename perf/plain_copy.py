@@ -1,5 +1,6 @@
 """The ceiling: a copy that reads and writes as many bytes as a case does."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
@@ -7,25 +8,38 @@ import numpy as np
 
 from perf.numpy_peer import Array, Ways
 
+_PIECE = 2**19
+
 
 def ways(total_bytes: int, threads: int) -> Ways:
     """On one thread, and on all: a small copy is over before a thread wakes up."""
     size = total_bytes // 2
     src, dst = (buffer[:size] for buffer in _buffers(size.bit_length()))
-    found: Ways = {"1 thread": partial(np.copyto, dst, src)}
+    copies: dict[str, Callable[[Array, Array], None]]
+    copies = {"": np.copyto, ", in pieces": _in_pieces}
+    found: Ways = {f"1 thread{how}": partial(f, dst, src) for how, f in copies.items()}
     if threads > 1:
         parts = np.array_split(dst, threads), np.array_split(src, threads)
         mine, *others = zip(*parts, strict=True)
         pool = _pool(threads - 1)
 
-        def split() -> None:  # np.copyto releases the GIL
-            jobs = [pool.submit(np.copyto, *part) for part in others]
-            np.copyto(*mine)
+        def split(
+            copy: Callable[[Array, Array], None],
+        ) -> None:  # np.copyto releases the GIL
+            jobs = [pool.submit(copy, *part) for part in others]
+            copy(*mine)
             for job in jobs:
                 job.result()
 
-        found[f"{threads} threads"] = split
+        for how, copy in copies.items():
+            found[f"{threads} threads{how}"] = partial(split, copy)
     return found
+
+
+def _in_pieces(dst: Array, src: Array) -> None:
+    """For a long copy the C library bypasses the cache, which is not always faster."""
+    for start in range(0, src.size, _PIECE):
+        dst[start : start + _PIECE] = src[start : start + _PIECE]
 
 
 @cache

@@ -74,9 +74,10 @@ def _speeds(cases: list[Result], peer: str) -> Iterator[Score]:
 
     if peer == "oneDNN":
         yield mean("cases", cases, peer, MEAN[primitive])
+        # A few fallbacks can carry a mean, so it has to hold without them too.
         tuned = [case for case in cases if not case.fallback]
         if 0 < len(tuned) < len(cases):
-            yield mean("without fallback", tuned, peer, None)
+            yield mean("without fallback", tuned, peer, MEAN[primitive])
         yield worst("over", cases, peer, WORST)
     if "NumPy" in cases[0].seconds:
         yield mean("cases", cases, "NumPy", None)

@@ -10,6 +10,7 @@ import tilebook as tb
 from perf import __main__ as command
 from perf import measure, numpy_peer, plain_copy, report
 from perf.cases import SUITES, Case
+from tilebook.testing.timing import Timing
 from tilebook.viz import load_results
 from tilebook.viz.results import Result, Results
 
@@ -65,12 +66,27 @@ def test_a_rival_that_does_no_work_is_caught(small, monkeypatch, capsys):
     assert not list(small.iterdir())
 
 
-@pytest.mark.parametrize("way", ["1 thread", "3 threads"])
-def test_the_plain_copy_moves_half_the_bytes_each_way(way):
+@pytest.mark.parametrize("way", ["1 thread", "3 threads", "3 threads, in pieces"])
+def test_the_plain_copy_moves_half_the_bytes_each_way(way, monkeypatch):
+    monkeypatch.setattr(plain_copy, "_PIECE", 100)
     src, dst = plain_copy._buffers(10)
     src[:], dst[:] = 1, 0
     plain_copy.ways(2000, 3)[way]()
     assert dst.tolist() == [1] * 1000 + [0] * 24
+
+
+@pytest.mark.parametrize(
+    ("times", "kept"), [([8e-3, 6e-6], 6e-6), ([8e-3] * 3, 1e-5), ([3e-5], 3e-5)]
+)
+def test_a_stall_of_onednns_threads_is_no_win(onednn, monkeypatch, times, kept):
+    theirs = iter(times)
+    monkeypatch.setattr(measure, "bench", lambda fn, rounds: Timing(1e-5))
+    monkeypatch.setattr(
+        measure, "race", lambda *a, **k: {"oneDNN": Timing(next(theirs))}
+    )
+    result = measure.measure(SMALL["reorder"][0], 2, 1, with_onednn=True)
+    assert result.seconds["oneDNN"] == kept
+    assert ("stalled" in result.impl["oneDNN"]) == (len(times) == 3)
 
 
 def test_a_full_run_is_recorded_and_names_no_host_or_path(small, onednn):
@@ -114,7 +130,7 @@ def test_targets_are_judged_with_and_without_fallbacks():
     results = Results("", "", "", {}, "oneDNN", cases, overhead)
     assert [score.row()[1:] for score in report.scores(results, "reorder")] == [
         ("2.00", "≥ 1.25", "met", ""),
-        ("0.50", "", "", ""),  # the mean without the fallback
+        ("0.50", "≥ 1.25", "MISSED", ""),  # the mean without the fallback
         ("0.50", "≥ 0.7", "MISSED", "hard"),
         ("1.00", "", "", ""),  # only the large case counts against the copy
         ("1.00", "≥ 0.8", "met", "easy"),

@@ -68,6 +68,12 @@ def test_a_rivals_spinning_threads_cost_the_other_nothing(clock):
     assert times["victim"].seconds == pytest.approx(1e-3)
 
 
+def test_a_slow_rival_does_not_hold_up_the_race(clock):
+    rivals = {"slow": lambda: clock.work(1.0), "fast": lambda: clock.work(1e-3)}
+    assert race(rivals, rounds=50)["slow"].seconds == pytest.approx(1)
+    assert clock.now < 10
+
+
 def test_threads_that_never_sleep_do_not_hang_a_race(clock):
     def rival():
         clock.work(0.01, then_spin=1e9)

@@ -46,7 +46,7 @@ def test_a_race_shows_wins_losses_and_fallbacks():
         for b in one.patches
     ]
     assert bars == [(8, BLUE, True), (0.5, RED, False)]
-    assert one.get_title() == "1 thread: geometric mean 2.00"
+    assert one.get_title() == "1 thread: geometric mean 2.00\nwithout fallbacks 0.50"
     assert [label.get_text() for label in one.get_yticklabels()] == ["a", "b"]
     assert four.patches[0].get_center()[1] == pytest.approx(1)  # in the row of "b"
 

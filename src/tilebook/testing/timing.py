@@ -11,6 +11,7 @@ import numpy as np
 _ROUND = 0.004  # seconds: long beside the clock's step, short beside a time slice
 _NAP = 0.005  # seconds: other threads' CPU time is booked once a scheduler tick
 _MOST_NAPS = 40
+_SLOW = 0.05  # seconds: a call this long averages its own noise
 _WORKING_SETS = tuple(2**power for power in range(12, 29))  # 4 KiB to 256 MiB
 
 
@@ -86,7 +87,8 @@ def race(
     """Time rivals that do the same work, as `bench` does, but in turns.
 
     Taking turns spreads a machine's slow moments over all of them. Before each turn
-    the last rival's threads are left to fall asleep.
+    the last rival's threads are left to fall asleep. A rival that needs over 50 ms a
+    call stops after three turns.
 
     >>> list(race({"sum": lambda: sum(range(9)), "formula": lambda: 9 * 8 // 2}))
     ['sum', 'formula']
@@ -104,8 +106,12 @@ def race(
     for _ in range(rounds):
         for name, fn in rivals.items():
             if len(rivals) > 1:
+                is_slow = min(samples[name], default=0) > _SLOW
+                if is_slow and len(samples[name]) >= 3:
+                    continue
                 _wait_for_quiet()
-                fn()  # wakes this rival's threads and brings its data back into cache
+                if not is_slow:
+                    fn()  # wakes this rival's threads and brings its data into cache
             samples[name].append(_time(fn, calls[name]) / calls[name])
     return {name: Timing(median(s), bytes, flops) for name, s in samples.items()}
 
