@@ -14,7 +14,7 @@ from tilebook.api.kind import Kind, kind_of
 from tilebook.api.staging import staged
 from tilebook.api.tensor import Tensor, allocate
 from tilebook.backends import Kernel
-from tilebook.core.layout import Layout
+from tilebook.core.layout import strided
 from tilebook.core.spec import check_destination
 from tilebook.problems import Problem, reorder
 
@@ -138,7 +138,8 @@ def share_out(out: Any) -> Tensor | None:
     if result is None:
         if not out.flags.writeable:
             raise _read_only()
-        check_destination(Layout.from_strides(out.shape, out.strides), "out")
+        in_bytes = strided((*out.shape, out.itemsize), (*out.strides, 1))
+        check_destination(in_bytes, "out, counted in bytes,")
     return result
 
 

@@ -1,0 +1,117 @@
+"""The paths that small tensors do not take by themselves: general, threaded, streaming."""
+
+import ctypes
+import mmap
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tilebook as tb
+import tilebook_reference as ref
+from tests.support import Memory, assert_same_bits, dtype_of, filled, random_values
+from tilebook.backends.numba import concat, general, reorder, runs, shuffle
+from tilebook.problems.concat import describe as describe_concat
+from tilebook.problems.reorder import Reorder
+from tilebook.problems.shuffle import Shuffle
+from tilebook.testing._strategies import concats, reorders, shuffles
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _many_parts_on_three_threads():
+    before = tb.get_num_threads()
+    tb.set_num_threads(3)
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (general, runs):
+            patch.setattr(module, "count_parts", lambda traffic, pieces: 7)
+        yield
+    tb.set_num_threads(before)
+
+
+def spec(memory):
+    return memory.tensor._kind.spec
+
+
+def run(module, name, problem, y, xs):
+    kernel = dict(module.IMPLEMENTATIONS)[name](problem)
+    kernel([memory.tensor._buffer for memory in (y, *xs)], ())
+
+
+@pytest.mark.parametrize(("src", "dst"), [("f32", "f32"), ("S3", "S3"), ("f32", "u4")])
+@given(data=st.data())
+def test_general_reorder(src, dst, data):
+    case = data.draw(reorders(src, dst))
+    (x, values), y = filled(case.src), Memory(case.dst)
+    run(reorder, "general", Reorder((spec(x),), spec(y)), y, [x])
+    y.assert_holds(ref.convert(values, dtype_of(dst)))
+
+
+@pytest.mark.parametrize("dtype", ["f32", "u8", "s4"])
+@given(data=st.data())
+def test_general_and_simple_concat(dtype, data):
+    case = data.draw(concats([dtype], dtype))
+    xs, values = zip(*(filled(s, i) for i, s in enumerate(case.srcs)), strict=True)
+    y = Memory(case.dst)
+    problem = describe_concat((*map(spec, xs),), spec(y), case.axis, None, None)
+    run(concat, "general", problem, y, xs)
+    y.assert_holds(ref.concat(values, case.axis))
+    try:
+        run(concat, "simple", problem, y := Memory(case.dst), xs)
+    except concat.Declined:
+        return
+    y.assert_holds(ref.concat(values, case.axis))
+
+
+@given(shuffles("f32"))
+def test_general_shuffle(case):
+    (x, values), y = filled(case.src), Memory(case.dst)
+    run(
+        shuffle, "general", Shuffle((spec(x),), spec(y), case.axis, case.groups), y, [x]
+    )
+    y.assert_holds(ref.shuffle(values, case.groups, case.axis))
+
+
+def test_simple_copies_runs_of_every_length():
+    xs = [random_values((3, n), "u8", n) for n in [*range(140), 511, 512, 513, 5000]]
+    plan = tb.plan(tb.concat, xs, axis=1)
+    assert plan.impl == "numba:simple"
+    assert_same_bits(plan.run(), np.concatenate(xs, axis=1))
+
+
+@pytest.mark.parametrize("shift", [0, 4, 16])
+@pytest.mark.parametrize("tag", ["acdb", "aBcd16b", "abcd"])
+def test_a_result_too_large_for_the_cache_at_any_alignment(tag, shift):
+    x, layout = random_values((24, 64, 56, 56), "f32"), tb.Layout((24, 64, 56, 56), tag)
+    raw = tb.empty(tb.Layout((4 * layout.span + 128,)), "u8").data
+    end = shift + 4 * layout.span
+    for primitive, argument in ((tb.reorder, x), (tb.concat, [x[:10], x[10:]])):
+        raw[:] = 0xAB
+        y = primitive(argument, out=tb.from_buffer(raw[shift:], layout, "f32"))
+        assert np.array_equal(np.asarray(y).view("u4"), x.view("u4"))
+        assert set(raw[:shift]) | set(raw[end:]) == {0xAB}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize(
+    ("channels", "src", "dst"),
+    [
+        (3, "nhwc", "nchw"),
+        (3, "nchw", "nhwc"),
+        (17, "nhwc", "nChw16c"),
+        (17, "nchw", "nhwc"),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["u8", "f32"])
+def test_no_load_passes_the_end_of_its_input(channels, src, dst, dtype):
+    """Guard bytes see only stores. A page that cannot be read sees loads too."""
+    values, room = random_values((1, channels, 5, 7), dtype), mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, 2 * room), np.uint8)
+    fence = ctypes.c_void_p(pages.ctypes.data + room)
+    assert ctypes.CDLL(None).mprotect(fence, ctypes.c_size_t(room), 0) == 0
+    last = pages[room - values.nbytes : room]
+    x = tb.reorder(
+        values, out=tb.from_buffer(last, tb.Layout(values.shape, src), dtype)
+    )
+    assert_same_bits(tb.reorder(x, dst), values)
