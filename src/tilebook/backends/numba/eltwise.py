@@ -25,9 +25,9 @@ _LOG_TAIL = (
 )
 
 
-def _relu(v: Vec, alpha: Vec, beta: Vec) -> Vec:
-    # Multiplying by an alpha of 0 would give -0, and NaN for -inf.
-    return v.where(v <= 0, (alpha * v).where(alpha.equals(0), 0))
+def _stretched(v: Vec, alpha: Vec) -> Vec:
+    """alpha * v, except that an alpha of 0 gives +0: never -0, nor NaN for infinity."""
+    return (alpha * v).where(alpha.equals(0), 0)
 
 
 def _hardsigmoid(v: Vec, alpha: Vec, beta: Vec) -> Vec:
@@ -37,12 +37,8 @@ def _hardsigmoid(v: Vec, alpha: Vec, beta: Vec) -> Vec:
 def _gated(v: Vec, x: Vec) -> Vec:
     """v / (1 + e**x): the shape that logistic, swish and gelu_tanh share."""
     # Below -20, e**x vanishes beside 1. Above 87 the factors are garbage, and unused.
-    fraction, power = elementary.exp_factors(x.at_least(-20))
+    fraction, power = elementary.exp_factors(x.where(x < -20, -20))
     return (v / fraction.mul_add(power, 1)).where(x > 87, 0)
-
-
-def _logistic(v: Vec, alpha: Vec, beta: Vec) -> Vec:
-    return _gated(v.like(1), -v).where(v.is_nan(), v)
 
 
 def _gelu_tanh(v: Vec, alpha: Vec, beta: Vec) -> Vec:
@@ -75,7 +71,7 @@ def _elu(v: Vec, alpha: Vec, beta: Vec) -> Vec:
 
 def _soft_relu(v: Vec, alpha: Vec, beta: Vec) -> Vec:
     """log(1 + e**x) is max(x, 0) + log(1 + e**-|x|), which cannot overflow."""
-    x = (alpha * v).where(alpha.equals(0), 0)
+    x = _stretched(v, alpha)
     bump = elementary.log1p(elementary.exp(-x.apply("fabs")), terms=7)
     return (v.where(x <= 0, 0) + bump / alpha).where(v.is_nan(), v)
 
@@ -100,7 +96,7 @@ def _pow(v: Vec, alpha: Vec, beta: Vec) -> Vec:
 
 
 ELTWISE: dict[str, Callable[[Vec, Vec, Vec], Vec]] = {
-    "relu": _relu,
+    "relu": lambda v, alpha, beta: v.where(v <= 0, _stretched(v, alpha)),
     "linear": lambda v, alpha, beta: alpha * v + beta,
     "clip": Vec.clip,
     "clip_v2": Vec.clip,
@@ -114,10 +110,10 @@ ELTWISE: dict[str, Callable[[Vec, Vec, Vec], Vec]] = {
     "log": lambda v, alpha, beta: elementary.log(v),
     "pow": _pow,
     "tanh": _tanh,
-    "logistic": _logistic,
+    "logistic": lambda v, alpha, beta: _gated(v.like(1), -v),
     "elu": _elu,
     "soft_relu": _soft_relu,
-    "swish": lambda v, alpha, beta: _gated(v, -alpha * v),
+    "swish": lambda v, alpha, beta: _gated(v, _stretched(v, -alpha)),
     "mish": _mish,
     "gelu_tanh": _gelu_tanh,
     "gelu_erf": _gelu_erf,
