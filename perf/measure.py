@@ -63,7 +63,7 @@ def measure(case: Case, threads: int, rounds: int, with_onednn: bool) -> Result:
 
 def overhead(primitives: Sequence[str], rounds: int) -> dict[str, float]:
     """The seconds of a repeated call on a tensor so small that the work is nothing."""
-    x, y = np.ones((2, *_TINY), np.float32)
+    x, y = np.ones(_TINY, np.float32), np.empty(_TINY, np.float32)
     rivals: Ways = {"np.add": lambda: np.add(x, x, out=y)}
     for name in primitives:
         shapes = (_TINY,) * (2 if name == "concat" else 1)
