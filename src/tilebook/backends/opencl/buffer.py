@@ -43,9 +43,8 @@ class DeviceBuffer:
         return replace(self, address=self.address + start, size=size)
 
     def clear(self) -> None:
-        cl.enqueue_fill_buffer(
-            queue(), self.space, np.uint8(0), self.address, self.size
-        )
+        zero = np.zeros(1, np.uint8)
+        cl.enqueue_fill_buffer(queue(), self.space, zero, self.address, self.size)
 
     def to_host(self) -> HostBuffer:
         host = HostBuffer.allocate(self.size)
