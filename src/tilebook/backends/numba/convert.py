@@ -92,7 +92,8 @@ def _round(x: Vec, name: str, to: str) -> Vec:
     if to == "bf16":  # rounding could carry a NaN's payload into infinity
         return _drop_bits(bits, 16).where(x.is_nan(), 0x7FC0)
     if to == "e8m0":  # ties go up; there is no sign, zero or infinity
-        return (bits + (1 << 22) >> 23).at_most(255).where(bits < 1, 255)
+        code = (bits + (1 << 22) >> 23).at_most(255)
+        return code.where(bits < 3 << 21, 0).where(bits < 1, 255)  # subnormals
     return _to_minifloat(x, _MINIFLOATS[to])
 
 
