@@ -25,7 +25,8 @@ def _request(
     step = operation(op, a if swapped else b, tensors, parameters)
     if swapped:
         step = step._replace(swapped=True)
-    chain = () if post_ops == () else split(post_ops, tensors, parameters)
+    none = type(post_ops) is tuple and not post_ops
+    chain = () if none else split(post_ops, tensors, parameters)
     return describe, tensors, (step, layout, dtype, chain), parameters
 
 
