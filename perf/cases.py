@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 from itertools import product
 
+import tilebook as tb
+
 Shape = tuple[int, ...]
 GROUPS = 4  # ShuffleNet's
+ARITHMETIC = ("binary", "chain", "eltwise")
 
 
 @dataclass(frozen=True)
@@ -23,20 +26,23 @@ class Case:
     dst_tag: str
     src_type: str = "f32"
     dst_type: str = "f32"
+    variant: str = ""  # a strategy, the kind of addend, or an eltwise algorithm
 
     @property
     def dst_shape(self) -> Shape:
+        if self.primitive != "concat":
+            return self.shapes[0]
         batch, _, *rest = self.shapes[0]
         return batch, sum(shape[1] for shape in self.shapes), *rest
 
     @property
     def name(self) -> str:
         sizes = list(map(str, self.shapes[0]))
-        if len(self.shapes) > 1:
+        if self.primitive == "concat":
             sizes[1] = f"({'+'.join(str(shape[1]) for shape in self.shapes)})"
         tags = ">".join(dict.fromkeys((self.src_tag, self.dst_tag)))
         types = ">".join(dict.fromkeys((self.src_type, self.dst_type)))
-        return f"{'x'.join(sizes)} {tags} {types}"
+        return f"{'x'.join(sizes)} {tags} {types} {self.variant}".rstrip()
 
 
 # For each shape: source tag, destination tag, source type, destination type.
@@ -123,6 +129,29 @@ def _shufflenet(primitive: str) -> list[Case]:
     ]
 
 
+# ResNet-50's activations, in cache and from memory. A batch of 1 hides strategies.
+_ACTIVATIONS = ((2, 128, 28, 28), (32, 64, 56, 56))
+_PLACES = list(product(_ACTIVATIONS, ("nchw", "nhwc", "nChw16c")))
+# The axes along which an operand varies. "c" is two strategies, by the layout.
+_VARYING = ("", "nchw", "nw", "c", "w", "nhw", "n", "chw", "nc", "ch", "hw")
+
+
+def _along(shape: Shape, axes: str) -> Shape:
+    return tuple(n if a in axes else 1 for a, n in zip("nchw", shape, strict=True))
+
+
+def _add(shape: Shape, tag: str, axes: str) -> Case:
+    operand = _along(shape, axes)
+    variant = f"{tb.classify_broadcast(tb.Layout(shape, tag), operand)}({axes})"
+    return Case("binary", (shape, operand), tag, tag, variant=variant)
+
+
+def _chain(shape: Shape, tag: str, addend: str) -> Case:
+    channels = _along(shape, "c")
+    shapes = shape, channels if addend == "bias" else shape, channels
+    return Case("chain", shapes, tag, tag, "f32", "u8", addend)
+
+
 SUITES = {
     "reorder": [
         Case("reorder", (shape,), *move.split())
@@ -131,4 +160,10 @@ SUITES = {
     ],
     "concat": _shufflenet("concat"),
     "shuffle": _shufflenet("shuffle"),
+    "binary": [_add(*place, axes) for place in _PLACES for axes in _VARYING],
+    "chain": [_chain(*place, b) for place in _PLACES for b in ("bias", "residual")],
+    "eltwise": [
+        Case("eltwise", (shape,), "nchw", "nchw", variant=name)
+        for shape, name in product(_ACTIVATIONS, ("gelu_erf", "gelu_tanh", "swish"))
+    ],
 }

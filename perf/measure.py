@@ -1,6 +1,8 @@
 """Run one case: check that all rivals write the same bytes, then time them in turns."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from math import inf
 from typing import Any
 
@@ -10,8 +12,8 @@ from perf import onednn  # before NumPy
 import numpy as np
 
 import tilebook as tb
-from perf import numpy_peer, plain_copy
-from perf.cases import GROUPS, Case
+from perf import arithmetic, numpy_peer, plain_copy
+from perf.cases import ARITHMETIC, GROUPS, SUITES, Case
 from perf.numpy_peer import Ways
 from tilebook.testing.timing import bench, race
 from tilebook.viz.results import Result
@@ -29,6 +31,11 @@ class Mismatch(RuntimeError):
 def measure(case: Case, threads: int, rounds: int, with_onednn: bool) -> Result:
     """Race one case. The rivals share their input and output buffers."""
     srcs, dst = _operands(case)
+    note = ""
+    if with_onednn and case.primitive == "binary":
+        onednn.set_threads(threads)
+        tag, srcs[1] = _best_operand(case, srcs, dst)
+        note = f", b in {tag}"
     total = sum(tensor.data.nbytes for tensor in (*srcs, dst))
     tb.set_num_threads(threads)
     impl, call, _ = _tilebook(case, srcs, dst)
@@ -40,11 +47,14 @@ def measure(case: Case, threads: int, rounds: int, with_onednn: bool) -> Result:
             alone = bench(_onednn(case, srcs, dst).run, rounds=1).seconds
         onednn.set_threads(threads)
         primitive = _onednn(case, srcs, dst)
-        rivals["oneDNN"] = {primitive.impl: primitive.run}
+        rivals["oneDNN"] = {primitive.impl + note: primitive.run}
         fallback = onednn.is_fallback(case.primitive, primitive.impl)
-    if case.primitive != "reorder" or not with_onednn:
+    if case.primitive not in ("reorder", "eltwise") or not with_onednn:
         rivals["NumPy"] = _numpy(case, srcs, dst)
-    _check(case, rivals, dst)
+    if case.primitive == "eltwise":
+        _check_bounds(case, rivals, srcs[0], dst)
+    else:
+        _check(case, rivals, dst)
 
     rivals["copy"] = plain_copy.ways(total, threads)
     impls = {rival: _fastest(ways) for rival, ways in rivals.items()}
@@ -68,6 +78,9 @@ def overhead(primitives: Sequence[str], rounds: int) -> dict[str, float]:
     for name in primitives:
         shapes = (_TINY,) * (2 if name == "concat" else 1)
         case = Case(name, shapes, "nchw", "nhwc" if name == "reorder" else "nchw")
+        if name in ARITHMETIC:
+            first = SUITES[name][0]
+            case = replace(first, shapes=(_TINY,) * len(first.shapes))
         _, rivals[f"{name} call"], rivals[f"{name} plan.run()"] = _tilebook(
             case, *_operands(case)
         )
@@ -76,14 +89,39 @@ def overhead(primitives: Sequence[str], rounds: int) -> dict[str, float]:
 
 def _operands(case: Case) -> tuple[list[tb.Tensor], tb.Tensor]:
     rng = np.random.default_rng(0)
-    srcs = [tb.empty(tb.Layout(s, case.src_tag), case.src_type) for s in case.shapes]
+    tags = [case.src_tag] * len(case.shapes)
+    if case.primitive in ("binary", "chain"):
+        tags[1:] = (
+            arithmetic.operand_tags(s, case.src_tag)[0] for s in case.shapes[1:]
+        )
+    layouts = map(tb.Layout, case.shapes, tags)
+    srcs = [tb.empty(layout, case.src_type) for layout in layouts]
     for src in srcs:
         # Quarters hit the ties of rounding, and the range saturates a byte.
         numbers = rng.integers(-600, 1200, _PERIOD)
         values = numbers if src.dtype.kind in "iu" else numbers / 4
+        if case.primitive == "eltwise":  # where activations bend
+            values = numbers / 150
+        elif case.primitive == "chain" and src is srcs[2]:  # scales are positive
+            values = (numbers % 16 + 1) / 16
         src.data[:] = np.resize(values.astype(src.dtype), src.data.size)
         _zero_padding(src)
     return srcs, tb.empty(tb.Layout(case.dst_shape, case.dst_tag), case.dst_type)
+
+
+def _best_operand(
+    case: Case, srcs: list[tb.Tensor], dst: tb.Tensor
+) -> tuple[str, tb.Tensor]:
+    """The second operand in the layout that oneDNN is fastest with, and its tag."""
+    a, b = srcs
+    tags = arithmetic.operand_tags(b.shape, case.src_tag)
+    operands, taken = {tag: tb.reorder(b, tag) for tag in tags}, {}
+    for tag, operand in operands.items():
+        with suppress(onednn.Unimplemented):
+            taken[tag] = _onednn(case, [a, operand], dst)
+    tuned = {t: p for t, p in taken.items() if not onednn.is_fallback("binary", p.impl)}
+    best = _fastest({tag: primitive.run for tag, primitive in (tuned or taken).items()})
+    return best, operands[best]
 
 
 def _zero_padding(tensor: tb.Tensor) -> None:
@@ -101,7 +139,9 @@ def _tilebook(
     """The implementation's name, the public call, and the run of its plan."""
     x = srcs[0]
     call: Callable[[], Any]
-    if case.primitive == "reorder":
+    if case.primitive in ARITHMETIC:
+        plan, call = arithmetic.ours(case, srcs, dst)
+    elif case.primitive == "reorder":
         plan, call = tb.plan(tb.reorder, x, out=dst), lambda: tb.reorder(x, out=dst)
     elif case.primitive == "concat":
         plan = tb.plan(tb.concat, srcs, axis=1, out=dst)
@@ -114,6 +154,8 @@ def _tilebook(
 
 def _onednn(case: Case, srcs: list[tb.Tensor], dst: tb.Tensor) -> onednn.Primitive:
     inputs, output = list(map(onednn.wrap, srcs)), onednn.wrap(dst)
+    if case.primitive in ARITHMETIC:
+        return arithmetic.theirs(case, inputs, output)
     if case.primitive == "reorder":
         return onednn.reorder(inputs[0], output)
     if case.primitive == "concat":
@@ -122,6 +164,8 @@ def _onednn(case: Case, srcs: list[tb.Tensor], dst: tb.Tensor) -> onednn.Primiti
 
 
 def _numpy(case: Case, srcs: list[tb.Tensor], dst: tb.Tensor) -> Ways:
+    if case.primitive in ARITHMETIC:
+        return arithmetic.numpy_ways(case, srcs, dst)
     if case.primitive == "reorder":
         return numpy_peer.reorder(srcs[0], dst)
     if case.primitive == "concat":
@@ -142,6 +186,21 @@ def _check(case: Case, rivals: dict[str, Ways], dst: tb.Tensor) -> None:
                 raise Mismatch(
                     f"{case.primitive} {case.name}: tilebook and {rival} ({name}) "
                     f"differ in {wrong.size} bytes, first at byte {wrong[0]}"
+                )
+
+
+def _check_bounds(
+    case: Case, rivals: dict[str, Ways], src: tb.Tensor, dst: tb.Tensor
+) -> None:
+    for rival, ways in rivals.items():
+        for name, run in ways.items():
+            dst.data[:] = np.nan
+            run()
+            wrong = arithmetic.out_of_bounds(case, src.data[:_PERIOD], dst.data, rival)
+            if wrong.size:
+                raise Mismatch(
+                    f"{case.primitive} {case.name}: {rival} ({name}) is out of bounds "
+                    f"in {wrong.size} values, first at element {wrong[0]}"
                 )
 
 

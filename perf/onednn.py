@@ -19,7 +19,7 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -58,6 +58,14 @@ _AXES = "abcdefghijkl"
 _CPU, _IN_ORDER, _UNIMPLEMENTED, _FORWARD, _ANY = 1, 1, 3, 64, 1
 _SRC, _DST, _DIFF_SRC, _DIFF_DST, _MULTIPLE_SRC = 1, 17, 129, 145, 1024
 _QUERY_IMPL, _QUERY_STRIDES, _QUERY_ARGUMENT = 8, 14, 255
+_INFERENCE, _SRC_1, _WEIGHTS, _POST_OP = 96, 2, 33, 32768
+_OPERATIONS = "add mul max min div sub ge gt le lt eq ne"
+_ALGORITHMS = (
+    "relu tanh elu square abs sqrt linear soft_relu hardsigmoid logistic exp gelu_tanh "
+    "swish log clip clip_v2 pow gelu_erf round mish hardswish"
+)
+_BINARY = {name: n for n, name in enumerate(_OPERATIONS.split(), 0x1FFF0)}
+_ELTWISE = {name: n for n, name in enumerate(_ALGORITHMS.split(), 0x20)}
 
 
 class Unimplemented(RuntimeError):
@@ -273,3 +281,44 @@ def shuffle(
         return Primitive(desc, {_SRC: src, _DST: dst}, dst)
     desc = _plan("shuffle_backward", engine, dst.desc, src.desc, axis, size, desc)
     return Primitive(desc, {_DIFF_DST: src, _DIFF_SRC: dst}, dst)
+
+
+def eltwise(
+    name: str, src: Memory, dst: Memory, alpha: float = 0.0, beta: float = 0.0
+) -> Primitive:
+    """Apply one eltwise algorithm, as a primitive of its own."""
+    head = _runtime()[0], _INFERENCE, _ELTWISE[name], src.desc, dst.desc
+    desc = _plan("eltwise_forward", *head, c_float(alpha), c_float(beta))
+    return Primitive(desc, {_SRC: src, _DST: dst}, dst)
+
+
+def prelu(src: Memory, weights: Memory, dst: Memory) -> Primitive:
+    """PReLU as a primitive of its own: binary refuses it as a post-op."""
+    head = _runtime()[0], _INFERENCE
+    desc = _plan("prelu_forward", *head, src.desc, weights.desc, dst.desc)
+    return Primitive(desc, {_SRC: src, _WEIGHTS: weights, _DST: dst}, dst)
+
+
+def binary(
+    op: str, a: Memory, b: Memory, dst: Memory, post_ops: Sequence[Sequence[Any]] = ()
+) -> Primitive:
+    """Combine `a` and `b`. All operands have the rank of `dst`.
+
+    A post-op is `("sum", scale, zero_point)`, `(algorithm, alpha, beta)` or
+    `(operation, memory)`.
+    """
+    arguments = {_SRC: a, _SRC_1: b, _DST: dst}
+    chain = _Handle("post_ops", "post_ops_create")
+    for number, (name, *rest) in enumerate(post_ops, 1):
+        if name == "sum":
+            _call("post_ops_append_sum", chain, c_float(rest[0]), rest[1], 0)
+        elif name in _BINARY:
+            _call("post_ops_append_binary", chain, _BINARY[name], rest[0].desc)
+            arguments[_POST_OP * number | _SRC_1] = rest[0]
+        else:
+            _call("post_ops_append_eltwise", chain, _ELTWISE[name], *map(c_float, rest))
+    attributes = _Handle("primitive_attr", "primitive_attr_create")
+    _call("primitive_attr_set_post_ops", attributes, chain)
+    head = _runtime()[0], _BINARY[op], a.desc, b.desc, dst.desc
+    desc = _Handle("primitive_desc", "binary_primitive_desc_create", *head, attributes)
+    return Primitive(desc, arguments, dst)

@@ -4,14 +4,34 @@ from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
 from typing import NamedTuple
 
+from perf.cases import ARITHMETIC
 from tilebook.testing.timing import Timing
 from tilebook.viz.results import Result, Results
 
-MEAN = {"reorder": 1.25, "concat": 1.2, "shuffle": 1.2}  # times oneDNN's speed
-WORST = 0.7  # of oneDNN's speed, in any case
+
+class Targets(NamedTuple):
+    """tilebook's speed over a rival's: in the mean, and in any one case."""
+
+    mean: float | None = None
+    worst: float | None = None
+
+
+OVER_ONEDNN = {
+    "reorder": Targets(1.25, 0.7),
+    "concat": Targets(1.2, 0.7),
+    "shuffle": Targets(1.2, 0.7),
+    "binary": Targets(1.2, 0.7),
+    "chain": Targets(2, 2),
+    "eltwise": Targets(0.9, 0.9),
+}
+OVER_NUMPY = {
+    "concat": Targets(worst=1),
+    "shuffle": Targets(worst=1),
+    "chain": Targets(5, 5),
+}
 OF_A_COPY = 0.8  # for a large reorder
 LARGE = 30_000_000  # bytes read plus written
-OVERHEAD = {"call": 30, "plan.run()": 5}  # times np.add
+OVERHEAD = {"call": 30, "plan.run()": 5}  # times np.add, for the primitives that move
 
 Row = Sequence[str]
 
@@ -53,7 +73,8 @@ def scores(results: Results, primitive: str) -> list[Score]:
         for threads in results.threads
         for score in _speeds(results.select(primitive, threads), results.peer)
     ]
-    for how, target in OVERHEAD.items():
+    for how, most in OVERHEAD.items():
+        target = None if primitive in ARITHMETIC else most
         ratio = results.overhead[f"{primitive} {how}"] / results.overhead["np.add"]
         found.append(Score(f"tiny {how}, time over np.add", ratio, target, True))
     return found
@@ -73,15 +94,16 @@ def _speeds(cases: list[Result], peer: str) -> Iterator[Score]:
         return Score(f"worst {what} {rival}", case.ratio(rival), target, case=case.name)
 
     if peer == "oneDNN":
-        yield mean("cases", cases, peer, MEAN[primitive])
+        yield mean("cases", cases, peer, OVER_ONEDNN[primitive].mean)
         # A few fallbacks can carry a mean, so it has to hold without them too.
         tuned = [case for case in cases if not case.fallback]
         if 0 < len(tuned) < len(cases):
-            yield mean("without fallback", tuned, peer, MEAN[primitive])
-        yield worst("over", cases, peer, WORST)
+            yield mean("without fallback", tuned, peer, OVER_ONEDNN[primitive].mean)
+        yield worst("over", cases, peer, OVER_ONEDNN[primitive].worst)
     if "NumPy" in cases[0].seconds:
-        yield mean("cases", cases, "NumPy", None)
-        yield worst("over", cases, "NumPy", None if primitive == "reorder" else 1)
+        targets = OVER_NUMPY.get(primitive, Targets())
+        yield mean("cases", cases, "NumPy", targets.mean)
+        yield worst("over", cases, "NumPy", targets.worst)
     if large := [case for case in cases if case.bytes >= LARGE]:
         target = OF_A_COPY if primitive == "reorder" else None
         yield mean("large", large, "copy", None)

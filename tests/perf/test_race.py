@@ -44,7 +44,7 @@ def small(monkeypatch, tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("primitive", SUITES)
+@pytest.mark.parametrize("primitive", SMALL)
 def test_every_numpy_way_matches_the_reference(primitive):
     assert len({case.name for case in SUITES[primitive]}) == len(SUITES[primitive])
     for case in dict.fromkeys(map(shrunk, SUITES[primitive])):

@@ -22,7 +22,7 @@ def race_plot(
 
     Args:
         results: A recorded run, or a path for `load_results`.
-        primitive: `reorder`, `concat` or `shuffle`.
+        primitive: A suite of the benchmarks, such as `reorder` or `chain`.
         rival: `oneDNN`, `NumPy` or `copy`. By default, the run's peer.
     """
     from tilebook.viz._figure import BLUE, GREY, RED, panels, swatch

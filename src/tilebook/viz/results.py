@@ -14,7 +14,8 @@ class Result:
     """One case at one thread count.
 
     Attributes:
-        primitive: `reorder`, `concat` or `shuffle`.
+        primitive: Its suite: `reorder`, `concat`, `shuffle`, `binary`, `chain` or
+            `eltwise`.
         name: The case: shapes, layouts and types.
         threads: The threads that tilebook, oneDNN and the copy were given.
         bytes: What one call reads plus what it writes, padding included.
