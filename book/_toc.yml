@@ -9,6 +9,11 @@ parts:
       - file: 03-reorder
       - file: 04-concat
       - file: 05-shuffle
+  - caption: Computing
+    numbered: 1
+    chapters:
+      - file: 06-broadcast
+      - file: 07-fusion
   - caption: Measurements
     chapters:
       - file: performance
@@ -18,6 +23,7 @@ parts:
       - file: api/reorder
       - file: api/concat
       - file: api/shuffle
+      - file: api/binary
       - file: api/plans
       - file: api/testing
       - file: api/reference
