@@ -102,7 +102,8 @@ def split(post_ops: Any, tensors: list[Any], parameters: list[float]) -> Chain:
     """The steps, which choose the kernel. What they take is added to the two lists."""
     if not isinstance(post_ops, list | tuple):
         raise TypeError(
-            f"post_ops must be a list, not {post_ops!r}. Pass [tb.Eltwise('relu'), ...]."
+            f"post_ops must be a list, not {post_ops!r}. "
+            "Pass [tb.Eltwise('relu'), ...]."
         )
     if len(post_ops) > MAX_POST_OPS:
         raise ValueError(
