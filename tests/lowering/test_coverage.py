@@ -53,12 +53,16 @@ def traced(found, span):
     return sources, visits
 
 
-def cut(moves, once=False):
+def cut(moves, once=False, large=False):
     try:
         found = [(m, nest) for m in moves for nest in nests(m)]
     except Declined:
         assume(False)
-    return [p for move, nest in found for p in panels.panels(nest, move.epilogue, once)]
+    return [
+        p
+        for move, nest in found
+        for p in panels.panels(nest, move.epilogue, once=once, large=large)
+    ]
 
 
 def wanted(dst, spec, places, sources):
@@ -78,11 +82,13 @@ def _panel_size(request):
 
 @many
 @given(
-    reorders("f32", "f32") | reorders("u8", "u8") | reorders("u8", "f32"), st.booleans()
+    reorders("f32", "f32") | reorders("u8", "u8") | reorders("u8", "f32"),
+    st.booleans(),
+    st.booleans(),
 )
-def test_reorder(case, once):
+def test_reorder(case, once, large):
     (src, reads), (dst, writes) = map(spec_and_places, (case.src, case.dst))
-    found = cut(elementwise_moves(Reorder((src,), dst)), once)
+    found = cut(elementwise_moves(Reorder((src,), dst)), once, large)
     sources, visits = traced(found, dst.layout.span)
     np.testing.assert_array_equal(sources, wanted(case.dst, dst, writes, reads))
     assert not once or visits.max(initial=0) <= 1

@@ -14,6 +14,8 @@ def overlap(a: Tensor, b: Tensor) -> bool:
         return False
     if not -one.size < one.address - other.address < other.size:
         return False
+    if same_elements(a, b):
+        return True
     if a.device != "cpu" or 4 in (dtypes.bits(a.dtype), dtypes.bits(b.dtype)):
         return True
     # Two column ranges of one matrix interleave without touching, and need no copy.

@@ -11,7 +11,7 @@ from tilebook.core import dtypes
 from tilebook.core.dtypes import DType
 from tilebook.core.layout import Layout, Shape
 from tilebook.core.spec import Spec
-from tilebook.core.storage import HostBuffer
+from tilebook.core.storage import HostBuffer, address_of
 
 
 def share(array: NDArray[Any]) -> tuple[Kind, HostBuffer] | None:
@@ -22,7 +22,7 @@ def share(array: NDArray[Any]) -> tuple[Kind, HostBuffer] | None:
         return None
     kind, origin = found
     return kind, HostBuffer(
-        array, array.ctypes.data - origin, kind.spec.nbytes, writable
+        array, address_of(array) - origin, kind.spec.nbytes, writable
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,7 +13,7 @@ from tilebook.api.creation import asarray, is_array, share
 from tilebook.api.kind import Kind, kind_of
 from tilebook.api.staging import staged
 from tilebook.api.tensor import Tensor, allocate
-from tilebook.backends import Kernel
+from tilebook.backends import Bindable, Bound, Kernel
 from tilebook.core.layout import strided
 from tilebook.core.spec import check_destination
 from tilebook.problems import Problem, reorder
@@ -34,45 +34,86 @@ class Recipe(NamedTuple):
     problem: Problem
 
 
-def call(request: Request, out: Any, backend: Any, in_place: bool = False) -> Tensor:
-    """Run a primitive. Small tensors pay for every line here, so it has few calls."""
-    if out is not None and type(out) is not Tensor:
-        return _call_into_array(request, out, backend)
+def call(request: Request, out: Any, backend: Any) -> Tensor:
+    """Run a primitive.
+
+    A loop tends to write to each `out` in the same way every time round, and on a small
+    tensor even looking up the recipe costs more than the copy. So `out` remembers how
+    it was last written. It knows the inputs only by their stamps, and keeps none alive.
+    """
+    if type(out) is not Tensor:
+        if out is None:
+            return _run(request, None, backend)
+        shared = share_out(out)
+        result = _run(request, shared or asarray(out), backend)
+        if shared is None:
+            out[...] = np.asarray(result)
+        return result
     describe, operands, options, parameters = request
-    kinds = []
-    buffers: list[Any] = [None]
+    this = [describe, backend, options]
     for x in operands:
         if type(x) is not Tensor:
-            x = asarray(x)
-        kinds.append(x._kind)
-        buffers.append(x._buffer)
-    key: Any = describe, out and out._kind, backend, in_place, tuple(kinds), *options
-    try:
-        recipe = _cached_recipe(*key)
-    except TypeError:  # perhaps an argument that can't be hashed; this will say
-        recipe = make_recipe(*key)
-    if out is None:
-        out = allocate(recipe.result)
-    elif not in_place:
-        low = out._buffer.address
-        high = low + out._buffer.size
-        for source in buffers[1:]:
-            if low - source.size < source.address < high:
-                safe, in_place = _without_overlap(
-                    operands, out, recipe.problem, backend
-                )
-                if in_place or safe is not operands:
-                    return call(
-                        (describe, safe, options, parameters), out, backend, in_place
-                    )
-                break
-    buffers[0] = out._buffer
-    recipe.kernel(buffers, parameters)
-    result: Tensor = out
+            return _run(request, out, backend)
+        this.append(x._stamp)
+    last, repeat = out._last_write
+    if this != last:
+        return _run(request, out, backend, this)
+    repeat(parameters)
+    return out
+
+
+def _run(
+    request: Request, out: Tensor | None, backend: Any, this: Any = None
+) -> Tensor:
+    describe, operands, options, parameters = request
+    inputs = [x if type(x) is Tensor else asarray(x) for x in operands]
+    recipe, unsafe = prepare(describe, inputs, options, out, backend)
+    if unsafe:
+        for k in unsafe:
+            copy = reorder.describe, [inputs[k]], (None, None, ()), ()
+            inputs[k] = _run(copy, None, backend)
+        return _run((describe, inputs, options, parameters), out, backend)
+    result = out or allocate(recipe.result)
+    bound = bind(recipe.kernel, result, inputs)
+    if this and isinstance(recipe.kernel, Bindable):
+        result._last_write = this, bound
+    bound(parameters)
     return result
 
 
-def make_recipe(
+def prepare(
+    describe: Describe,
+    inputs: list[Tensor],
+    options: tuple[Any, ...],
+    out: Tensor | None,
+    backend: Any,
+) -> tuple[Recipe, set[int]]:
+    """The recipe, and which inputs it could overwrite before it has read them."""
+    kinds = tuple([x._kind for x in inputs])
+    touched = {k for k, x in enumerate(inputs) if overlap(x, out)} if out else set()
+    same = (
+        {k for k in touched if out and same_elements(inputs[k], out)}
+        if touched
+        else touched
+    )
+    key: Any = describe, out and out._kind, backend, bool(same), kinds, *options
+    try:
+        recipe = _cached_recipe(*key)
+    except TypeError:  # perhaps an argument that can't be hashed; this will say
+        recipe = _make_recipe(*key)
+    return recipe, touched - same if recipe.problem.in_place else touched
+
+
+def bind(kernel: Kernel, out: Tensor, inputs: list[Tensor]) -> Bound:
+    buffers = [x._buffer for x in (out, *inputs)]
+    return (
+        kernel.bind(buffers)
+        if isinstance(kernel, Bindable)
+        else partial(kernel, buffers)
+    )
+
+
+def _make_recipe(
     describe: Describe,
     out: Kind | None,
     backend: Any,
@@ -98,33 +139,7 @@ def make_recipe(
     return Recipe(kernel, kind_of(problem.dst, device, True), choice, problem)
 
 
-_cached_recipe = lru_cache(maxsize=dispatch.CACHED_PLANS, typed=True)(make_recipe)
-
-
-def _without_overlap(
-    operands: Sequence[Any], out: Tensor, problem: Problem, backend: Any
-) -> tuple[Sequence[Any], bool]:
-    """The operands, with a copy for each that the kernel could overwrite unread; and
-    whether any that is left is `out` itself. If all is well, the same sequence."""
-    safe, in_place, copied = [], False, False
-    for x in map(asarray, operands):
-        if problem.elementwise and same_elements(x, out):
-            in_place = True
-        elif overlap(x, out):
-            x, copied = (
-                call((reorder.describe, (x,), (None, None, ()), ()), None, backend),
-                True,
-            )
-        safe.append(x)
-    return (safe if copied else operands), in_place
-
-
-def _call_into_array(request: Request, out: Any, backend: Any) -> Tensor:
-    shared = share_out(out)
-    result = call(request, shared or asarray(out), backend)
-    if shared is None:
-        out[...] = np.asarray(result)
-    return result
+_cached_recipe = lru_cache(maxsize=dispatch.CACHED_PLANS, typed=True)(_make_recipe)
 
 
 def share_out(out: Any) -> Tensor | None:

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tilebook.api.aliasing import overlap, same_elements
-from tilebook.api.call import Request, call, make_recipe, share_out
+from tilebook.api.call import Request, bind, call, prepare, share_out
 from tilebook.api.creation import asarray, share
 from tilebook.api.tensor import Tensor, allocate
 
@@ -43,8 +42,6 @@ class Plan:
     """``(implementation, reason)`` for each one that was tried before it."""
     inner_loop: str
     """What the implementation's inner loop does, in words meant for a reader."""
-    out: Tensor
-    """Where every run writes."""
 
     def __init__(self, form: _Form, arguments: dict[str, Any]) -> None:
         out, self._backend = arguments.pop("out"), arguments.pop("backend")
@@ -55,29 +52,22 @@ class Plan:
         shared = None if out is None else share_out(out)
         result = None if out is None else shared or asarray(out)
         self._array_to_fill = None if shared else out
-        in_place = bool(shared and any(same_elements(x, shared) for x in inputs))
-        recipe = make_recipe(
-            describe,
-            None if result is None else result._kind,
-            self._backend,
-            in_place,
-            tuple(x._kind for x in inputs),
-            *options,
-        )
+        recipe, unsafe = prepare(describe, inputs, options, result, self._backend)
         self.impl, self.declined = recipe.choice.impl, recipe.choice.declined
         self.inner_loop = getattr(recipe.choice.kernel, "inner_loop", "")
-        self.out = result or allocate(recipe.result)
-        self._kernel = recipe.kernel
-        self._buffers = [x._buffer for x in (self.out, *inputs)]
+        self._out = result or allocate(recipe.result)
+        self._bound = bind(recipe.kernel, self._out, inputs)
         # A run repeats any copy that a call makes. Without one it is just the kernel.
-        self._direct = self._array_to_fill is None and all(
-            (share(operand) or np.isscalar(operand))
-            and not (
-                overlap(x, self.out)
-                and not (recipe.problem.in_place and same_elements(x, self.out))
-            )
-            for operand, x in zip(operands, inputs, strict=True)
+        self._direct = (
+            not unsafe
+            and self._array_to_fill is None
+            and all(np.isscalar(x) or share(x) for x in operands)
         )
+
+    @property
+    def out(self) -> Tensor:
+        """Where every run writes."""
+        return self._out
 
     def run(self, *inputs: Any) -> Tensor:
         """Run on the planned inputs, as they are now, and return :attr:`out`.
@@ -87,16 +77,16 @@ class Plan:
                 have the shapes, layouts, types and device of the planned ones.
         """
         if self._direct and not inputs:
-            self._kernel(self._buffers, self._parameters)
-            return self.out
+            self._bound(self._parameters)
+            return self._out
         request = self._like_planned(inputs) if inputs else self._request
         if self._array_to_fill is None:
-            return call(request, self.out, self._backend)
-        self.out.data[:] = call(request, self._array_to_fill, self._backend).data
-        return self.out
+            return call(request, self._out, self._backend)
+        self._out.data[:] = call(request, self._array_to_fill, self._backend).data
+        return self._out
 
     def __repr__(self) -> str:
-        lines = [f"Plan: {self.impl}, into {self.out!r}"]
+        lines = [f"Plan: {self.impl}, into {self._out!r}"]
         lines += [f"inner loop: {self.inner_loop}"] if self.inner_loop else []
         lines += [f"{name} declined: {why}" for name, why in self.declined]
         return "\n  ".join(lines)

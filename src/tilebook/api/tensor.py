@@ -32,9 +32,11 @@ class Tensor:
     array([3, 4, 5], dtype=int32)
     """
 
-    __slots__ = ("__weakref__", "_buffer", "_kind")
+    __slots__ = ("__weakref__", "_buffer", "_kind", "_last_write", "_stamp")
     _kind: Kind
     _buffer: Buffer
+    _stamp: object  # unique, and unlike an id never used again while someone holds it
+    _last_write: tuple[Any, Any]  # see call.py
 
     def __init__(self, *arguments: object) -> None:
         raise TypeError("make a Tensor with tb.asarray, tb.from_buffer or tb.empty.")
@@ -164,6 +166,7 @@ def assemble(kind: Kind, buffer: Buffer) -> Tensor:
     """Every Tensor is made here. Kernels trust the buffer to fit the kind."""
     tensor = object.__new__(Tensor)
     tensor._kind, tensor._buffer = kind, buffer
+    tensor._stamp, tensor._last_write = object(), (None, None)
     return tensor
 
 

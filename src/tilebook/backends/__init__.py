@@ -12,6 +12,7 @@ order to try them. `describe` has succeeded before such a module is imported.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from tilebook.core.broadcast import classify_broadcast
@@ -25,6 +26,20 @@ from tilebook.problems.binary import Binary
 # may call it at once.
 Kernel: TypeAlias = Callable[[Sequence[Any], Sequence[float]], None]
 
+Bound: TypeAlias = Callable[[Sequence[float]], None]
+
+
+@dataclass(frozen=True)
+class Bindable:
+    """A Kernel that can do the work for one list of buffers ahead of the call. What
+    `bind` returns holds addresses and not buffers: its caller keeps them alive."""
+
+    bind: Callable[[Sequence[Any]], Bound]
+    inner_loop: str = ""  # the words that a plan shows
+
+    def __call__(self, buffers: Sequence[Any], parameters: Sequence[float]) -> None:
+        self.bind(buffers)(parameters)
+
 
 class Implementation(NamedTuple):
     name: str | Callable[[Any], str]  # or a function of the problem
@@ -35,9 +50,3 @@ def by_strategy(problem: Binary) -> str:
     """Binary's fast path goes by the broadcast strategy, whose mask gives the operand
     its zero strides, which decide how the inner loop loads it."""
     return classify_broadcast(problem.dst.layout, problem.broadcast).value
-
-
-def described(kernel: Kernel, inner_loop: str) -> Kernel:
-    """Give a kernel the words that a plan shows for it."""
-    vars(kernel)["inner_loop"] = inner_loop
-    return kernel

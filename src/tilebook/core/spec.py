@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
@@ -25,13 +26,18 @@ class Spec:
         """The size of the buffer."""
         return -(-(self.skip + self.layout.span) * dtypes.bits(self.dtype) // 8)
 
+    @property
+    def bytes_touched(self) -> int:
+        """Those of the elements and the padding: without gaps, and without repeats."""
+        return min(self.nbytes, prod(self.layout.padded_shape) * self.dtype.itemsize)
+
 
 def check_destination(layout: Layout, argument: str) -> None:
     """A result needs a place of its own for each element."""
     if layout._nested or not layout.span:
         return
     digits = [digit for _, digit in layout._by_stride]
-    count = int(np.prod([digit.extent for digit in digits]))
+    count = prod(digit.extent for digit in digits)
     way_out = "Pass one with a place for each element, such as tb.empty makes."
     if count <= layout.span and all(digit.stride for digit in digits):
         # Interleaved strides may still miss each other: only a count can tell.

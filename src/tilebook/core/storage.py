@@ -1,11 +1,17 @@
 """Buffers: stretches of bytes, on the host or on a device."""
 
+from ctypes import c_size_t
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 CACHE_LINE = 64
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """`array.ctypes.data`, several times as fast: it is the first field of NumPy's struct."""
+    return c_size_t.from_address(id(array) + object.__basicsize__).value
 
 
 class Buffer(Protocol):
@@ -40,7 +46,7 @@ class HostBuffer:
     @classmethod
     def of(cls, array: NDArray[Any]) -> "HostBuffer":
         """The memory of a contiguous array."""
-        return cls(array, array.ctypes.data, array.nbytes, array.flags.writeable)
+        return cls(array, address_of(array), array.nbytes, array.flags.writeable)
 
     @classmethod
     def allocate(cls, size: int) -> "HostBuffer":

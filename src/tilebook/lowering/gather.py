@@ -12,7 +12,7 @@ from tilebook.lowering.panels import MAX_PADDED_ROW, Panels, cut
 from tilebook.lowering.tiles import from_offsets
 
 
-def gathered_panels(move: Move) -> Iterator[Panels]:
+def gathered_panels(move: Move, large: bool = False) -> Iterator[Panels]:
     """For a move with one shuffled axis: the other axes' nests, once for each block."""
     axis = max(move.axes, key=lambda axis: axis.groups)
     others = tuple(other for other in move.axes if other is not axis)
@@ -38,7 +38,8 @@ def gathered_panels(move: Move) -> Iterator[Panels]:
             real = tuple(lane < len(lanes) for lane in range(block))
             box = {len(rest.loops): len(lanes)}
             tiled = from_offsets(np.subtract([lanes], lanes[0]), real, box)
-            loops = (*rest.loops, Loop(len(lanes), (1, 0)))
+            # The tile covers this whole loop, so its strides are never taken.
+            loops = (*rest.loops, Loop(len(lanes), (1, 1)))
             yield from cut(
-                Nest(added(rest.origins, lanes[0]), loops), tiled, move.epilogue
+                Nest(added(rest.origins, lanes[0]), loops), tiled, move.epilogue, large
             )

@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.nest import Loop, Nest, added, padding_of, simplify
-from tilebook.lowering.tiles import Offsets, Tiling, grid, tiling
+from tilebook.lowering.tiles import CRITICAL_STRIDE, Offsets, Tiling, grid, tiling
 
 MAX_PADDED_ROW = 32  # the padding of a longer row is written in a pass of its own
-import os
 
-PANEL_TILES = int(os.environ.get("PT", 128))
+PANEL_TILES = 256
 
 
 class Panels(NamedTuple):
@@ -21,21 +20,24 @@ class Panels(NamedTuple):
     nest: Nest  # where each panel starts
 
 
-def panels(nest: Nest, epilogue: Epilogue, once: bool) -> Iterator[Panels]:
-    """Cut up a nest. Unless `once`, some elements at the edges are written twice."""
+def panels(
+    nest: Nest, epilogue: Epilogue, *, once: bool = False, large: bool = False
+) -> Iterator[Panels]:
+    """Cut up a nest. Unless `once`, some elements at the edges are written twice.
+    A `large` nest is one that does not fit the cache."""
     if not nest.loops:
         nest = Nest(nest.origins, (Loop(1, (1,) * len(nest.origins)),))
     if nest.zeros and nest.loops[-1].extent + nest.zeros > MAX_PADDED_ROW:
         pieces = [Nest(nest.origins, nest.loops), simplify(padding_of(nest))]
     else:
-        tiled = tiling(nest, epilogue)
+        tiled = tiling(nest, epilogue, large)
         ragged = [k for k, step in tiled.box.items() if nest.loops[k].extent % step]
         if not (once and ragged):
-            yield from cut(nest, tiled, epilogue)
+            yield from cut(nest, tiled, epilogue, large)
             return
         pieces = _whole_tiles_and_rest(nest, ragged[0], tiled.box[ragged[0]])
     for piece in pieces:
-        yield from panels(piece, epilogue, once)
+        yield from panels(piece, epilogue, once=once, large=large)
 
 
 def _whole_tiles_and_rest(nest: Nest, k: int, step: int) -> list[Nest]:
@@ -51,12 +53,16 @@ def _whole_tiles_and_rest(nest: Nest, k: int, step: int) -> list[Nest]:
     ]
 
 
-def cut(nest: Nest, tiled: Tiling, epilogue: Epilogue) -> Iterator[Panels]:
+def cut(nest: Nest, tiled: Tiling, epilogue: Epilogue, large: bool) -> Iterator[Panels]:
     """Group the tiles into equal panels, and what is left over into smaller ones."""
     steps = [tiled.box.get(k, 1) for k in range(len(nest.loops))]
     sizes = _panel_sizes(nest, steps, epilogue)
+    leader = 0 if large else _leader(nest, tiled, epilogue)
+    # Count each operand's lines from its first.
+    start = added(nest.origins, tuple(int(lines[0]) for lines in tiled.lines))
+    tiled = tiled._replace(lines=tuple(lines - lines[0] for lines in tiled.lines))
     for choice in product(*map(_chunks, nest.loops, steps, sizes)):
-        origins, inner, outer = nest.origins, [], []
+        origins, inner, outer = start, [], []
         for loop, step, chunk in zip(nest.loops, steps, choice, strict=True):
             first, count, size = chunk
             origins = added(origins, loop.scaled(first))
@@ -64,21 +70,40 @@ def cut(nest: Nest, tiled: Tiling, epilogue: Epilogue) -> Iterator[Panels]:
             inner.append((loop, [*range(0, size - step, step), size - step]))
             if count > 1:
                 outer.append(Loop(count, loop.scaled(size)))
+        inner.sort(key=lambda pair: -abs(pair[0].strides[leader]))
         yield Panels(tiled, grid(inner), Nest(origins, tuple(outer)))
+
+
+def _leader(nest: Nest, tiled: Tiling, epilogue: Epilogue) -> int:
+    """The operand in whose order a panel's tiles run. It finishes each of its cache
+    lines at once, while the others' lines must wait in the cache for later tiles."""
+    fetches = list(enumerate(tiled.tile.fetches, 1))
+    source = next((k for k, fetch in fetches if fetch.picks is None), 0)
+    if not source:
+        return int(bool(fetches) and all(loop.strides[1] for loop in nest.loops))
+    dst, src = (
+        abs(int(tiled.lines[k][1] - tiled.lines[k][0])) * epilogue.bits[k]
+        for k in (0, source)
+    )
+    if src % CRITICAL_STRIDE == 0:
+        return source
+    return 0 if dst % CRITICAL_STRIDE == 0 or dst < src else source
 
 
 def _panel_sizes(nest: Nest, steps: list[int], epilogue: Epilogue) -> list[int]:
     """From one tile, keep doubling the shortest stretch of memory that the panel
     touches: long stretches use whole cache lines, and let the CPU fetch ahead."""
     loops, sizes = nest.loops, list(steps)
+    # A broadcast operand is small, and stays in the cache whatever the order.
+    whole = [k for k in range(len(nest.origins)) if all(x.strides[k] for x in loops)]
     while (
         prod(-(-n // step) for n, step in zip(sizes, steps, strict=True)) < PANEL_TILES
     ):
         stretches = [
-            (abs(stride) * sizes[k] * bits, k)
+            (abs(loop.strides[operand]) * sizes[k] * epilogue.bits[operand], k)
             for k, loop in enumerate(loops)
-            for stride, bits in zip(loop.strides, epilogue.bits, strict=False)
-            if stride and sizes[k] < loop.extent
+            for operand in whole
+            if sizes[k] < loop.extent
         ]
         if not stretches:
             break

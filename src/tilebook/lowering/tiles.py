@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.nest import Loop, Nest
 
-LANES = 16  # the width of a transposed tile, and the most loads that make one row
+LANES = 16  # the most rows of a tile, and the most runs that make one row
 RUN_BITS = 1024  # the width of a tile that is one run: two cache lines
 NARROW = 4  # rows this short are shuffled together, not transposed
+CRITICAL_STRIDE = 512 * 8  # bits; lines a multiple of this apart share few cache sets
 
 Offsets: TypeAlias = NDArray[np.int64]
 # How many steps of each loop are covered, by the loop's place in its nest. The last
@@ -58,8 +59,8 @@ class Tiling(NamedTuple):
     box: Box
 
 
-def tiling(nest: Nest, epilogue: Epilogue) -> Tiling:
-    rows, lanes = _transposing(nest, epilogue) or _straight(nest, epilogue)
+def tiling(nest: Nest, epilogue: Epilogue, large: bool) -> Tiling:
+    rows, lanes = _transposing(nest, epilogue, large) or _straight(nest, epilogue)
     offsets = grid((nest.loops[k], range(n)) for k, n in (rows | lanes).items())
     offsets = offsets.reshape(prod(rows.values()), prod(lanes.values()), -1)
     run = lanes.get(len(nest.loops) - 1, 1)
@@ -97,14 +98,19 @@ def _fetch(offsets: Offsets) -> tuple[Fetch, Offsets]:
     return Fetch(len(wanted) // length, length, picks), wanted[::length]
 
 
-def _transposing(nest: Nest, epilogue: Epilogue) -> tuple[Box, Box] | None:
+def _transposing(nest: Nest, epilogue: Epilogue, large: bool) -> tuple[Box, Box] | None:
     """Rows and lanes, if a source has its neighbours along an outer loop."""
     last, row = len(nest.loops) - 1, nest.loops[-1]
     for source, stride in enumerate(row.strides):
         if row.strides[0] == 1 and source and (abs(stride) > 1 or row.extent == 1):
+            # Lines of 128 bits, paired up in registers of 256. More lines than that
+            # can evict each other, but a large result needs whole cache lines stored.
             height = min(LANES, max(NARROW, 128 // epilogue.bits[source]))
+            width = max(2 * height, LANES * large)
+            if large and stride * epilogue.bits[source] % (4 * CRITICAL_STRIDE) == 0:
+                height = max(height, 2 * NARROW)  # use more of each line before it goes
             if rows := _neighbours(nest, source, height, taken=[last]):
-                return rows, _neighbours(nest, 0, LANES, taken=rows)
+                return rows, _neighbours(nest, 0, width, taken=rows)
     return None
 
 

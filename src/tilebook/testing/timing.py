@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
+from random import Random
 from statistics import median
 from time import perf_counter, process_time, sleep
 
@@ -103,15 +104,17 @@ def race(
             )
     calls = {name: _calls_per_round(fn) for name, fn in rivals.items()}
     samples: dict[str, list[float]] = {name: [] for name in rivals}
+    order, shuffle = list(rivals.items()), Random(0).shuffle
     for _ in range(rounds):
-        for name, fn in rivals.items():
+        shuffle(order)  # nobody always inherits the same rival's cache
+        for name, fn in order:
             if len(rivals) > 1:
                 is_slow = min(samples[name], default=0) > _SLOW
                 if is_slow and len(samples[name]) >= 3:
                     continue
                 _wait_for_quiet()
                 if not is_slow:
-                    fn()  # wakes this rival's threads and brings its data into cache
+                    _warm_up(fn)
             samples[name].append(_time(fn, calls[name]) / calls[name])
     return {name: Timing(median(s), bytes, flops) for name, s in samples.items()}
 
@@ -188,6 +191,14 @@ def _calls_per_round(fn: Callable[[], object]) -> int:
     while (seconds := _time(fn, calls)) < _ROUND / 4:
         calls *= 4
     return max(1, round(calls * _ROUND / seconds))
+
+
+def _warm_up(fn: Callable[[], object]) -> None:
+    """Wake a rival's threads and bring its data back. A large cache takes several
+    passes to give way, so one call is not enough."""
+    stop = perf_counter() + _ROUND
+    while perf_counter() < stop:
+        fn()
 
 
 def _wait_for_quiet() -> None:

@@ -118,7 +118,7 @@ def _to_minifloat(x: Vec, kind: Minifloat) -> Vec:
 def _to_integer(x: Vec, low: int, high: int) -> Vec:
     if low:
         x = x.where(x.is_nan(), 0)
-    x = x.at_least(low)
+    x = x.at_least(low or -0.25)  # as good as 0, for which LLVM takes two instructions
     if high < 1 << 16:
         whole = x.at_most(high).apply("rint").cast("fptosi", I32)
         return whole.at_least(low).at_most(high)  # no change, but LLVM then uses packs

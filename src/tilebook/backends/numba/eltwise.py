@@ -1,6 +1,6 @@
 """The eltwise algorithms on f32 vectors. `core.eltwise` states their error bounds.
 
-There are no branches: every lane computes every case, and `where` keeps the right one.
+Lanes cannot branch: every lane computes every case, and `where` keeps the right one.
 alpha and beta do not change inside a loop, so LLVM hoists what depends on them alone.
 """
 
@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 
 from tilebook.backends.numba import elementary
+from tilebook.backends.numba.intrinsics import I32
 from tilebook.backends.numba.simd import F32, F64, Vec
 
 # The logarithm of the chance that a standard normal value exceeds x, for x in [0, 6].
@@ -28,6 +29,20 @@ _LOG_TAIL = (
 def _stretched(v: Vec, alpha: Vec) -> Vec:
     """alpha * v, except that an alpha of 0 gives +0: never -0, nor NaN for infinity."""
     return (alpha * v).where(alpha.equals(0), 0)
+
+
+def _relu(v: Vec, alpha: Vec, beta: Vec) -> Vec:
+    """The one branch. It goes the same way all call long, and halves plain relu's work."""
+    builder, plain = v.builder, v.where(v <= 0, 0)
+    before = builder.block
+    with builder.if_then(
+        builder.extract_element((alpha.equals(0) ^ 1).value, I32(0)), likely=False
+    ):
+        leaky, inside = v.where(v <= 0, alpha * v), builder.block
+    result = builder.phi(v.value.type)
+    result.add_incoming(plain.value, before)
+    result.add_incoming(leaky.value, inside)
+    return Vec(builder, result)
 
 
 def _hardsigmoid(v: Vec, alpha: Vec, beta: Vec) -> Vec:
@@ -96,7 +111,7 @@ def _pow(v: Vec, alpha: Vec, beta: Vec) -> Vec:
 
 
 ELTWISE: dict[str, Callable[[Vec, Vec, Vec], Vec]] = {
-    "relu": lambda v, alpha, beta: v.where(v <= 0, _stretched(v, alpha)),
+    "relu": _relu,
     "linear": lambda v, alpha, beta: alpha * v + beta,
     "clip": Vec.clip,
     "clip_v2": Vec.clip,

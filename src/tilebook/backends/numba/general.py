@@ -1,5 +1,6 @@
 """The implementation `general`: any valid move, one element at a time."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import groupby
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from tilebook.backends import Kernel, described
+from tilebook.backends import Bindable
 from tilebook.backends.numba import simd
 from tilebook.backends.numba.epilogue import run_epilogue
 from tilebook.backends.numba.intrinsics import INT, after, emitted, read, scratch, words
@@ -32,7 +33,7 @@ move_one: Any = None
 OPERANDS, NIBBLES = 0, False
 
 
-def general(problem: Problem, moves: list[Move]) -> Kernel:
+def general(problem: Problem, moves: list[Move]) -> Bindable:
     kernels = []
     by_types = sorted(moves, key=lambda move: move.epilogue)
     for epilogue, alike in groupby(by_types, key=lambda move: move.epilogue):
@@ -46,8 +47,8 @@ def general(problem: Problem, moves: list[Move]) -> Kernel:
             len(records) > 1 or not problem.dst.layout._nested
         ):
             parts = 1  # steps far apart may share a byte
-        kernels.append(launcher(_kernel(epilogue), table, problem, parts))
-    return described(in_turn(kernels), "one element at a time")
+        kernels.append(launcher(_kernel(epilogue), table, parts))
+    return replace(in_turn(kernels), inner_loop="one element at a time")
 
 
 def _record(move: Move, problem: Problem) -> list[int]:

@@ -81,7 +81,7 @@ def _call(builder: Any, address: Any, *values: Any) -> None:
 
 # Each calls the compiled function whose address is its first argument.
 call_kernel = emitted(types.void, INT, WORDS, INT, INT, INT)(_call)
-call_panel = emitted(types.void, INT, WORDS, WORDS, WORDS, INT)(_call)
+call_panel = emitted(types.void, INT, WORDS, WORDS, WORDS, WORDS)(_call)
 
 
 @emitted(INT, WORDS, INT)
@@ -116,7 +116,6 @@ def pause(builder: Any) -> None:
         call_llvm(builder, "llvm.aarch64.isb", ir.VoidType(), I32(15))
 
 
-@emitted(types.void, INT)
 def prefetch(builder: Any, address: Any) -> None:
     """Ask for a cache line. Any address is harmless."""
     pointer = builder.inttoptr(address, cgutils.voidptr_t)

@@ -29,9 +29,12 @@ def helper(function: _Function) -> _Function:
     """A function that kernels call; it is compiled with them."""
     return cast(
         _Function,
-        numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(
-            function
-        ),
+        numba.njit(
+            error_model="numpy",
+            forceinline=True,
+            no_cpython_wrapper=True,
+            no_cfunc_wrapper=True,
+        )(function),
     )
 
 

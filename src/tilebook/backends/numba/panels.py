@@ -1,13 +1,13 @@
 """The implementation `tiles`: loops over panels, shared out among the threads."""
 
-import os
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilebook.backends import Kernel, described
+from tilebook.backends import Bindable
 from tilebook.backends.numba.intrinsics import (
     INT,
     after,
@@ -19,6 +19,13 @@ from tilebook.backends.numba.intrinsics import (
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.backends.numba.pool import count_parts, launcher
 from tilebook.backends.numba.tile import panel_kernel
+from tilebook.backends.numba.traffic import (
+    by_alignment,
+    can_stream,
+    is_large,
+    prefetches,
+    traffic,
+)
 from tilebook.lowering import Declined
 from tilebook.lowering.epilogue import Epilogue, epilogue
 from tilebook.lowering.moves import Move
@@ -39,35 +46,45 @@ class Piece(NamedTuple):
     panels: Panels
 
 
-def tiled(problem: Problem, moves: Iterable[Move]) -> Kernel:
+def tiled(problem: Problem, moves: Iterable[Move]) -> Bindable:
+    large = is_large(problem)
     return run_panels(
         problem,
         [
             Piece(move.buffers, move.epilogue, found)
             for move in moves
             for nest in nests(move)
-            for found in panels(nest, move.epilogue, once=problem.reads_dst)
+            for found in panels(
+                nest, move.epilogue, once=problem.reads_dst, large=large
+            )
         ],
     )
 
 
-def zeroed(problem: Problem, padding: Iterable[Nest]) -> Kernel:
+def zeroed(problem: Problem, padding: Iterable[Nest]) -> Bindable:
     """A kernel that writes only padding."""
     copy = epilogue([problem.dst.dtype], problem.dst.dtype)
-    found = [found for nest in padding for found in panels(nest, copy, once=False)]
+    found = [found for nest in padding for found in panels(nest, copy)]
     return run_panels(problem, [Piece((0,), copy, each) for each in found])
 
 
-def run_panels(problem: Problem, pieces: list[Piece]) -> Kernel:
+def run_panels(problem: Problem, pieces: list[Piece]) -> Bindable:
     pieces = [_in_bytes(piece) for piece in pieces]  # may decline: before any compiling
-    traffic = sum(spec.nbytes for spec in (problem.dst, *problem.srcs))
-    records = [_record(piece, problem) for piece in pieces]
-    table = np.concatenate([[len(records)], *records], dtype=np.int64)
-    kernel = launcher(_kernel(), table, problem, count_parts(traffic, len(records)))
+    parts, large = count_parts(traffic(problem), len(pieces)), is_large(problem)
+
+    def build(alignment: int) -> Bindable:
+        records = [_record(piece, problem, large, alignment) for piece in pieces]
+        table = np.concatenate([[len(records)], *records], dtype=np.int64)
+        return launcher(_kernel(), table, parts)
+
+    # Nothing is gained by streaming to a line that has just been read.
+    kernel = by_alignment(build) if large and not problem.reads_dst else build(1)
     largest = max(
         pieces, key=lambda x: len(x.panels.tiles) * x.panels.nest.size, default=None
     )
-    return described(kernel, str(largest.panels.tiling.tile) if largest else "")
+    return replace(
+        kernel, inner_loop=str(largest.panels.tiling.tile) if largest else ""
+    )
 
 
 def _in_bytes(piece: Piece) -> Piece:
@@ -92,37 +109,19 @@ def _in_bytes(piece: Piece) -> Piece:
     return Piece(piece.buffers[:operands], steps, found)
 
 
-def _record(piece: Piece, problem: Problem) -> Offsets:
+def _record(piece: Piece, problem: Problem, large: bool, alignment: int) -> Offsets:
     (tile, lines, _), tiles, nest = piece.panels
-    starts = [int(each[0]) for each in lines]
-    origins = np.add(nest.origins, starts)
-    lines = tuple(each - each[0] for each in lines)
-    bits = piece.epilogue.bits
-    loops = [
-        word for loop in reversed(nest.loops) for word in (loop.extent, *loop.strides)
-    ]
-    stream = int(os.environ.get("ST", 0)) and not any(
-        (np.array(x) % 16).any()
-        for x in (
-            [l.strides[0] for l in nest.loops],
-            tiles[:, 0],
-            lines[0],
-            origins[0],
-            [len(tile.real) * bits[0] // 8],
-        )
-    )
-    ahead = 0
-    if int(os.environ.get("PF", 0)) and tile.fetches:
-        touched = (tiles[:, 1:2] + lines[1]).reshape(-1, 1) + np.arange(
-            0, tile.fetches[0].length * bits[1] // 8, 64
-        )
-        wanted = np.unique(touched // 64) * 64
-        ahead = -(-len(wanted) // len(tiles))
-        picks = np.arange(ahead * len(tiles)) * len(wanted) // (ahead * len(tiles))
-        tiles = np.hstack([tiles, wanted[picks].reshape(len(tiles), ahead)])
-    code = panel_kernel(tile, piece.epilogue, bool(stream), ahead).address
+    ahead: tuple[int, ...] = ()
+    stream = False
+    if large:
+        bits = piece.epilogue.bits
+        stream = can_stream(piece.panels, len(tile.real) * bits[0] // 8, alignment)
+        ahead, offsets = prefetches(piece.panels, bits)
+        tiles = np.hstack([tiles, offsets])
+    code = panel_kernel(tile, piece.epilogue, stream, ahead).address
+    loops = [word for x in reversed(nest.loops) for word in (x.extent, *x.strides)]
     head = [0, code, nest.size, len(nest.loops), len(lines), 2 + len(problem.srcs), 0]
-    head += [*(1 + buffer for buffer in piece.buffers), *origins, *loops]
+    head += [*(1 + buffer for buffer in piece.buffers), *nest.origins, *loops]
     head[_PANEL] = len(head)
     record = np.concatenate(
         [head, [len(tiles)], *(x[1:] for x in lines), tiles.ravel()]
@@ -163,7 +162,7 @@ def _run_panels(frame: Words, first: int, stop: int, parts: int) -> None:
             _locate(frame, record, low, origins)
             for number in range(low, high):
                 _locate(frame, record, number + 1, following)
-                call_panel(record[_CODE], panel, origins, parameters, following[1])
+                call_panel(record[_CODE], panel, origins, parameters, following)
                 origins, following = following, origins
             record = after(record, record[_LENGTH])
     fence()

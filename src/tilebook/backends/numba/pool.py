@@ -13,6 +13,7 @@ import ctypes
 import os
 import struct
 import threading
+from array import array
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -20,9 +21,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilebook.backends import Kernel
+from tilebook.backends import Bindable, Bound
 from tilebook.backends.numba.intrinsics import (
-    INT,
     address_of,
     after,
     atomic_add,
@@ -35,57 +35,61 @@ from tilebook.backends.numba.intrinsics import (
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.core.storage import HostBuffer
 from tilebook.core.threads import MAX_THREADS, get_num_threads
-from tilebook.problems import Problem
 
 PART_BYTES = 96 << 10  # read and written; a few microseconds of work
 MAX_PARTS = 1 << 16  # so that a count times a part fits 64 bits
 SPINS = 20_000  # about half a millisecond without work, then a worker sleeps
 
 # The board. Words that different threads write lie on different cache lines.
-_BUSY, _TICKET, _JOB, _VISITORS, _CURSORS, _LINE = 0, 8, 9, 16, 24, 8
+_BUSY, _WANTED, _TICKET, _JOB, _THREADS, _VISITORS = 0, 1, 8, 9, 10, 16
+_CURSORS, _LINE = 24, 8
 # A job, which the kernel's frame follows.
-_BOARD, _THREADS, _KERNEL, _PARTS, _FRAME = range(5)
+_BOARD, _KERNEL, _PARTS, _FRAME = range(4)
 
 
 def count_parts(traffic: int, pieces: int) -> int:
     """Parts for work that reads and writes this many bytes. Each part visits each of
     the pieces, so many pieces mean larger parts."""
-    return min(max(1, traffic // max(PART_BYTES, 4096 * pieces)), MAX_PARTS)
+    parts = min(max(1, traffic // max(PART_BYTES, 4096 * pieces)), MAX_PARTS)
+    return 1 << parts.bit_length() - 1  # three parts would leave one of two threads idle
 
 
-def in_turn(kernels: list[Kernel]) -> Kernel:
+def launcher(kernel: Any, table: NDArray[np.int64], parts: int) -> Bindable:
+    """Call `kernel` on its table and a call's buffers, in `parts` parts."""
+    head = array("q", [_pool.board.address, kernel.address, parts, table.ctypes.data])
+    start = _native(_start)
+
+    def bind(buffers: Sequence[HostBuffer]) -> Bound:
+        job = (head + array("q", [buffer.address for buffer in buffers])).tobytes()
+
+        def run(parameters: Sequence[float], keep_alive: Any = table) -> None:
+            if parts > 1:
+                _pool.rouse(parts)
+            start(job + array("d", parameters).tobytes() if parameters else job)
+
+        return run
+
+    return Bindable(bind)
+
+
+def in_turn(kernels: list[Bindable]) -> Bindable:
     """One kernel after another, each finished before the next begins."""
 
-    def run(buffers: Sequence[HostBuffer], parameters: Sequence[float]) -> None:
-        for kernel in kernels:
-            kernel(buffers, parameters)
+    def bind(buffers: Sequence[HostBuffer]) -> Bound:
+        steps = [kernel.bind(buffers) for kernel in kernels]
 
-    return kernels[0] if len(kernels) == 1 else run
+        def run(parameters: Sequence[float]) -> None:
+            for step in steps:
+                step(parameters)
 
+        return run
 
-def launcher(
-    kernel: Any, table: NDArray[np.int64], problem: Problem, parts: int
-) -> Kernel:
-    """Call `kernel` on its table and a call's buffers, in `parts` parts."""
-    address = table.ctypes.data
-    pack = struct.Struct(f"{_FRAME + 2 + len(problem.srcs)}q{problem.parameters}d").pack
-    start, code = _native(_start), kernel.address
-
-    def run(
-        buffers: Sequence[HostBuffer], parameters: Sequence[float], keep: Any = table
-    ) -> None:
-        threads = 1 if parts == 1 else _pool.rouse(min(parts, get_num_threads()))
-        job = [_pool.board.address, threads, code, parts, address]
-        for buffer in buffers:
-            job.append(buffer.address)
-        start(pack(*job, *parameters))
-
-    return run
+    return kernels[0] if len(kernels) == 1 else Bindable(bind)
 
 
 @helper
 def _take_parts(board: Words, job: Words, me: int) -> None:
-    threads, parts = job[_THREADS], job[_PARTS]
+    threads, parts = board[_THREADS], job[_PARTS]
     for turn in range(threads):
         owner = (me + turn) % threads
         cursor, stop = _CURSORS + owner * _LINE, parts * (owner + 1) // threads
@@ -96,13 +100,14 @@ def _take_parts(board: Words, job: Words, me: int) -> None:
 
 
 def _start(job: Words) -> None:
-    board, threads, parts = words(job[_BOARD]), job[_THREADS], job[_PARTS]
-    if threads == 1 or atomic_swap(board, _BUSY, 1):  # another caller has the workers
+    board, parts = words(job[_BOARD]), job[_PARTS]
+    threads = min(parts, board[_WANTED])
+    if threads <= 1 or atomic_swap(board, _BUSY, 1):  # another caller has the workers
         call_kernel(job[_KERNEL], after(job, _FRAME), 0, parts, parts)
         return
     for owner in range(threads):
         board[_CURSORS + owner * _LINE] = parts * owner // threads
-    board[_JOB] = address_of(job)
+    board[_JOB], board[_THREADS] = address_of(job), threads
     atomic_add(board, _TICKET, 1)  # odd: open
     _take_parts(board, job, 0)
     atomic_add(board, _TICKET, 1)
@@ -120,11 +125,9 @@ def _serve(seat: Words) -> None:
             served = ticket
             atomic_add(board, _VISITORS, 1)
             # Still open after signing in: the caller now keeps the job until we leave.
-            if atomic_read(board, _TICKET) == ticket:
-                job = words(board[_JOB])
-                if me < job[_THREADS]:
-                    _take_parts(board, job, me)
-                    idle = 0
+            if atomic_read(board, _TICKET) == ticket and me < board[_THREADS]:
+                _take_parts(board, words(board[_JOB]), me)
+                idle = 0
             atomic_add(board, _VISITORS, -1)
         pause()
         idle += 1
@@ -141,24 +144,23 @@ def _native(function: Any) -> Any:
 
 class _Pool:
     def __init__(self) -> None:
+        self.board = HostBuffer.allocate(8 * (_CURSORS + MAX_THREADS * _LINE))
         self.reset()
 
     def reset(self) -> None:
-        self.board = HostBuffer.allocate(8 * (_CURSORS + MAX_THREADS * _LINE))
         np.asarray(self.board)[:] = 0
+        self.threads = 0
         self.workers: list[threading.Thread] = []
         self.asleep: dict[int, threading.Lock] = {}
         self.hiring, self.closed = threading.Lock(), False
 
-    def rouse(self, threads: int) -> int:
+    def rouse(self, parts: int) -> None:
         """Get workers to the board. Nothing depends on their coming in time."""
-        if len(self.workers) < threads - 1:
+        if (threads := get_num_threads()) != self.threads:
             self._hire(threads - 1)
-        if self.asleep:
-            for me in range(1, threads):
-                if bell := self.asleep.pop(me, None):
-                    bell.release()
-        return threads
+            np.asarray(self.board).view(np.int64)[_WANTED] = self.threads = threads
+        if self.asleep and threads > 1:
+            self._wake(min(parts, threads))
 
     def close(self) -> None:
         """Leave compiled code before the interpreter frees it."""
@@ -166,14 +168,18 @@ class _Pool:
             self.closed = True
         for worker in self.workers:
             while worker.is_alive():
-                self.rouse(len(self.workers) + 1)
+                self._wake(len(self.workers) + 1)
                 worker.join(0.001)
 
+    def _wake(self, threads: int) -> None:
+        for me in range(1, threads):
+            if bell := self.asleep.pop(me, None):
+                bell.release()
+
     def _hire(self, wanted: int) -> None:
-        serve = _native(_serve)
         with self.hiring:
             while len(self.workers) < wanted and not self.closed:
-                seat = serve, len(self.workers) + 1
+                seat = _native(_serve), len(self.workers) + 1
                 worker = threading.Thread(
                     None, self._work, "tilebook", seat, daemon=True
                 )

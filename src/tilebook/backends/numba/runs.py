@@ -1,5 +1,6 @@
 """The implementation `simple`: copy runs of bytes. One kernel serves every concat."""
 
+from dataclasses import replace
 from functools import cache
 from math import prod
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from tilebook.backends import Kernel, described
+from tilebook.backends import Bindable
 from tilebook.backends.numba import simd
 from tilebook.backends.numba.intrinsics import (
     INT,
@@ -20,36 +21,39 @@ from tilebook.backends.numba.intrinsics import (
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.backends.numba.panels import zeroed
 from tilebook.backends.numba.pool import count_parts, in_turn, launcher
+from tilebook.backends.numba.traffic import is_large
 from tilebook.lowering.runs import Runs
 from tilebook.problems import Problem
 
-BAND_BYTES = 8192  # of the result, which all inputs fill while it is in the cache
+BAND_BYTES = 32 << 10  # of the result, which all inputs fill while it is in the cache
+_ALIGN_FROM = 512
+_STREAM_FROM = 8192  # the ends of a run are stored normally, and mixing the two is slow
+_AHEAD = 2048
 
 # The table has these words, then the outer loops' extents and the destination's
 # strides, innermost first. Then each run has its words, and the source's strides.
-_RUNS, _DEPTH, _ROWS, _BAND, _SLICES, _STREAM, _EXTENTS = range(7)
+_RUNS, _DEPTH, _ROWS, _BAND, _SLICES, _LARGE, _EXTENTS = range(7)
 _BUFFER, _SRC, _DST, _SIZE, _STRIDES = range(5)
 
 
-def copy_runs(problem: Problem, found: Runs) -> Kernel:
-    import os
+def copy_runs(problem: Problem, found: Runs) -> Bindable:
 
     size, rows = problem.dst.dtype.itemsize, prod(found.extents)
     row = size * sum(run.length for run in found.runs)
     parts = count_parts(2 * rows * row, len(found.runs))
     slices = -(-parts // rows)  # with few outer indices, threads split each run
     table = [len(found.runs), len(found.extents), rows, BAND_BYTES // (row or 1) or 1]
-    table += slices, int(os.environ.get("ST", 0)), *reversed(found.extents)
+    table += slices, is_large(problem), *reversed(found.extents)
     table += [size * stride for stride in reversed(found.dst_strides)]
     for source, *numbers, strides in found.runs:
         table += 2 + source, *(size * n for n in (*numbers, *reversed(strides)))
-    kernels = [launcher(_kernel(), np.array(table, np.int64), problem, parts)]
+    kernels = [launcher(_kernel(), np.array(table, np.int64), parts)]
     if found.padding:
         kernels.append(zeroed(problem, found.padding))
     lengths = sorted(size * run.length for run in found.runs) or [0]
-    return described(
+    return replace(
         in_turn(kernels),
-        f"{rows * len(found.runs)} runs of {lengths[0]} to {lengths[-1]} bytes",
+        inner_loop=f"{rows * len(found.runs)} runs of {lengths[0]} to {lengths[-1]} bytes",
     )
 
 
@@ -63,19 +67,23 @@ def _mover(size: int, stream: bool = False) -> Any:
 
 _move_1, _move_4, _move_16, _move_32, _move_64 = map(_mover, (1, 4, 16, 32, 64))
 _stream_64 = _mover(64, stream=True)
+_prefetch = emitted(types.void, INT)(prefetch)
 
 
 @helper
-def _copy(dst: int, src: int, size: int, stream: bool) -> None:
+def _copy(dst: int, src: int, size: int, large: bool) -> None:
     """Whole vectors only: the last one steps back, and copies some bytes twice."""
     if size >= 64:
         _move_64(dst, src)
-        at = 64 - dst % 64 if size >= 512 else 64
-        if stream and size >= 512:
+        at = 64 - dst % 64 if size >= _ALIGN_FROM else 64
+        if large and size >= _STREAM_FROM:
             while at < size - 64:
+                _prefetch(src + at + _AHEAD)
                 _stream_64(dst + at, src + at)
                 at += 64
         while at < size - 64:
+            _prefetch(src + at + _AHEAD)
+            _prefetch(dst + at + _AHEAD)
             _move_64(dst + at, src + at)
             at += 64
         _move_64(dst + size - 64, src + size - 64)
@@ -105,7 +113,7 @@ def _offset(row: int, extents: Words, strides: Words, depth: int) -> int:
 
 def _copy_runs(frame: Words, first: int, stop: int, parts: int) -> None:
     table = words(frame[0])
-    depth, slices, stream = table[_DEPTH], table[_SLICES], table[_STREAM] != 0
+    depth, slices, large = table[_DEPTH], table[_SLICES], table[_LARGE] != 0
     extents = after(table, _EXTENTS)
     strides = after(extents, depth)
     unit, end = (
@@ -137,7 +145,7 @@ def _copy_runs(frame: Words, first: int, stop: int, parts: int) -> None:
                 strides[0],
             )
             for k in range(rows):
-                _copy(dst + k * dst_step, src + k * src_step, size, stream)
+                _copy(dst + k * dst_step, src + k * src_step, size, large)
             run = after(run, _STRIDES + depth)
         unit += rows * (high - low)
     fence()

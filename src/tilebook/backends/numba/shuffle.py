@@ -3,6 +3,7 @@
 from tilebook.backends import Implementation, Kernel
 from tilebook.backends.numba.general import general
 from tilebook.backends.numba.panels import Piece, run_panels, tiled
+from tilebook.backends.numba.traffic import is_large
 from tilebook.lowering.gather import gathered_panels
 from tilebook.lowering.moves import shuffle_moves
 from tilebook.problems.shuffle import Shuffle
@@ -15,7 +16,7 @@ def _gather(problem: Shuffle) -> Kernel:
         [
             Piece(m.buffers, m.epilogue, found)
             for m in moves
-            for found in gathered_panels(m)
+            for found in gathered_panels(m, is_large(problem))
         ],
     )
 

@@ -9,7 +9,7 @@ from numba import types
 
 from tilebook.backends.numba import simd
 from tilebook.backends.numba.epilogue import run_epilogue
-from tilebook.backends.numba.intrinsics import INT, after, constant, emitted, prefetch
+from tilebook.backends.numba.intrinsics import after, constant, emitted, prefetch
 from tilebook.backends.numba.jit import WORDS, Words, compiled
 from tilebook.backends.numba.simd import Vec
 from tilebook.lowering.epilogue import Epilogue
@@ -17,18 +17,18 @@ from tilebook.lowering.tiles import Fetch, Tile
 
 # Each variant of `move_panel` is compiled with values of its own for these.
 move_tile: Any = None
-LINES = OPERANDS = AHEAD = 0
+LINES = TILE_WORDS = 0
 
 
-def move_panel(table: Words, origins: Words, parameters: Words, ahead: int) -> None:
+def move_panel(
+    table: Words, origins: Words, parameters: Words, following: Words
+) -> None:
     """The table counts the tiles, says where each line of a tile starts, and then
     lists the tiles: each operand's offset, and some cache lines of the next panel."""
     lines, tile = after(table, 1), after(table, 1 + LINES)
     for _ in range(table[0]):
-        for k in range(OPERANDS, OPERANDS + AHEAD):
-            prefetch(ahead + tile[k])
-        move_tile(origins, tile, lines, parameters)
-        tile = after(tile, OPERANDS + AHEAD)
+        move_tile(origins, tile, lines, parameters, following)
+        tile = after(tile, TILE_WORDS)
 
 
 def emit_tile(
@@ -71,14 +71,28 @@ def _rows(fetch: Fetch, lines: list[Vec]) -> Iterator[Vec]:
 
 
 @cache
-def panel_kernel(tile: Tile, epilogue: Epilogue, stream: bool, ahead: int) -> Any:
+def panel_kernel(
+    tile: Tile, epilogue: Epilogue, stream: bool, ahead: tuple[int, ...]
+) -> Any:
     """Compile `move_panel` for one tile, or load it from the disk."""
     line_counts = [tile.rows, *(fetch.lines for fetch in tile.fetches)]
 
-    @emitted(types.void, WORDS, WORDS, WORDS, WORDS)
+    @emitted(types.void, WORDS, WORDS, WORDS, WORDS, WORDS)
     def move(
-        builder: Any, origins: Any, offsets: Any, lines: Any, parameters: Any
+        builder: Any,
+        origins: Any,
+        offsets: Any,
+        lines: Any,
+        parameters: Any,
+        following: Any,
     ) -> None:
+        for at, k in enumerate(ahead, len(line_counts)):
+            prefetch(
+                builder,
+                builder.add(
+                    constant(builder, following, k), constant(builder, offsets, at)
+                ),
+            )
         addresses, line = [], count()
         for k, line_count in enumerate(line_counts):
             start = builder.add(
@@ -93,10 +107,9 @@ def panel_kernel(tile: Tile, epilogue: Epilogue, stream: bool, ahead: int) -> An
 
     return compiled(
         move_panel,
-        *(WORDS, WORDS, WORDS, INT),
+        *(WORDS, WORDS, WORDS, WORDS),
         variant=(tile, epilogue, stream, ahead),
         move_tile=move,
         LINES=sum(line_counts) - len(line_counts),
-        OPERANDS=len(line_counts),
-        AHEAD=ahead,
+        TILE_WORDS=len(line_counts) + len(ahead),
     )

@@ -1,0 +1,80 @@
+"""For tensors larger than the cache: fetch sources early, and stream the result."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from tilebook.backends import Bindable, Bound
+from tilebook.core.storage import CACHE_LINE, HostBuffer
+from tilebook.lowering.panels import Panels
+from tilebook.lowering.tiles import Offsets
+from tilebook.problems import Problem
+
+LARGE_BYTES = 24 << 20  # read plus written
+_MAX_PREFETCHES = 16  # for one tile
+_OPEN_LINES = 4  # that streaming stores may leave half written
+
+
+def traffic(problem: Problem) -> int:
+    """The bytes that a problem reads and writes. Gaps do not count."""
+    return sum(spec.bytes_touched for spec in (problem.dst, *problem.srcs))
+
+
+def is_large(problem: Problem) -> bool:
+    return traffic(problem) >= LARGE_BYTES
+
+
+def by_alignment(build: Callable[[int], Bindable]) -> Bindable:
+    """Only a call knows the result's address, so it picks among `build`'s kernels."""
+    variant = cache(build)
+    variant(CACHE_LINE)
+
+    def bind(buffers: Sequence[HostBuffer]) -> Bound:
+        alignment = next(n for n in (CACHE_LINE, 16, 1) if buffers[0].address % n == 0)
+        return variant(alignment).bind(buffers)
+
+    return Bindable(bind)
+
+
+def can_stream(panels: Panels, row_bytes: int, alignment: int) -> bool:
+    """A normal store first reads its cache line from memory, and a streaming store
+    does not. But it needs a multiple of 16, and a line left half written is slow."""
+    (tile, lines, _), tiles, nest = panels
+    rows = np.unique(tiles[:, :1] + lines[0])
+    stretches = rows[np.diff(rows, prepend=-2 * row_bytes) > row_bytes]
+    steps = [alignment, nest.origins[0], *(loop.strides[0] for loop in nest.loops)]
+    if np.gcd.reduce([row_bytes, *steps, *rows]) % 16:
+        return False
+    stretch_bytes = len(rows) * row_bytes // len(stretches)
+    if tile.rows == 1 and stretch_bytes >= 16 * CACHE_LINE:
+        return True
+    whole_lines = np.gcd.reduce([stretch_bytes, *steps, *stretches]) % CACHE_LINE == 0
+    return bool(whole_lines and (tile.rows <= _OPEN_LINES or row_bytes >= CACHE_LINE))
+
+
+def prefetches(
+    panels: Panels, bits: tuple[int, ...]
+) -> tuple[tuple[int, ...], Offsets]:
+    """Share out the next panel's cache lines among this panel's tiles, in the order of
+    memory. Returns the operand of each of a tile's prefetches, and their offsets."""
+    (tile, lines, _), tiles, nest = panels
+    operands: tuple[int, ...] = ()
+    columns = [np.zeros((len(tiles), 0), np.int64)]
+    for k, fetch in enumerate(tile.fetches, 1):
+        starts = (tiles[:, k, None] + lines[k]).reshape(-1, 1)
+        touched = starts + np.arange(0, fetch.length * bits[k] // 8, CACHE_LINE)
+        wanted = np.unique(touched // CACHE_LINE) * CACHE_LINE
+        each = -(-len(wanted) // len(tiles))
+        moves_on = nest.loops and nest.loops[-1].strides[k]
+        if (
+            moves_on
+            and 16 * len(wanted) >= len(tiles)
+            and len(operands) + each <= _MAX_PREFETCHES
+        ):
+            count = each * len(tiles)
+            columns.append(
+                wanted[np.arange(count) * len(wanted) // count].reshape(-1, each)
+            )
+            operands += (k,) * each
+    return operands, np.hstack(columns)
