@@ -33,7 +33,7 @@ def spec_and_places(operand):
 
 
 def traced(found, span):
-    """For each offset of the destination: which one it is copied from, and how often."""
+    """For each offset of the destination: where it is copied from, and how often."""
     sources, visits = np.full(span, UNTOUCHED), np.zeros(span, int)
     for (tile, lines, _), tiles, nest in found:
         starts = grid((loop, range(loop.extent)) for loop in nest.loops) + nest.origins

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from tilebook.api.call import Request, call
@@ -20,7 +21,7 @@ def _request(
     if type(op) is not str or op not in OPERATIONS:
         check_name(op, OPERATIONS, "op")
     swapped = type(a) in NUMBERS and type(b) not in NUMBERS
-    tensors = [b if swapped else a]
+    tensors = [b if swapped else float(a) if type(a) is np.float64 else a]
     parameters: list[float] = []
     step = operation(op, a if swapped else b, tensors, parameters)
     if swapped:
@@ -60,7 +61,6 @@ def binary(
         out: As for :func:`reorder`. If it is `a` or `b` itself, nothing is copied.
         backend: As for :func:`reorder`.
 
-    >>> import numpy as np
     >>> np.asarray(binary("div", np.array([7, 5, 1], "i1"), np.array([2, 2, 0], "i1")))
     array([  4,   2, 127], dtype=int8)
     """

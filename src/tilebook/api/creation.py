@@ -1,5 +1,6 @@
 """The three ways to make a Tensor."""
 
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -46,13 +47,16 @@ def is_array(x: Any) -> bool:
 
 def _as_numpy(x: Any) -> NDArray[Any]:
     if isinstance(x, int | float) and not isinstance(x, np.generic):
-        return np.asarray(x, np.float32)
+        with np.errstate(over="ignore"):
+            return np.asarray(x, np.float32)
+    if isinstance(x, np.ndarray) and hasattr(x, "mask"):
+        raise TypeError("a masked array would lose its mask. Pass x.filled(value).")
     if is_array(x) and not isinstance(x, np.ndarray):
         return dlpack.import_array(x)
     array = np.asarray(x)
     if type(x) in (str, bytes) or array.dtype.hasobject:
         raise TypeError(
-            f"a {type(x).__name__} of {array.dtype} is not a tensor. Pass a Tensor, "
+            f"{reprlib.repr(x)} is not a tensor. Pass a Tensor, "
             "a NumPy array of numbers or a DLPack tensor; for bytes, use from_buffer."
         )
     return array
@@ -67,8 +71,8 @@ def from_buffer(buffer: Any, layout: Layout, dtype: DTypeLike) -> Tensor:
         layout: Where each element lies.
         dtype: The type of the elements. Four-bit types lie two a byte.
 
-    >>> np.asarray(from_buffer(bytes([0xE1, 0x08]), Layout((3,)), "s4"))
-    array([1, -2, -8], dtype=int4)
+    >>> np.asarray(from_buffer(bytes([0xE1, 0x08]), Layout((3,)), "s4")).tolist()
+    [1, -2, -8]
     """
     spec, memory = _spec(layout, dtype), _contiguous(buffer)
     if memory.size < spec.nbytes:

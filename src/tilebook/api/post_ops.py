@@ -142,7 +142,8 @@ def operation(op: str, rhs: Any, tensors: list[Any], parameters: list[float]) ->
     return _STEPS[op][0]
 
 
-NUMBERS = (int, float, bool)  # NumPy's scalars have a type of their own: 0-d tensors
+# np.float64 is a Python float. NumPy's other scalars are 0-d tensors of their own type.
+NUMBERS = (int, float, bool, np.float64)
 
 
 def real(value: Any, argument: str) -> float:
@@ -160,6 +161,8 @@ def check_name(name: Any, known: Iterable[str], argument: str) -> None:
     if not isinstance(name, str):
         raise TypeError(f"{argument} must be one of {' '.join(known)}, not {name!r}.")
     if name not in known:
-        near = get_close_matches(name.lower().removeprefix("eltwise_"), known, 2)
+        typed = name.lower().removeprefix("eltwise_")
+        longer = [each for each in known if each.startswith(f"{typed}_")]
+        near = longer or get_close_matches(typed, known, 2)
         hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
         raise ValueError(f"{argument}={name!r} is not one of {' '.join(known)}.{hint}")

@@ -10,7 +10,7 @@ CACHE_LINE = 64
 
 
 def address_of(array: NDArray[Any]) -> int:
-    """`array.ctypes.data`, several times as fast: it is the first field of NumPy's struct."""
+    """`array.ctypes.data`, but quick: it is the first field of NumPy's C struct."""
     return c_size_t.from_address(id(array) + object.__basicsize__).value
 
 

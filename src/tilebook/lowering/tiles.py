@@ -151,7 +151,7 @@ def _neighbours(nest: Nest, operand: int, most: int, taken: Iterable[int]) -> Bo
 
 
 def _step(extent: int, most: int) -> int:
-    """A power of two, so that few tiles need compiling; but three colours stay whole."""
+    """A power of two, so that few tiles need compiling. Three colours stay whole."""
     return 3 if extent == 3 <= most else 1 << min(extent, most).bit_length() - 1
 
 

@@ -1,4 +1,4 @@
-"""What arithmetic asks of its operands: a type that f32 carries, and a shape that fits."""
+"""What arithmetic asks of an operand: a type that f32 carries, and a fitting shape."""
 
 from collections.abc import Sequence
 

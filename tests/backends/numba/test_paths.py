@@ -1,4 +1,4 @@
-"""The paths that small tensors do not take by themselves: general, threaded, streaming."""
+"""The paths that small tensors do not take: general, threaded, streaming."""
 
 import ctypes
 import mmap

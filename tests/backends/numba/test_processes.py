@@ -12,7 +12,8 @@ PRELUDE = """
 import numpy as np, tilebook as tb
 x = np.random.default_rng(0).normal(0, 300, (4, 17, 56, 56)).astype("f4")
 def check(*args, **kwargs):
-    fast, slow = (tb.reorder(*args, **kwargs, backend=b) for b in ("numba", "reference"))
+    fast = tb.reorder(*args, **kwargs)
+    slow = tb.reorder(*args, **kwargs, backend="reference")
     assert fast.data.tobytes() == slow.data.tobytes(), (args[1:], kwargs)
 """
 

@@ -21,7 +21,7 @@ def _tiles(problem: Concat) -> Kernel:
     inputs = len(problem.srcs)
     if inputs > MANY_INPUTS and problem.dst.layout.span < inputs * SMALL_INPUT:
         raise Declined(
-            f"{inputs} inputs this small would not repay compiling tiles for their shapes"
+            f"{inputs} inputs this small would not repay compiling their tiles"
         )
     return tiled(problem, concat_moves(problem))
 

@@ -132,7 +132,8 @@ def _to_integer(x: Vec, low: int, high: int) -> Vec:
 
 def _clamp(x: Vec, name: str, to: str) -> Vec:
     own, wanted = dtypes.integer_range(name), dtypes.integer_range(to)
-    assert own and wanted
+    assert own is not None
+    assert wanted is not None
     if own[0] < wanted[0]:
         x = x.at_least(wanted[0])
     if own[1] > wanted[1]:

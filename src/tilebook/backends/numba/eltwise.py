@@ -32,7 +32,7 @@ def _stretched(v: Vec, alpha: Vec) -> Vec:
 
 
 def _relu(v: Vec, alpha: Vec, beta: Vec) -> Vec:
-    """The one branch. It goes the same way all call long, and halves plain relu's work."""
+    """A real branch: it goes one way all call long, and halves plain relu's work."""
     builder, plain = v.builder, v.where(v <= 0, 0)
     before = builder.block
     with builder.if_then(

@@ -1,4 +1,4 @@
-"""What the CPU can do. Go by feature flags: under a hypervisor its name may be wrong."""
+"""What the CPU can do, by its feature flags: a hypervisor may give the wrong name."""
 
 import platform
 

@@ -79,16 +79,17 @@ def run_panels(problem: Problem, pieces: list[Piece]) -> Bindable:
 
     # Nothing is gained by streaming to a line that has just been read.
     kernel = by_alignment(build) if large and not problem.reads_dst else build(1)
-    largest = max(
-        pieces, key=lambda x: len(x.panels.tiles) * x.panels.nest.size, default=None
-    )
-    return replace(
-        kernel, inner_loop=str(largest.panels.tiling.tile) if largest else ""
-    )
+    busiest = max((piece.panels for piece in pieces), key=_elements, default=None)
+    return replace(kernel, inner_loop=str(busiest.tiling.tile) if busiest else "")
+
+
+def _elements(found: Panels) -> int:
+    tile = found.tiling.tile
+    return tile.rows * sum(tile.real) * len(found.tiles) * found.nest.size
 
 
 def _in_bytes(piece: Piece) -> Piece:
-    (tile, lines, box), tiles, nest = piece.panels
+    (tile, lines, _), tiles, nest = piece.panels
     operands = len(lines)
     bits = np.array(piece.epilogue.bits[:operands])
 
@@ -151,14 +152,10 @@ def _run_panels(frame: Words, first: int, stop: int, parts: int) -> None:
     for part in range(first, stop):
         record = after(table, 1)
         for _ in range(table[0]):
-            panel, parameters = (
-                after(record, record[_PANEL]),
-                after(frame, record[_PARAMETERS]),
-            )
-            low, high = (
-                record[_COUNT] * part // parts,
-                record[_COUNT] * (part + 1) // parts,
-            )
+            panel = after(record, record[_PANEL])
+            parameters = after(frame, record[_PARAMETERS])
+            low = record[_COUNT] * part // parts
+            high = record[_COUNT] * (part + 1) // parts
             _locate(frame, record, low, origins)
             for number in range(low, high):
                 _locate(frame, record, number + 1, following)

@@ -1,11 +1,13 @@
 """Run a kernel on several threads, with a hand-over of about a microsecond.
 
-A kernel is a C function `(frame, first, stop, parts)` that does the parts from
-`first` to `stop`, out of `parts`. Its frame holds its table's address, each
-buffer's, and the parameters as doubles. The caller posts it on a board that workers watch from compiled code. Each
-thread takes the parts of its own share, then those that others have not reached, so
-nobody waits for a worker that is asleep. Numba's own thread pools would do, but each
-either aborts when two Python threads call at once or does not survive `fork`.
+A kernel is a C function `(frame, first, stop, parts)` that does the parts from `first`
+to `stop`, out of `parts`. Its frame holds its table's address, each buffer's, and the
+parameters as doubles. The caller posts it on a board that workers watch from compiled
+code. Each thread takes the parts of its own share, then those that others have not
+reached, so nobody waits for a worker that is asleep.
+
+Numba's own pools will not do: its work queue aborts when two Python threads call at
+once, and GNU OpenMP does not survive `fork`.
 """
 
 import atexit
@@ -51,7 +53,7 @@ def count_parts(traffic: int, pieces: int) -> int:
     """Parts for work that reads and writes this many bytes. Each part visits each of
     the pieces, so many pieces mean larger parts."""
     parts = min(max(1, traffic // max(PART_BYTES, 4096 * pieces)), MAX_PARTS)
-    return 1 << parts.bit_length() - 1  # three parts would leave one of two threads idle
+    return 1 << parts.bit_length() - 1  # two threads cannot share three parts
 
 
 def launcher(kernel: Any, table: NDArray[np.int64], parts: int) -> Bindable:

@@ -37,7 +37,6 @@ _BUFFER, _SRC, _DST, _SIZE, _STRIDES = range(5)
 
 
 def copy_runs(problem: Problem, found: Runs) -> Bindable:
-
     size, rows = problem.dst.dtype.itemsize, prod(found.extents)
     row = size * sum(run.length for run in found.runs)
     parts = count_parts(2 * rows * row, len(found.runs))
@@ -51,10 +50,8 @@ def copy_runs(problem: Problem, found: Runs) -> Bindable:
     if found.padding:
         kernels.append(zeroed(problem, found.padding))
     lengths = sorted(size * run.length for run in found.runs) or [0]
-    return replace(
-        in_turn(kernels),
-        inner_loop=f"{rows * len(found.runs)} runs of {lengths[0]} to {lengths[-1]} bytes",
-    )
+    summary = f"{rows * len(found.runs)} runs of {lengths[0]} to {lengths[-1]} bytes"
+    return replace(in_turn(kernels), inner_loop=summary)
 
 
 def _mover(size: int, stream: bool = False) -> Any:
@@ -116,22 +113,15 @@ def _copy_runs(frame: Words, first: int, stop: int, parts: int) -> None:
     depth, slices, large = table[_DEPTH], table[_SLICES], table[_LARGE] != 0
     extents = after(table, _EXTENTS)
     strides = after(extents, depth)
-    unit, end = (
-        table[_ROWS] * slices * first // parts,
-        table[_ROWS] * slices * stop // parts,
-    )
+    units = table[_ROWS] * slices  # a unit is one slice of one row of the result
+    unit, end = units * first // parts, units * stop // parts
     while unit < end:
         row, low = divmod(unit, slices)
         high = min(slices, low + end - unit)
-        rows = (
-            1
-            if slices > 1
-            else min(table[_BAND], end - unit, extents[0] - row % extents[0])
-        )
-        target, run = (
-            frame[1] + _offset(row, extents, strides, depth),
-            after(strides, depth),
-        )
+        band = min(table[_BAND], end - unit, extents[0] - row % extents[0])
+        rows = 1 if slices > 1 else band
+        target = frame[1] + _offset(row, extents, strides, depth)
+        run = after(strides, depth)
         for _ in range(table[_RUNS]):
             begin, size = 0, run[_SIZE]
             if slices > 1:
@@ -139,11 +129,8 @@ def _copy_runs(frame: Words, first: int, stop: int, parts: int) -> None:
                 size = size * high // slices - begin
             src = frame[run[_BUFFER]] + run[_SRC] + begin
             src += _offset(row, extents, after(run, _STRIDES), depth)
-            dst, src_step, dst_step = (
-                target + run[_DST] + begin,
-                run[_STRIDES],
-                strides[0],
-            )
+            dst = target + run[_DST] + begin
+            src_step, dst_step = run[_STRIDES], strides[0]
             for k in range(rows):
                 _copy(dst + k * dst_step, src + k * src_step, size, large)
             run = after(run, _STRIDES + depth)
