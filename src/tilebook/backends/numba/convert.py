@@ -116,7 +116,7 @@ def _to_minifloat(x: Vec, kind: Minifloat) -> Vec:
 
 
 def _to_integer(x: Vec, low: int, high: int) -> Vec:
-    if low:
+    if low or not isa.X86:  # Arm's maximum lets a signalling NaN through
         x = x.where(x.is_nan(), 0)
     x = x.at_least(low or -0.25)  # as good as 0, for which LLVM takes two instructions
     if high < 1 << 16:
