@@ -1,0 +1,59 @@
+"""Exercises of the chapter on reorder."""
+
+from collections.abc import Iterator
+from itertools import groupby, product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilebook.testing.exercises import Case, Exercise
+
+
+def _numbered(rows: int, columns: int) -> NDArray[np.int32]:
+    return np.arange(1, rows * columns + 1, dtype=np.int32).reshape(rows, columns)
+
+
+def tile_starts(extent: int, size: int) -> tuple[int, ...]:
+    return tuple(min(start, extent - size) for start in range(0, extent, size))
+
+
+def _extents() -> Iterator[Case]:
+    for size, more in product((2, 4, 8), range(18)):
+        yield size + more, size
+
+
+def zip_round(registers: NDArray[Any]) -> NDArray[Any]:
+    return np.stack(np.split(registers, 2), axis=-1).reshape(registers.shape)
+
+
+def _squares() -> Iterator[Case]:
+    return ((_numbered(n, n),) for n in (2, 4, 8, 16))
+
+
+def count_reorders(outside: str, layers: tuple[str, ...]) -> int:
+    tags = [outside, *(tag for tag in layers if tag != "same"), outside]
+    return len(list(groupby(tags))) - 1
+
+
+def _networks() -> Iterator[Case]:
+    for outside, depth in product(("nchw", "nhwc"), range(1, 5)):
+        for layers in product(("nchw", "nhwc", "nChw8c", "same"), repeat=depth):
+            yield outside, layers
+
+
+def add_transposed(x: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(out + x.T)
+
+
+def _sums() -> Iterator[Case]:
+    for rows, columns in product((2, 3, 4, 7), repeat=2):
+        yield _numbered(rows, columns), 100 * _numbered(columns, rows)
+
+
+EXERCISES = (
+    Exercise(tile_starts, _extents),
+    Exercise(zip_round, _squares),
+    Exercise(count_reorders, _networks),
+    Exercise(add_transposed, _sums),
+)
