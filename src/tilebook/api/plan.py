@@ -41,7 +41,7 @@ class Plan:
     declined: tuple[tuple[str, str], ...]
     """``(implementation, reason)`` for each one that was tried before it."""
     inner_loop: str
-    """What the implementation's inner loop does, in words meant for a reader."""
+    """What the busiest inner loop does, in words for a reader. Only Numba says."""
 
     def __init__(self, form: _Form, arguments: dict[str, Any]) -> None:
         out, self._backend = arguments.pop("out"), arguments.pop("backend")

@@ -80,7 +80,8 @@ def _leader(nest: Nest, tiled: Tiling, epilogue: Epilogue) -> int:
     fetches = list(enumerate(tiled.tile.fetches, 1))
     source = next((k for k, fetch in fetches if fetch.picks is None), 0)
     if not source:
-        return int(bool(fetches) and all(loop.strides[1] for loop in nest.loops))
+        short = tiled.box.get(len(nest.loops) - 1) == nest.loops[-1].extent
+        return int(bool(fetches) and short and all(x.strides[1] for x in nest.loops))
     dst, src = (
         abs(int(tiled.lines[k][1] - tiled.lines[k][0])) * epilogue.bits[k]
         for k in (0, source)

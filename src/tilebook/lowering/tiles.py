@@ -101,16 +101,22 @@ def _fetch(offsets: Offsets) -> tuple[Fetch, Offsets]:
 def _transposing(nest: Nest, epilogue: Epilogue, large: bool) -> tuple[Box, Box] | None:
     """Rows and lanes, if a source has its neighbours along an outer loop."""
     last, row = len(nest.loops) - 1, nest.loops[-1]
-    for source, stride in enumerate(row.strides):
-        if row.strides[0] == 1 and source and (abs(stride) > 1 or row.extent == 1):
-            # Lines of 128 bits, paired up in registers of 256. More lines than that
-            # can evict each other, but a large result needs whole cache lines stored.
-            height = min(LANES, max(NARROW, 128 // epilogue.bits[source]))
-            width = max(2 * height, LANES * large)
-            if large and stride * epilogue.bits[source] % (4 * CRITICAL_STRIDE) == 0:
-                height = max(height, 2 * NARROW)  # use more of each line before it goes
-            if rows := _neighbours(nest, source, height, taken=[last]):
-                return rows, _neighbours(nest, 0, width, taken=rows)
+    for source, (stride, bits) in enumerate(
+        zip(row.strides, epilogue.bits, strict=False)
+    ):
+        if row.strides[0] != 1 or not source or (abs(stride) <= 1 and row.extent > 1):
+            continue
+        # Lines of 128 bits, paired up in registers of 256. More lines than that can
+        # evict each other, and then it pays to use more of each before it goes.
+        height = min(LANES, max(NARROW, 128 // bits))
+        width = 2 * height
+        if large and stride * bits % (4 * CRITICAL_STRIDE) == 0:
+            height = max(height, 2 * NARROW)
+        if rows := _neighbours(nest, source, height, taken=[last]):
+            apart = nest.loops[next(reversed(rows))].strides[0] * epilogue.bits[0]
+            if large or (apart % CRITICAL_STRIDE == 0 and epilogue.bits[0] == 32):
+                width = max(width, LANES)  # store whole cache lines
+            return rows, _neighbours(nest, 0, width, taken=rows)
     return None
 
 

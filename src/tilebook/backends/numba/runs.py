@@ -50,7 +50,8 @@ def copy_runs(problem: Problem, found: Runs) -> Bindable:
     if found.padding:
         kernels.append(zeroed(problem, found.padding))
     lengths = sorted(size * run.length for run in found.runs) or [0]
-    summary = f"{rows * len(found.runs)} runs of {lengths[0]} to {lengths[-1]} bytes"
+    sizes = " to ".join(map(str, sorted({lengths[0], lengths[-1]})))
+    summary = f"{rows * len(found.runs)} runs of {sizes} bytes"
     return replace(in_turn(kernels), inner_loop=summary)
 
 

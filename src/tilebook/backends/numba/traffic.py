@@ -46,6 +46,9 @@ def can_stream(panels: Panels, row_bytes: int, alignment: int) -> bool:
     steps = [alignment, nest.origins[0], *(loop.strides[0] for loop in nest.loops)]
     if np.gcd.reduce([row_bytes, *steps, *rows]) % 16:
         return False
+    overlap = (np.diff(rows) < row_bytes).any()
+    if overlap and np.gcd.reduce([*steps, *rows]) % CACHE_LINE:
+        return False  # a tile that steps back would write half of a finished line
     stretch_bytes = len(rows) * row_bytes // len(stretches)
     if tile.rows == 1 and stretch_bytes >= 16 * CACHE_LINE:
         return True
