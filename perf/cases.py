@@ -105,6 +105,9 @@ _REORDERS: dict[Shape, list[str]] = {
         "oihw OIhw4i16o4i f32 s8",
         "oihw OIhw8i16o2i f32 bf16",
     ],
+    # Narrow types from memory: a large int8 batch, and a language model's projection.
+    (128, 64, 56, 56): ["nchw nhwc u8 u8"],
+    (4096, 4096): ["ab ba bf16 bf16"],
     # A feed-forward matrix of BERT-base.
     (768, 3072): [
         "ab ba f32 f32",
