@@ -6,17 +6,26 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, reject
 from hypothesis import strategies as st
 
 import tilebook as tb
 import tilebook_reference as ref
 from tests.support import Memory, assert_same_bits, dtype_of, filled, random_values
-from tilebook.backends.numba import concat, general, reorder, runs, shuffle
+from tilebook.backends.numba import (
+    concat,
+    general,
+    panels,
+    reorder,
+    runs,
+    shuffle,
+    traffic,
+)
+from tilebook.lowering import Declined
 from tilebook.problems.concat import describe as describe_concat
 from tilebook.problems.reorder import Reorder
 from tilebook.problems.shuffle import Shuffle
-from tilebook.testing._strategies import concats, reorders, shuffles
+from tilebook.testing._strategies import blocked, concats, reorders, shuffles
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -24,7 +33,7 @@ def _many_parts_on_three_threads():
     before = tb.get_num_threads()
     tb.set_num_threads(3)
     with pytest.MonkeyPatch.context() as patch:
-        for module in (general, runs):
+        for module in (general, panels, runs):
             patch.setattr(module, "count_parts", lambda traffic, pieces: 7)
         yield
     tb.set_num_threads(before)
@@ -59,7 +68,7 @@ def test_general_and_simple_concat(dtype, data):
     y.assert_holds(ref.concat(values, case.axis))
     try:
         run(concat, "simple", problem, y := Memory(case.dst), xs)
-    except concat.Declined:
+    except Declined:
         return
     y.assert_holds(ref.concat(values, case.axis))
 
@@ -115,3 +124,21 @@ def test_no_load_passes_the_end_of_its_input(channels, src, dst, dtype):
         values, out=tb.from_buffer(last, tb.Layout(values.shape, src), dtype)
     )
     assert_same_bits(tb.reorder(x, dst), values)
+
+
+@pytest.mark.parametrize(("src", "dst"), [("f32", "f32"), ("f32", "u8")])
+@given(data=st.data())
+def test_tiles_as_if_nothing_fitted_the_cache(src, dst, data):
+    case = data.draw(reorders(src, dst, outputs=blocked))
+    (x, values), y = filled(case.src), Memory(case.dst)
+    roomy = tb.empty(tb.Layout((y.raw.size + 64,)), "u8").data
+    start = roomy[data.draw(st.sampled_from([0, 16, 4])) :]
+    start[: y.raw.size] = y.raw
+    y.rebind(start)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(traffic, "LARGE_BYTES", 0)
+        try:
+            run(reorder, "tiles", Reorder((spec(x),), spec(y)), y, [x])
+        except Declined:
+            reject()
+    y.assert_holds(ref.convert(values, dtype_of(dst)))
