@@ -15,7 +15,6 @@ sphinx:
   extra_extensions:
     - sphinx.ext.autodoc
     - sphinx.ext.napoleon
-    - sphinx_exercise
   config:
     html_math_renderer: mathml
     html_show_copyright: false

@@ -63,3 +63,11 @@ def test_a_float64_scalar_is_a_number():
 def test_a_masked_array_is_refused():
     with pytest.raises(TypeError, match="filled"):
         tb.reorder(np.ma.masked_less(VALUES, 3))
+
+
+def test_a_type_spelled_in_turn_in_several_ways(out):
+    x = tb.asarray(VALUES)
+    for dtype in ("f32", np.dtype("f4"), "f32", np.float32, None, np.dtype("f4")):
+        assert_same_bits(tb.reorder(x, dtype=dtype, out=out), VALUES)
+    with pytest.raises(ValueError, match="contradicts"):
+        tb.reorder(x, dtype="s8", out=out)

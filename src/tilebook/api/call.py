@@ -87,30 +87,28 @@ def prepare(
     options: tuple[Any, ...],
     out: Tensor | None,
     backend: Any,
-) -> tuple[Recipe, set[int]]:
+) -> tuple[Recipe, list[int]]:
     """The recipe, and which inputs it could overwrite before it has read them."""
-    kinds = tuple([x._kind for x in inputs])
-    touched = {k for k, x in enumerate(inputs) if overlap(x, out)} if out else set()
-    same = (
-        {k for k in touched if out and same_elements(inputs[k], out)}
-        if touched
-        else touched
-    )
-    key: Any = describe, out and out._kind, backend, bool(same), kinds, *options
+    kinds = []
+    same: list[int] = []
+    unsafe: list[int] = []
+    for k, x in enumerate(inputs):
+        kinds.append(x._kind)
+        if out is not None and overlap(x, out):
+            (same if same_elements(x, out) else unsafe).append(k)
+    key: Any = describe, out and out._kind, backend, bool(same), tuple(kinds), *options
     try:
         recipe = _cached_recipe(*key)
     except TypeError:  # perhaps an argument that can't be hashed; this will say
         recipe = _make_recipe(*key)
-    return recipe, touched - same if recipe.problem.in_place else touched
+    return recipe, unsafe if recipe.problem.in_place else unsafe + same
 
 
 def bind(kernel: Kernel, out: Tensor, inputs: list[Tensor]) -> Bound:
     buffers = [x._buffer for x in (out, *inputs)]
-    return (
-        kernel.bind(buffers)
-        if isinstance(kernel, Bindable)
-        else partial(kernel, buffers)
-    )
+    if isinstance(kernel, Bindable):
+        return kernel.bind(buffers)
+    return partial(kernel, buffers)
 
 
 def _make_recipe(
