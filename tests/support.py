@@ -163,6 +163,11 @@ class Memory:
         assert_same_bits(cells, expected)
 
 
+def spec(memory):
+    """What a problem knows of a `Memory`'s tensor."""
+    return memory.tensor._kind.spec
+
+
 def _places(operand):
     """The offset of every element, and the length of the buffer that they need."""
     shape, format = operand.shape, operand.format

@@ -26,8 +26,7 @@ def _request(
     step = operation(op, a if swapped else b, tensors, parameters)
     if swapped:
         step = step._replace(swapped=True)
-    none = type(post_ops) is tuple and not post_ops
-    chain = () if none else split(post_ops, tensors, parameters)
+    chain = split(post_ops, tensors, parameters)
     return describe, tensors, (step, layout, dtype, chain), parameters
 
 

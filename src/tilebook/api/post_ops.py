@@ -100,6 +100,8 @@ PostOp: TypeAlias = Eltwise | Binary | Sum
 
 def split(post_ops: Any, tensors: list[Any], parameters: list[float]) -> Chain:
     """The steps, which choose the kernel. What they take is added to the two lists."""
+    if type(post_ops) is tuple and not post_ops:  # the default, on every small call
+        return ()
     if not isinstance(post_ops, list | tuple):
         raise TypeError(
             f"post_ops must be a list, not {post_ops!r}. "

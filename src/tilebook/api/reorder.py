@@ -16,8 +16,7 @@ from tilebook.problems.reorder import describe
 def _request(x: Any, layout: Any, post_ops: Any, dtype: Any) -> Request:
     tensors = [x]
     parameters: list[float] = []
-    none = type(post_ops) is tuple and not post_ops
-    chain = () if none else split(post_ops, tensors, parameters)
+    chain = split(post_ops, tensors, parameters)
     return describe, tensors, (layout, dtype, chain), parameters
 
 

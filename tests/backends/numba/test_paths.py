@@ -11,7 +11,14 @@ from hypothesis import strategies as st
 
 import tilebook as tb
 import tilebook_reference as ref
-from tests.support import Memory, assert_same_bits, dtype_of, filled, random_values
+from tests.support import (
+    Memory,
+    assert_same_bits,
+    dtype_of,
+    filled,
+    random_values,
+    spec,
+)
 from tilebook.backends.numba import (
     concat,
     general,
@@ -37,10 +44,6 @@ def _many_parts_on_three_threads():
             patch.setattr(module, "count_parts", lambda traffic, pieces: 7)
         yield
     tb.set_num_threads(before)
-
-
-def spec(memory):
-    return memory.tensor._kind.spec
 
 
 def run(module, name, problem, y, xs):

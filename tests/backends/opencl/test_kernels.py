@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import tilebook as tb
 import tilebook_reference as ref
-from tests.support import Memory, assert_same_bits, filled, random_values
+from tests.support import Memory, assert_same_bits, filled, random_values, spec
 from tilebook import dispatch
 from tilebook.api.tensor import bind
 from tilebook.core.spec import Spec
@@ -32,10 +32,6 @@ from tilebook.backends.opencl import (
 )
 
 pytestmark = pytest.mark.usefixtures("opencl")
-
-
-def spec(memory):
-    return memory.tensor._kind.spec
 
 
 def check_each_implementation(module, problem, xs, y, expected):
