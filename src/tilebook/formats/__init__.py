@@ -1,0 +1,1 @@
+"""What other tools write: GGUF blocks, oneDNN logs and benchdnn case files."""
