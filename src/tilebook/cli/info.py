@@ -1,17 +1,21 @@
-"""Show the versions, threads and back ends on this machine."""
+"""Show the versions, threads, back ends and devices on this machine."""
 
 import argparse
 import platform
 from importlib import metadata
 
 import tilebook as tb
+from tilebook.backends import opencl
 from tilebook.dispatch import describe_backends
 
 _PACKAGES = ("tilebook", "numpy", "numba", "ml_dtypes", "pyopencl", "matplotlib")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "Set TILEBOOK_NUM_THREADS to choose the number of threads."
+    parser.epilog = (
+        "Set TILEBOOK_NUM_THREADS to choose the number of threads, PYOPENCL_CTX the "
+        "OpenCL device, and TILEBOOK_OPENCL_SHAPE (cpu or gpu) its kernels' shape."
+    )
 
 
 def run(args: argparse.Namespace) -> str:
@@ -22,6 +26,9 @@ def run(args: argparse.Namespace) -> str:
     lines += ["", f"{'Threads':14}{tb.get_num_threads()}", "", "Back ends"]
     for name, facts in describe_backends().items():
         lines += _entry(name, facts)
+    if devices := opencl.inventory():
+        lines += ["", "OpenCL devices, by the value of PYOPENCL_CTX that selects each"]
+        lines += [f"  {line}" for line in devices]
     return "\n".join(lines)
 
 

@@ -24,7 +24,6 @@ from tilebook.backends.opencl import (
     allocate,
     concat,
     launch,
-    moves,
     program,
     reorder,
     shuffle,
@@ -55,17 +54,19 @@ def check_each_implementation(module, problem, xs, y, expected):
     assert ran[-1] == "general"
 
 
+@pytest.mark.oclgrind
 @pytest.mark.parametrize("dtype", ["f32", "s4", "S3"])
 @given(data=st.data())
-def test_reorder(dtype, data):
+def test_reorder(dtype, shape, data):
     case = data.draw(reorders(dtype, dtype))
     (x, values), y = filled(case.src), Memory(case.dst)
     check_each_implementation(reorder, Reorder((spec(x),), spec(y)), [x], y, values)
 
 
+@pytest.mark.oclgrind
 @pytest.mark.parametrize("dtype", ["f32", "s4"])
 @given(data=st.data())
-def test_concat(dtype, data):
+def test_concat(dtype, shape, data):
     case = data.draw(concats([dtype], dtype))
     xs, values = zip(*(filled(s, i) for i, s in enumerate(case.srcs)), strict=True)
     y = Memory(case.dst)
@@ -73,19 +74,18 @@ def test_concat(dtype, data):
     check_each_implementation(concat, problem, xs, y, ref.concat(values, case.axis))
 
 
-@given(shuffles("f32"))
-def test_shuffle(case):
+@pytest.mark.oclgrind
+@given(case=shuffles("f32"))
+def test_shuffle(shape, case):
     (x, values), y = filled(case.src), Memory(case.dst)
     problem = Shuffle((spec(x),), spec(y), case.axis, case.groups)
     expected = ref.shuffle(values, case.groups, case.axis)
     check_each_implementation(shuffle, problem, [x], y, expected)
 
 
-@pytest.mark.parametrize("batch", [1, 7])
-def test_a_gpus_batch_and_several_enqueues(monkeypatch, batch):
-    monkeypatch.setattr(moves, "CPU_BATCH", batch)
-    monkeypatch.setattr(launch, "MAX_ITEMS", 2 * launch.GROUP_SIZE)
-    values = random_values((40, 29), "f32")
+def test_several_enqueues(monkeypatch, shape):
+    monkeypatch.setattr(launch, "MAX_ITEMS", launch.GROUP_SIZE)
+    values = random_values((400, 29), "f32")
     x, layout = tb.asarray(values).to("opencl"), tb.Layout(values.shape, "aB16b")
     problem = Reorder((x._kind.spec,), Spec(layout, x.dtype))
     for _, build in reorder.IMPLEMENTATIONS:

@@ -25,14 +25,15 @@ def carrier_of(src, dst):
 
 
 @cache
-def converter(carrier):
+def converter(carrier, lanes):
     loads = stores = ""
     for number, name in enumerate(map(program.c_name, TYPES)):
         if name != "f64" or carrier == "double":
-            at = f"((global {name}_bits *)buffer)[get_global_id(0)]"
-            loads += f"case {number}: x = load_{name}({at}); break;\n"
-            stores += f"case {number}: {at} = store_{name}(x); break;\n"
-    source = f"""{program.types(carrier, uses_f64=carrier == "double")}
+            at = f"((global {name}_lanes *)buffer)[get_global_id(0)]"
+            loads += f"case {number}: x = TO({carrier}, load_{name}({at})); break;\n"
+            value = "TO(float, x)" if name in FLOATS and name != "f64" else "x"
+            stores += f"case {number}: {at} = store_{name}({value}); break;\n"
+    source = f"""{program.types(carrier, carrier == "double", lanes)}
         kernel void convert(global char *src, int from, global char *dst, int to) {{
             carrier x = 0;
             global char *buffer = src;
@@ -45,17 +46,19 @@ def converter(carrier):
 
 @pytest.mark.usefixtures("opencl")
 @pytest.mark.parametrize("src", TYPES)
-def test_every_pair(src):
+@pytest.mark.parametrize("lanes", [1, 16])
+def test_every_pair(src, lanes):
     x = edge_values(src)
-    x = np.resize(x, max(x.size, 2**16))  # PoCL would compile again for a small one
+    # Whole vectors; and PoCL would compile again for a small range.
+    x = np.resize(x, max(-(-x.size // 16) * 16, 2**16))
     source, numbers = DeviceBuffer.upload(HostBuffer.of(x)), list(TYPES)
     for dst, dtype in TYPES.items():
         result = DeviceBuffer.allocate(x.size * dtype.itemsize)
-        kernel = converter(carrier_of(src, dst))
+        kernel = converter(carrier_of(src, dst), lanes)
         kernel.set_args(
             *(source.space, np.int32(numbers.index(src))),
             *(result.space, np.int32(numbers.index(dst))),
         )
-        cl.enqueue_nd_range_kernel(device.queue(), kernel, x.shape, (1,))
+        cl.enqueue_nd_range_kernel(device.queue(), kernel, (x.size // lanes,), (1,))
         y = np.asarray(result.to_host()).view(dtype)
         assert_same_bits(y, ref.convert(x, dtype), any_nan=True)

@@ -1,14 +1,17 @@
 """Kernels in OpenCL C 1.2, which need no extension but for conversions of f64.
 
-    types.cl     one load and one store for each type
-    elements.cl  reading and writing an element, with the epilogue in between
-    nest.cl      the loop nest, which also copies the runs of concat's `simple`
-    walk.cl      the general path
+    types.cl               one load and one store for each type
+    binary.cl, eltwise.cl  the steps of an epilogue
+    elements.cl            a work-group's place in the loops; one element's bits
+    nest.cl, gather.cl     moves in the shape for a GPU, and small ones on any device
+    tiles.cl               moves in the shape for a CPU
+    walk.cl                the general path
 
+TILEBOOK_OPENCL_SHAPE=cpu or gpu forces a shape, whatever the device's type.
 Everything goes through one in-order queue, so a kernel sees what earlier ones wrote.
 """
 
-from tilebook.core.extras import require
+from tilebook.core.extras import UnavailableError, require
 from tilebook.core.storage import Buffer, HostBuffer
 
 DEVICE = "opencl"
@@ -18,7 +21,19 @@ def describe() -> list[str]:
     require("pyopencl", "opencl")
     from tilebook.backends.opencl import device
 
-    return device.describe(device.queue().device)
+    shape = f"kernels in the shape for a {device.kernel_shape().upper()}"
+    return [*device.describe(device.queue().device), shape]
+
+
+def inventory() -> list[str]:
+    """Lines on every device, whether or not any works; none without PyOpenCL."""
+    try:
+        require("pyopencl", "opencl")
+    except UnavailableError:
+        return []
+    from tilebook.backends.opencl import device
+
+    return device.inventory()
 
 
 def allocate(size: int) -> Buffer:

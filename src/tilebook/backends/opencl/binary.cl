@@ -1,19 +1,22 @@
 // The binary operations. Not fmin or fmax: those drop a NaN.
 
-float binary_add(float a, float b) { return a + b; }
-float binary_sub(float a, float b) { return a - b; }
-float binary_mul(float a, float b) { return a * b; }
-float binary_div(float a, float b) { return a / b; }
-float binary_min(float a, float b) { return a < b || isnan(a) ? a : b; }
-float binary_max(float a, float b) { return a > b || isnan(a) ? a : b; }
-float binary_ge(float a, float b) { return a >= b; }
-float binary_gt(float a, float b) { return a > b; }
-float binary_le(float a, float b) { return a <= b; }
-float binary_lt(float a, float b) { return a < b; }
-float binary_eq(float a, float b) { return a == b; }
-float binary_ne(float a, float b) { return a != b; }
-float binary_prelu(float a, float b) { return a > 0 ? a : a * b; }
+// A true comparison is 1 for scalars, but -1 for vectors.
+#define TRUTH(test) ((test) ? (floats)1 : 0)
 
-float sum_post_op(float v, float old, float scale, float zero_point) {
+floats binary_add(floats a, floats b) { return a + b; }
+floats binary_sub(floats a, floats b) { return a - b; }
+floats binary_mul(floats a, floats b) { return a * b; }
+floats binary_div(floats a, floats b) { return a / b; }
+floats binary_min(floats a, floats b) { return a < b || a != a ? a : b; }
+floats binary_max(floats a, floats b) { return a > b || a != a ? a : b; }
+floats binary_ge(floats a, floats b) { return TRUTH(a >= b); }
+floats binary_gt(floats a, floats b) { return TRUTH(a > b); }
+floats binary_le(floats a, floats b) { return TRUTH(a <= b); }
+floats binary_lt(floats a, floats b) { return TRUTH(a < b); }
+floats binary_eq(floats a, floats b) { return TRUTH(a == b); }
+floats binary_ne(floats a, floats b) { return TRUTH(a != b); }
+floats binary_prelu(floats a, floats b) { return a > 0 ? a : a * b; }
+
+floats sum_post_op(floats v, floats old, float scale, float zero_point) {
     return scale == 0 ? v : v + scale * (old - zero_point);
 }

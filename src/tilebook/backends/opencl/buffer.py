@@ -1,13 +1,18 @@
 """Bytes on the device."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
+from numpy.typing import NDArray
+from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from tilebook.backends.opencl.device import queue
 from tilebook.core.storage import HostBuffer
+
+HELD_SHARE = 1 / 8  # of the device's memory, that the pool may keep for later
 
 
 @dataclass(slots=True)
@@ -28,9 +33,13 @@ class DeviceBuffer:
                 f"a buffer of {size} bytes is more than the {device.max_mem_alloc_size}"
                 f" that {device.name.strip()} allows. Split the tensor, or use the CPU."
             )
-        # OpenCL has no empty buffers.
-        space = cl.Buffer(queue().context, cl.mem_flags.READ_WRITE, max(size, 1))
-        return cls(space, 0, size)
+        try:
+            return cls(_space(max(size, 1)), 0, size)  # OpenCL has no empty buffers
+        except cl.MemoryError as error:
+            raise MemoryError(
+                f"{device.name.strip()} has no room left for a buffer of {size} bytes. "
+                "Delete some of its tensors, or use the CPU."
+            ) from error
 
     @classmethod
     def upload(cls, host: HostBuffer) -> "DeviceBuffer":
@@ -38,6 +47,13 @@ class DeviceBuffer:
         if host.size:
             cl.enqueue_copy(queue(), buffer.space, np.asarray(host))
         return buffer
+
+    @classmethod
+    def constant(cls, array: NDArray[Any]) -> "DeviceBuffer":
+        """A small table that kernels only read. It does not wait for the queue."""
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        data = array.tobytes() or bytes(1)
+        return cls(cl.Buffer(queue().context, flags, hostbuf=data), 0, array.nbytes)
 
     def part(self, start: int, size: int) -> "DeviceBuffer":
         return replace(self, address=self.address + start, size=size)
@@ -52,3 +68,20 @@ class DeviceBuffer:
             bytes_ = np.asarray(host)
             cl.enqueue_copy(queue(), bytes_, self.space, src_offset=self.address)
         return host
+
+
+@cache
+def pool() -> MemoryPool:
+    """Allocating is slow, and freeing may wait for the device. A buffer can be handed
+    out again while kernels still use it, because the one queue runs them in order."""
+    return MemoryPool(ImmediateAllocator(queue()))
+
+
+def _space(size: int) -> Any:
+    blocks, device = pool(), queue().device
+    if blocks.managed_bytes - blocks.active_bytes > HELD_SHARE * device.global_mem_size:
+        blocks.free_held()
+    if blocks.alloc_size(blocks.bin_number(size)) > device.max_mem_alloc_size:
+        # The pool would round the size up past the limit.
+        return cl.Buffer(queue().context, cl.mem_flags.READ_WRITE, size)
+    return blocks.allocate(size)

@@ -14,6 +14,7 @@ _INSTALL = (
     "Install your GPU's OpenCL driver, or PoCL for the CPU: "
     "`apt install pocl-opencl-icd`, or `pocl-cpu` from conda-forge."
 )
+SHAPES = ("cpu", "gpu")
 _choosing = Lock()
 
 
@@ -28,6 +29,17 @@ def _queue() -> cl.CommandQueue:
     commands = cl.CommandQueue(cl.Context([choose()]))
     atexit.register(commands.finish)  # a driver must not be unloaded in mid-kernel
     return commands
+
+
+def kernel_shape() -> str:
+    """Which kernels to use: wide vectors for a "cpu", coalesced ones for a "gpu"."""
+    forced = os.environ.get("TILEBOOK_OPENCL_SHAPE", "").strip().lower()
+    if forced and forced not in SHAPES:
+        raise UnavailableError(
+            f"TILEBOOK_OPENCL_SHAPE={forced!r} is unknown. "
+            "Set it to 'cpu' or 'gpu', or unset it to go by the device's type."
+        )
+    return forced or ("cpu" if _kind(queue().device) == "CPU" else "gpu")
 
 
 def choose() -> cl.Device:
@@ -50,11 +62,14 @@ def _candidates() -> list[cl.Device]:
                 f"PYOPENCL_CTX={wanted!r} names no OpenCL device ({error}). "
                 "Unset it, or give 'platform:device' by number or by name."
             ) from error
+    return sorted((d for p in _platforms() for d in _devices(p)), key=_preference)
+
+
+def _platforms() -> list[cl.Platform]:
     try:
-        platforms = cl.get_platforms()
+        return list(cl.get_platforms())
     except cl.Error:  # the loader's way of saying that there are none
         return []
-    return sorted((d for p in platforms for d in _devices(p)), key=_preference)
 
 
 def _devices(platform: cl.Platform) -> list[cl.Device]:
@@ -72,6 +87,8 @@ def _preference(device: cl.Device) -> tuple[bool, bool, bool]:
 def _why_not(device: cl.Device) -> str | None:
     if not device.endian_little:
         return "is big-endian"
+    if not device.single_fp_config & cl.device_fp_config.ROUND_TO_NEAREST:
+        return "does not round to nearest"  # the embedded profile allows that
     # PoCL 3.0 has no target for CPUs newer than its LLVM, and without a system linker
     # it ends the process at the first launch, so neither can be left to the probe.
     if "PoCL 3.0" in device.platform.version:
@@ -91,6 +108,10 @@ def _is_gpu(device: cl.Device) -> bool:
     return bool(device.type & cl.device_type.GPU)
 
 
+def _kind(device: cl.Device) -> str:
+    return "GPU" if _is_gpu(device) else "CPU" if is_cpu(device) else "accelerator"
+
+
 def is_cpu(device: cl.Device) -> bool:
     return bool(device.type & cl.device_type.CPU)
 
@@ -106,15 +127,30 @@ def divides_exactly(device: cl.Device) -> bool:
 
 def describe(device: cl.Device) -> list[str]:
     """What the device is, and each way in which it may differ from the reference."""
-    kind = "GPU" if _is_gpu(device) else "CPU" if is_cpu(device) else "accelerator"
+    units = device.max_compute_units
     lines = [
-        f"{device.name.strip()} ({kind}, {device.max_compute_units} compute units)",
+        f"{device.name.strip()} ({_kind(device)}, {units} compute units)",
         f"{device.platform.name.strip()}, driver {device.driver_version.strip()}",
     ]
     if not device.single_fp_config & cl.device_fp_config.DENORM:
-        lines.append("no f32 subnormals: a conversion may take them as zero")
+        lines.append("no f32 subnormals: a conversion or a sum may take them as zero")
     if not divides_exactly(device):
         lines.append("f32 division is not correctly rounded")
     if not has_f64(device):
         lines.append("no f64: it can be moved, but not converted")
+    return lines
+
+
+def inventory() -> list[str]:
+    """Every device, under the PYOPENCL_CTX that selects it, and any fault it has."""
+    lines = []
+    for p, platform in enumerate(_platforms()):
+        devices = _devices(platform)
+        if not devices:
+            lines.append(f"{p}    {platform.name.strip()}: a driver with no device")
+        for d, device in enumerate(devices):
+            name, *facts = describe(device)
+            if fault := _why_not(device):
+                facts.append(f"unusable: it {fault}")
+            lines += f"{p}:{d}  {name}", *(f"     {fact}" for fact in facts)
     return lines

@@ -1,72 +1,126 @@
-"""Turn a list of launches into a back end's kernel."""
+"""Turn a list of jobs into launches, and those into a back end's kernel."""
 
-from collections.abc import Sequence
-from itertools import accumulate, product
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from threading import Lock
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
-from tilebook.backends import Kernel
 from tilebook.backends.opencl.buffer import DeviceBuffer
-from tilebook.backends.opencl.device import queue
-from tilebook.backends.opencl.program import compiled
-from tilebook.core.storage import HostBuffer
+from tilebook.backends.opencl.device import kernel_shape, queue
+from tilebook.backends.opencl.program import Compiled, options
 from tilebook.lowering.epilogue import Epilogue
+from tilebook.lowering.nest import Nest
 
-GROUP_SIZE = 64  # fixed, because PoCL compiles a kernel again for each size
+GROUP_SIZE = 256  # on a GPU. One size for all: PoCL compiles a kernel again for each
 MAX_ITEMS = 2**30  # in one enqueue: a device may number work-items in 32 bits
+BOTH = 2  # as in elements.cl
 
 # A cl.Kernel holds its arguments, so only one thread may set them and enqueue it.
 _enqueuing = Lock()
 
 
+@dataclass(frozen=True)
+class DeviceKernel:
+    """A back end's Kernel, with what a plan shows of its busiest launch."""
+
+    run: Callable[[Sequence[DeviceBuffer], Sequence[float]], None]
+    inner_loop: str = ""
+    source: str = ""
+    options: str = field(default_factory=options)
+
+    def __call__(self, buffers: Sequence[Any], parameters: Sequence[float]) -> None:
+        self.run(buffers, parameters)
+
+
 class Launch(NamedTuple):
-    kernel: str  # the name of the function, and of its file
+    """What jobs must have in common to share one enqueue."""
+
+    program: Compiled
     epilogue: Epilogue
     buffers: tuple[int, ...]  # which of the call's buffers each operand lies in
-    numbers: list[int]  # the kernel's structs; the first is the count of work-items
+    group_size: int
+    whole_bytes: bool = False  # no work-item writes just half of a byte
 
 
-def launcher(launches: Sequence[Launch]) -> Kernel:
-    """Compile now, and send the loops to the device once; a call only enqueues."""
-    kernels = [compiled(launch.kernel, launch.epilogue) for launch in launches]
-    numbers = np.array([n for launch in launches for n in launch.numbers], np.int64)
-    table = DeviceBuffer.upload(HostBuffer.of(numbers))
-    entries = [0, *accumulate(len(launch.numbers) for launch in launches)][:-1]
+class Job(NamedTuple):
+    launch: Launch
+    nest: Nest  # where each step's work-groups start
+    groups: int  # at each step of the nest
+    numbers: Sequence[int]  # the kernel's own structs
+    elements: int
+    inner_loop: str
+
+
+def group_size(program: Compiled) -> int:
+    """For a kernel whose work-items share out a loop. A CPU's one is all the faster."""
+    return min(GROUP_SIZE, program.max_group) if kernel_shape() == "gpu" else 1
+
+
+def enqueue(
+    program: Compiled, arguments: Sequence[Any], groups: int, size: int
+) -> None:
+    with _enqueuing:
+        program.kernel.set_args(*arguments)
+        cl.enqueue_nd_range_kernel(queue(), program.kernel, (groups * size,), (size,))
+
+
+def launcher(jobs: Iterable[Job]) -> DeviceKernel:
+    """Send the loops to the device once; a call only enqueues."""
+    by_launch: dict[Launch, list[Job]] = {}
+    for job in jobs:
+        by_launch.setdefault(job.launch, []).append(job)
+    if not by_launch:
+        return DeviceKernel(lambda buffers, parameters: None)
+    numbers: list[int] = []
+    steps = []
+    for launch, shared in by_launch.items():
+        entry, groups = len(numbers), sum(x.nest.size * x.groups for x in shared)
+        for job in shared:
+            numbers += _numbers(job)
+        halves = launch.epilogue.bits[0] == 4 and not launch.whole_bytes
+        most = MAX_ITEMS // launch.group_size
+        steps += [
+            (
+                launch,
+                [*map(np.int64, (entry, first, nibble))],
+                min(most, groups - first),
+            )
+            for nibble in ((0, 1) if halves else (BOTH,))
+            for first in range(0, groups, most)
+        ]
+    table = DeviceBuffer.constant(np.array(numbers, np.int64))
+    widths = {launch.epilogue: launch.epilogue.bits for launch in by_launch}
 
     def run(buffers: Sequence[DeviceBuffer], parameters: Sequence[float]) -> None:
-        with np.errstate(over="ignore"):
-            values = np.array(parameters, np.float32)
-        with _enqueuing:
-            for launch, kernel, entry in zip(launches, kernels, entries, strict=True):
-                operands: list[Any] = []
-                for k, bits in zip(launch.buffers, launch.epilogue.bits, strict=True):
-                    operands += (
-                        buffers[k].space,
-                        np.int64(buffers[k].address * 8 // bits),
-                    )
-                _enqueue(launch, kernel, table, entry, [*operands, *values])
+        values = as_f32(parameters)
+        for launch, place, groups in steps:
+            arguments = [table.space, *place]  # ARGUMENTS in elements.cl
+            for k, bits in zip(launch.buffers, widths[launch.epilogue], strict=True):
+                arguments += buffers[k].space, np.int64(buffers[k].address * 8 // bits)
+            arguments += values[: launch.epilogue.parameters]
+            enqueue(launch.program, arguments, groups, launch.group_size)
 
-    return run
-
-
-def _enqueue(
-    launch: Launch,
-    kernel: cl.Kernel,
-    table: DeviceBuffer,
-    entry: int,
-    inputs: list[Any],
-) -> None:
-    commands, items = queue(), launch.numbers[0]
-    limit = cl.kernel_work_group_info.WORK_GROUP_SIZE
-    group = min(
-        GROUP_SIZE, cast(int, kernel.get_work_group_info(limit, commands.device))
+    busiest = max(
+        (job for shared in by_launch.values() for job in shared),
+        key=lambda job: job.elements,
     )
-    nibbles = range(2 if launch.epilogue.bits[0] == 4 else 1)
-    for nibble, first in product(nibbles, range(0, items, MAX_ITEMS)):
-        place = map(np.int64, (entry, first, nibble))
-        kernel.set_args(table.space, *place, *inputs)  # ARGUMENTS in elements.cl
-        groups = -(-min(items - first, MAX_ITEMS) // group)
-        cl.enqueue_nd_range_kernel(commands, kernel, (groups * group,), (group,))
+    return DeviceKernel(run, busiest.inner_loop, busiest.launch.program.source)
+
+
+def as_f32(parameters: Sequence[float]) -> list[np.float32]:
+    if not parameters:
+        return []
+    with np.errstate(over="ignore"):
+        return list(np.array(parameters, np.float32))
+
+
+def _numbers(job: Job) -> list[int]:
+    """A Job of elements.cl, with its Loops and its kernel's structs."""
+    rest = [*job.nest.origins, len(job.nest.loops)]
+    for loop in reversed(job.nest.loops):
+        rest += loop.extent, *loop.strides
+    rest += job.numbers
+    return [job.nest.size * job.groups, 2 + len(rest), *rest]

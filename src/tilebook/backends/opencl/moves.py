@@ -1,58 +1,86 @@
-"""Moves as launches: the numbers that nest.cl and walk.cl read."""
+"""Moves as jobs: which kernel takes each nest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
-from math import prod
 
 from tilebook.backends import Kernel
-from tilebook.backends.opencl.device import is_cpu, queue
-from tilebook.backends.opencl.launch import Launch, launcher
+from tilebook.backends.opencl.device import kernel_shape
+from tilebook.backends.opencl.launch import Job, Launch, launcher
+from tilebook.backends.opencl.patches import gather_job, patch_job
+from tilebook.backends.opencl.program import compiled
+from tilebook.backends.opencl.vectors import on_whole_bytes, tile_job
 from tilebook.lowering.epilogue import Epilogue
+from tilebook.lowering.gather import gathered_panels
 from tilebook.lowering.moves import Move
-from tilebook.lowering.nest import Loop, Nest, nests
+from tilebook.lowering.nest import Nest, nests
+from tilebook.lowering.panels import panels
 from tilebook.lowering.walk import walk
+from tilebook.problems import Problem
 
-# Finding its place costs a work-item two divisions a loop. On a CPU it then stays for a
-# while; on a GPU, neighbouring work-items should take neighbouring elements.
-CPU_BATCH = 1024
+# Each shape of tile is a program to compile. A smaller nest is not worth that: it takes
+# about as long as its launch in any kernel.
+MIN_TILED = 2**14
+LARGE_BYTES = 2**23  # of a result that does not stay in a CPU's cache
+WALK_GROUP = 64
 
 
-def by_nests(moves: Iterable[Move]) -> Kernel:
+def by_nests(problem: Problem, moves: Iterable[Move]) -> Kernel:
+    found = [(nest, move) for move in moves for nest in nests(move)]
     return launcher(
-        [nest_launch(n, m.epilogue, m.buffers) for m in moves for n in nests(m)]
+        job
+        for nest, m in found
+        for job in nest_jobs(problem, nest, m.epilogue, m.buffers)
     )
 
 
+def nest_jobs(
+    problem: Problem, nest: Nest, epilogue: Epilogue, buffers: tuple[int, ...]
+) -> Iterator[Job]:
+    if kernel_shape() == "cpu" and nest.size >= MIN_TILED:
+        cut = list(
+            panels(nest, epilogue, once=problem.reads_dst, large=_is_large(problem))
+        )
+        if all(on_whole_bytes(each, epilogue) for each in cut):
+            yield from (tile_job(each, epilogue, buffers) for each in cut)
+            return
+    yield patch_job(nest, epilogue, buffers)
+
+
+def by_gathers(problem: Problem, moves: Iterable[Move]) -> Kernel:
+    tiled = kernel_shape() == "cpu" and problem.dst.layout.span >= MIN_TILED
+    jobs = []
+    for move in moves:
+        cut = list(gathered_panels(move, _is_large(problem)))
+        whole = tiled and all(on_whole_bytes(each, move.epilogue) for each in cut)
+        job = tile_job if whole else gather_job
+        jobs += [job(each, move.epilogue, move.buffers) for each in cut]
+    return launcher(jobs)
+
+
 def by_walks(moves: Iterable[Move]) -> Kernel:
-    return launcher([_walk_launch(move) for move in moves])
+    return launcher(map(_walk_job, moves))
 
 
-def nest_launch(nest: Nest, epilogue: Epilogue, buffers: tuple[int, ...]) -> Launch:
-    *outer, row = nest.loops or (Loop(1, (1,) * len(nest.origins)),)
-    unread = (0,) * (len(buffers) - len(nest.origins))  # by a nest of padding
-    copies, zeros = (0, row.extent) if unread else (row.extent, nest.zeros)
-    batch = CPU_BATCH if is_cpu(queue().device) else 1
-    items = prod(loop.extent for loop in outer) * -(-(copies + zeros) // batch)
-    numbers = [items, batch, copies, zeros, *nest.origins, *unread]
-    numbers += *row.strides, *unread, len(outer)
-    for loop in reversed(outer):
-        numbers += loop.extent, *loop.strides, *unread
-    return Launch("nest", epilogue, buffers, numbers)
+def _is_large(problem: Problem) -> bool:
+    return problem.dst.bytes_touched >= LARGE_BYTES
 
 
-def _walk_launch(move: Move) -> Launch:
+def _walk_job(move: Move) -> Job:
     path = walk(move)
-    numbers = [
-        path.steps,
-        path.dst,
-        *move.origins[1:],
-        len(path.wheels),
-        len(move.axes),
-    ]
+    numbers = [path.steps, len(path.wheels), len(move.axes)]
     numbers += chain(*reversed(path.wheels))
     for first, axis in zip(path.first, move.axes, strict=True):
         numbers += first, axis.start, axis.size, axis.padding, axis.groups
         numbers += map(len, axis.digits[1:])
     for axis in move.axes:
         numbers += chain.from_iterable(chain(*axis.digits[1:]))
-    return Launch("walk", move.epilogue, move.buffers, numbers)
+    program = compiled("walk", move.epilogue)
+    size = min(WALK_GROUP, program.max_group)
+    return Job(
+        Launch(program, move.epilogue, move.buffers, size),
+        Nest((path.dst, *move.origins[1:]), ()),
+        -(-path.steps // size),
+        numbers,
+        path.steps,
+        "a work-item finds the index of one element, and then its sources",
+    )

@@ -5,6 +5,8 @@ from tilebook.backends.opencl.moves import by_nests, by_walks
 from tilebook.lowering.moves import elementwise_moves
 
 IMPLEMENTATIONS = (
-    Implementation("nest", lambda problem: by_nests(elementwise_moves(problem))),
+    Implementation(
+        "nest", lambda problem: by_nests(problem, elementwise_moves(problem))
+    ),
     Implementation("general", lambda problem: by_walks(elementwise_moves(problem))),
 )

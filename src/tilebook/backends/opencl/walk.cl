@@ -8,18 +8,18 @@ typedef struct { long place, extent, stride; } Digit;
 typedef struct { long first, start, size, padding, groups, digits[OPERANDS - 1]; } Axis;
 
 // The Wheels follow, innermost first; then the Axes; then their sources' Digits.
-typedef struct { long items, origins[OPERANDS], wheels, axes; } Walk;
+typedef struct { long items, wheels, axes; } Walk;
 
 kernel void walk(ARGUMENTS) {
-    global const Walk *w = (global const Walk *)(table + entry);
+    long group = first + get_group_id(0), at[OPERANDS];
+    global const Walk *w = locate(table + entry, &group, at);
     global const Wheel *wheels = (global const Wheel *)(w + 1);
     global const Axis *axes = (global const Axis *)(wheels + w->wheels);
     global const Digit *digit = (global const Digit *)(axes + w->axes);
-    long item = first + get_global_id(0);
+    long item = group * get_local_size(0) + get_local_id(0);
     if (item >= w->items) return;
 
-    long index[MAX_AXES], at[OPERANDS];
-    for (int k = 0; k < OPERANDS; k++) at[k] = w->origins[k];
+    long index[MAX_AXES];
     for (int a = 0; a < w->axes; a++) index[a] = axes[a].first - axes[a].start;
     for (int k = 0; k < w->wheels; k++) {
         long turns = item % wheels[k].extent;
@@ -38,5 +38,5 @@ kernel void walk(ARGUMENTS) {
             for (int d = 0; d < axes[a].digits[k - 1]; d++, digit++)
                 at[k] += i / digit->place % digit->extent * digit->stride;
     }
-    PUT(at[0], padding ? 0 : EPILOGUE(at));
+    PUT(at[0], padding ? 0 : EPILOGUE(FROM_MEMORY));
 }

@@ -1,0 +1,67 @@
+"""Both shapes of kernel, and the run under Oclgrind.
+
+To have a test in this folder run under Oclgrind too, mark it `pytest.mark.oclgrind`.
+Keep its tensors small: the simulator does about a million steps a second.
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support import THOROUGH
+from tilebook import dispatch
+from tilebook.api import call
+
+REPORTS = os.environ.get("OCLGRIND_LOG")  # set by `oclgrind --log`
+if REPORTS:
+    settings.register_profile(
+        "oclgrind", settings(), max_examples=200 if THOROUGH else 12
+    )
+    settings.load_profile("oclgrind")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "oclgrind: runs again under Oclgrind's checks")
+
+
+def _forget_plans():
+    dispatch.choose.cache_clear()
+    call._cached_recipe.cache_clear()
+
+
+# Outside a class, this scope is one test. Hypothesis objects to the scope "function".
+@pytest.fixture(scope="class", params=["cpu", "gpu"])
+def shape(request, opencl):
+    """Forces each shape of kernel in turn."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TILEBOOK_OPENCL_SHAPE", request.param)
+        if REPORTS or THOROUGH:  # small tensors too, at a program for each tile
+            patch.setattr("tilebook.backends.opencl.moves.MIN_TILED", 1)
+        _forget_plans()
+        yield request.param
+    _forget_plans()
+
+
+@pytest.fixture(scope="class", autouse=True)
+def no_report():
+    """Under Oclgrind, fails the test during which anything is reported."""
+    if not REPORTS:
+        yield
+        return
+    import pyopencl as cl
+
+    from tilebook.backends.opencl import buffer, device
+
+    def exact(size):  # the pool rounds sizes up, which would hide a small overrun
+        return cl.Buffer(device.queue().context, cl.mem_flags.READ_WRITE, size)
+
+    assert "Oclgrind" in device.queue().device.name
+    before = len(Path(REPORTS).read_text())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(buffer, "_space", exact)
+        yield
+    device.queue().finish()
+    if reports := Path(REPORTS).read_text()[before:]:
+        pytest.fail(f"Oclgrind reports:\n{reports[:3000]}", pytrace=False)
