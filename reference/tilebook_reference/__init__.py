@@ -9,23 +9,35 @@ from ._binary import binary, sum_post_op
 from ._blocking import block, unblock
 from ._broadcast import classify_broadcast
 from ._concat import concat
+from ._conv import conv
 from ._convert import convert
 from ._eltwise import eltwise, eltwise_float64
+from ._matmul import brgemm, matmul, scaled_matmul
 from ._nibbles import pack, unpack
+from ._quantize import dequantize, find_scales, quantize, scales_for_range, spread
 from ._reorder import reorder
 from ._shuffle import shuffle, unshuffle
 
 __all__ = [
     "binary",
     "block",
+    "brgemm",
     "classify_broadcast",
     "concat",
+    "conv",
     "convert",
+    "dequantize",
     "eltwise",
     "eltwise_float64",
+    "find_scales",
+    "matmul",
     "pack",
+    "quantize",
     "reorder",
+    "scaled_matmul",
+    "scales_for_range",
     "shuffle",
+    "spread",
     "sum_post_op",
     "unblock",
     "unpack",

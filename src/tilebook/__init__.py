@@ -2,35 +2,48 @@
 
 from tilebook import testing
 from tilebook.api.binary import binary
+from tilebook.api.brgemm import brgemm
 from tilebook.api.concat import concat
+from tilebook.api.conv import conv
 from tilebook.api.creation import asarray, empty, from_buffer
+from tilebook.api.matmul import matmul
 from tilebook.api.plan import Plan, plan
 from tilebook.api.post_ops import Binary, Eltwise, Sum
+from tilebook.api.quantize import dequantize, quantize
 from tilebook.api.reorder import reorder
 from tilebook.api.shuffle import shuffle
 from tilebook.api.tensor import Tensor
 from tilebook.core.broadcast import classify_broadcast, explain_broadcast
+from tilebook.core.granularity import Granularity
 from tilebook.core.layout import Layout
+from tilebook.core.quant import Quant
 from tilebook.core.threads import get_num_threads, set_num_threads
 from tilebook.dispatch import available_backends
 
 __all__ = [
     "Binary",
     "Eltwise",
+    "Granularity",
     "Layout",
     "Plan",
+    "Quant",
     "Sum",
     "Tensor",
     "asarray",
     "available_backends",
     "binary",
+    "brgemm",
     "classify_broadcast",
     "concat",
+    "conv",
+    "dequantize",
     "empty",
     "explain_broadcast",
     "from_buffer",
     "get_num_threads",
+    "matmul",
     "plan",
+    "quantize",
     "reorder",
     "set_num_threads",
     "shuffle",

@@ -12,11 +12,12 @@ from tilebook.api.post_ops import NUMBERS, PostOp, check_name, operation, split
 from tilebook.api.tensor import Tensor
 from tilebook.core.chain import OPERATIONS
 from tilebook.core.layout import Layout
+from tilebook.core.quant import Quant, optional_quant
 from tilebook.problems.binary import describe
 
 
 def _request(
-    op: Any, a: Any, b: Any, post_ops: Any, layout: Any, dtype: Any
+    op: Any, a: Any, b: Any, post_ops: Any, layout: Any, dtype: Any, quant: Any
 ) -> Request:
     if type(op) is not str or op not in OPERATIONS:
         check_name(op, OPERATIONS, "op")
@@ -27,7 +28,13 @@ def _request(
     if swapped:
         step = step._replace(swapped=True)
     chain = split(post_ops, tensors, parameters)
-    return describe, tensors, (step, layout, dtype, chain), parameters
+    return (
+        describe,
+        tensors,
+        (step, layout, dtype, chain),
+        parameters,
+        optional_quant(quant),
+    )
 
 
 @plannable(_request, inputs=("a", "b"))
@@ -39,6 +46,7 @@ def binary(
     post_ops: Sequence[PostOp] = (),
     layout: Layout | str | None = None,
     dtype: DTypeLike | None = None,
+    quant: Quant | None = None,
     out: Any = None,
     backend: str | None = None,
 ) -> Tensor:
@@ -55,12 +63,13 @@ def binary(
         post_ops: Up to 32 of :class:`Eltwise`, :class:`Binary` and :class:`Sum`.
         layout: A Layout or a tag. By default, and for ``"any"``, the result has the
             axis order and blocks of the first operand that has its shape.
-        dtype: By default the operands' type, or f32 if they differ. A Python number
-            does not count.
+        dtype: By default the operands' type, or f32 if they differ or one is
+            quantized. A Python number does not count.
+        quant: The result's Quant. Values are requantized to it in the same pass.
         out: As for :func:`reorder`. If it is `a` or `b` itself, nothing is copied.
         backend: As for :func:`reorder`.
 
     >>> np.asarray(binary("div", np.array([7, 5, 1], "i1"), np.array([2, 2, 0], "i1")))
     array([  4,   2, 127], dtype=int8)
     """
-    return call(_request(op, a, b, post_ops, layout, dtype), out, backend)
+    return call(_request(op, a, b, post_ops, layout, dtype, quant), out, backend)

@@ -8,17 +8,25 @@ from numpy.typing import DTypeLike
 from tilebook.api.call import Request, call
 from tilebook.api.creation import is_array
 from tilebook.api.plan import plannable
+from tilebook.api.scales import Scales
 from tilebook.api.tensor import Tensor
+from tilebook.api.travel import joined
 from tilebook.core.layout import Layout
-from tilebook.problems.concat import describe
+from tilebook.core.quant import Quant, optional_quant
+from tilebook.problems.concat import Concat, describe
 
 
-def _request(xs: Any, axis: Any, layout: Any, dtype: Any) -> Request:
+def _joined(xs: list[Tensor], problem: Concat, backend: Any) -> Scales | None:
+    return joined(xs, problem.axis, concat, backend)
+
+
+def _request(xs: Any, axis: Any, layout: Any, dtype: Any, quant: Any) -> Request:
     if type(xs) is not list and (is_array(xs) or not isinstance(xs, Iterable)):
         raise TypeError(
             f"xs must be a list of tensors, not a {type(xs).__name__}. Pass [a, b]."
         )
-    return describe, [*xs], (axis, layout, dtype), ()
+    scales = _joined if dtype is None and quant is None else optional_quant(quant)
+    return describe, [*xs], (axis, layout, dtype), (), scales
 
 
 @plannable(_request, inputs=("xs",))
@@ -28,6 +36,7 @@ def concat(
     *,
     layout: Layout | str | None = None,
     dtype: DTypeLike | None = None,
+    quant: Quant | None = None,
     out: Any = None,
     backend: str | None = None,
 ) -> Tensor:
@@ -35,6 +44,9 @@ def concat(
 
     The inputs may differ in layout, and some may be empty. If they lie alike, the
     implementation ``simple`` copies whole runs; otherwise :func:`plan` says why not.
+
+    Quantized inputs keep their stored numbers if they share one Quant, or if their
+    scales run along `axis` and can be joined. Otherwise pass `dtype` or `quant`.
 
     Args:
         xs: One or more Tensors or arrays, whose shapes differ only along `axis`.
@@ -44,6 +56,7 @@ def concat(
             else that of the first plain one that is not empty and whose `axis` is
             not of size 1; else row-major.
         dtype: The result's type. Needed if the inputs' types differ.
+        quant: The result's Quant. Values are requantized to it in the same pass.
         out: As for :func:`reorder`.
         backend: As for :func:`reorder`.
 
@@ -52,4 +65,4 @@ def concat(
     array([[1, 3, 4],
            [2, 5, 6]])
     """
-    return call(_request(xs, axis, layout, dtype), out, backend)
+    return call(_request(xs, axis, layout, dtype, quant), out, backend)

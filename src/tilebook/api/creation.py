@@ -7,26 +7,30 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tilebook.api import arrays, dlpack
+from tilebook.api.attach import with_quant
 from tilebook.api.kind import kind_of
 from tilebook.api.tensor import Tensor, allocate, assemble, bind
 from tilebook.core import dtypes
 from tilebook.core.layout import Layout
+from tilebook.core.quant import Quant
 from tilebook.core.spec import Spec
 from tilebook.core.storage import HostBuffer
 
 
-def asarray(x: Any) -> Tensor:
+def asarray(x: Any, quant: Quant | None = None) -> Tensor:
     """View a NumPy array, with any strides, or a DLPack tensor, without a copy.
 
     A Tensor is returned as it is, and a Python number becomes a 0-d f32. Two kinds of
     array are copied: four-bit types, which NumPy stores one a byte, and those whose
     strides are not whole elements, such as a field of a packed record.
 
+    With `quant`, the elements are taken as stored numbers, and nothing is converted.
+
     >>> asarray(np.zeros((2, 3), "f4").T)
     <Tensor f32 Layout((3, 2), 'ba') on cpu>
     """
     shared = share(x)
-    return assemble(*arrays.copy(_as_numpy(x))) if shared is None else shared
+    return with_quant(shared or assemble(*arrays.copy(_as_numpy(x))), quant)
 
 
 def share(x: Any) -> Tensor | None:
@@ -62,7 +66,9 @@ def _as_numpy(x: Any) -> NDArray[Any]:
     return array
 
 
-def from_buffer(buffer: Any, layout: Layout, dtype: DTypeLike) -> Tensor:
+def from_buffer(
+    buffer: Any, layout: Layout, dtype: DTypeLike, quant: Quant | None = None
+) -> Tensor:
     """Read contiguous bytes as a tensor in `layout`, without a copy.
 
     Args:
@@ -70,6 +76,7 @@ def from_buffer(buffer: Any, layout: Layout, dtype: DTypeLike) -> Tensor:
             It may be longer than needed. If it is read-only, so is the tensor.
         layout: Where each element lies.
         dtype: The type of the elements. Four-bit types lie two a byte.
+        quant: What the stored numbers stand for.
 
     >>> np.asarray(from_buffer(bytes([0xE1, 0x08]), Layout((3,)), "s4")).tolist()
     [1, -2, -8]
@@ -81,16 +88,16 @@ def from_buffer(buffer: Any, layout: Layout, dtype: DTypeLike) -> Tensor:
             f"{dtypes.name(spec.dtype)} needs {spec.nbytes}: {layout.span} elements, "
             "padding included. Pass a longer buffer, or check the layout and dtype."
         )
-    return bind(spec, memory.part(0, spec.nbytes))
+    return with_quant(bind(spec, memory.part(0, spec.nbytes)), quant)
 
 
-def empty(layout: Layout, dtype: DTypeLike) -> Tensor:
+def empty(layout: Layout, dtype: DTypeLike, quant: Quant | None = None) -> Tensor:
     """A new host tensor on a 64-byte boundary. Its values and padding are not set.
 
     >>> empty(Layout((1, 17, 2, 2), "nChw16c"), "f32").data.shape
     (128,)
     """
-    return allocate(kind_of(_spec(layout, dtype), "cpu", True))
+    return with_quant(allocate(kind_of(_spec(layout, dtype), "cpu", True)), quant)
 
 
 def _spec(layout: Layout, dtype: DTypeLike) -> Spec:

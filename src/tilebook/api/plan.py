@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tilebook.api.call import Request, bind, call, prepare, share_out
+from tilebook.api.call import Request, bind, call, labelled, prepare, settle, share_out
 from tilebook.api.creation import asarray, share
 from tilebook.api.tensor import Tensor, allocate
 
@@ -41,22 +41,31 @@ class Plan:
     declined: tuple[tuple[str, str], ...]
     """``(implementation, reason)`` for each one that was tried before it."""
     inner_loop: str
-    """What the busiest inner loop does, in words for a reader. Only Numba says."""
+    """What the busiest inner loop does, in words for a reader."""
+    source: str
+    """The OpenCL C that was built for it; empty on other back ends."""
+    options: str
+    """The options that it was built with."""
 
     def __init__(self, form: _Form, arguments: dict[str, Any]) -> None:
         out, self._backend = arguments.pop("out"), arguments.pop("backend")
         self._form, self._arguments = form, arguments
         self._request = form.request(**arguments)
-        describe, operands, options, self._parameters = self._request
-        self._inputs = inputs = [asarray(x) for x in operands]
+        describe, operands, options, self._parameters, quant = self._request
+        self._inputs = [asarray(x) for x in operands]
         shared = None if out is None else share_out(out)
-        result = None if out is None else shared or asarray(out)
+        given = None if out is None else labelled(out, shared, quant)
         self._array_to_fill = None if shared else out
-        recipe, unsafe = prepare(describe, inputs, options, result, self._backend)
+        inputs, target, result = settle(
+            self._request, self._inputs, given, self._backend
+        )
+        recipe, unsafe = prepare(describe, inputs, options, target, self._backend)
         self.impl, self.declined = recipe.choice.impl, recipe.choice.declined
         self.inner_loop = getattr(recipe.choice.kernel, "inner_loop", "")
+        self.source = getattr(recipe.choice.kernel, "source", "")
+        self.options = getattr(recipe.choice.kernel, "options", "")
         self._out = result or allocate(recipe.result)
-        self._bound = bind(recipe.kernel, self._out, inputs)
+        self._bound = bind(recipe.kernel, target or self._out, inputs)
         # A run repeats any copy that a call makes. Without one it is just the kernel.
         self._direct = (
             not unsafe
@@ -73,7 +82,8 @@ class Plan:
         """Run on the planned inputs, as they are now, and return :attr:`out`.
 
         Args:
-            inputs: Other inputs for this run alone: `x`, `xs`, or `a` and `b`. They
+            inputs: Other inputs for this run alone: those that the primitive takes
+                first, such as `xs`, or `a` and `b`. They
                 have the shapes, layouts, types and device of the planned ones.
         """
         if self._direct and not inputs:
@@ -99,7 +109,7 @@ class Plan:
                 f"{len(arguments)} arguments."
             )
         replaced = self._arguments | dict(zip(names, arguments, strict=True))
-        describe, operands, options, parameters = self._form.request(**replaced)
+        describe, operands, options, parameters, quant = self._form.request(**replaced)
         inputs = [asarray(x) for x in operands]
         if len(inputs) != len(self._inputs):
             raise ValueError(
@@ -115,7 +125,7 @@ class Plan:
                     f"input {number} is {x!r}, but the plan was made for {planned!r}. "
                     "Reorder it, or make a new plan."
                 )
-        return describe, inputs, options, parameters
+        return describe, inputs, options, parameters, quant
 
 
 def plan(primitive: Callable[..., Tensor], /, *args: Any, **kwargs: Any) -> Plan:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tilebook.core.arguments import integer
+from tilebook.core.arguments import flag, integer
 from tilebook.core.chain import MAX_POST_OPS, OPERATIONS, Chain, Step
 from tilebook.core.eltwise import ALGORITHMS
 
@@ -45,8 +45,8 @@ class Binary:
     Args:
         op: An operation of :func:`binary`, or ``"prelu"``, which multiplies the
             values that are not above 0.
-        rhs: A Tensor, an array or a number. It broadcasts against the result, and is
-            read when the primitive runs.
+        rhs: A Tensor, an array or a number. It broadcasts against the result, is
+            read when the primitive runs, and may have a Quant of its own.
 
     >>> import tilebook as tb
     >>> bias = np.array([[10], [20]], "f4")
@@ -85,8 +85,7 @@ class Sum:
     def __post_init__(self) -> None:
         object.__setattr__(self, "scale", real(self.scale, "scale"))
         zero_point = integer(self.zero_point, "zero_point")
-        if not isinstance(self.stored, bool | np.bool_):
-            raise TypeError(f"stored must be True or False, not {self.stored!r}.")
+        flag(self.stored, "stored")
         if not -(2**31) <= zero_point < 2**31:
             raise ValueError(f"zero_point={zero_point} is too large. Pass an s32.")
         if zero_point and not self.stored:
@@ -120,7 +119,7 @@ def split(post_ops: Any, tensors: list[Any], parameters: list[float]) -> Chain:
             steps.append(Step("eltwise", post_op.name))
             parameters += post_op.alpha, post_op.beta
         elif isinstance(post_op, Sum):
-            steps.append(Step("sum"))
+            steps.append(Step("sum", "stored" if post_op.stored else ""))
             parameters += post_op.scale, post_op.zero_point
         else:
             raise TypeError(
@@ -128,6 +127,10 @@ def split(post_ops: Any, tensors: list[Any], parameters: list[float]) -> Chain:
                 "Pass a tb.Eltwise, a tb.Binary or a tb.Sum."
             )
     return tuple(steps)
+
+
+def bias_step(bias: Any, tensors: list[Any], parameters: list[float]) -> Chain:
+    return () if bias is None else (operation("add", bias, tensors, parameters),)
 
 
 _STEPS = {

@@ -5,19 +5,22 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from tilebook.api.call import Request, call
+from tilebook.api.call import Request, call, same_scales
 from tilebook.api.plan import plannable
 from tilebook.api.post_ops import PostOp, split
 from tilebook.api.tensor import Tensor
 from tilebook.core.layout import Layout
+from tilebook.core.quant import Quant, optional_quant
 from tilebook.problems.reorder import describe
 
 
-def _request(x: Any, layout: Any, post_ops: Any, dtype: Any) -> Request:
+def _request(x: Any, layout: Any, post_ops: Any, dtype: Any, quant: Any) -> Request:
     tensors = [x]
     parameters: list[float] = []
     chain = split(post_ops, tensors, parameters)
-    return describe, tensors, (layout, dtype, chain), parameters
+    moves = dtype is None and quant is None and not chain
+    scales = same_scales if moves else optional_quant(quant)
+    return describe, tensors, (layout, dtype, chain), parameters, scales
 
 
 @plannable(_request, inputs=("x",))
@@ -27,6 +30,7 @@ def reorder(
     *,
     post_ops: Sequence[PostOp] = (),
     dtype: DTypeLike | None = None,
+    quant: Quant | None = None,
     out: Any = None,
     backend: str | None = None,
 ) -> Tensor:
@@ -36,15 +40,20 @@ def reorder(
     overflow as ml_dtypes has them, integers saturate, and NaN gives the integer 0.
     Padding is written as zero bytes, and the input's padding is never trusted.
 
+    A quantized `x` keeps its Quant if it only moves. With `dtype` alone, the result
+    holds its values.
+
     Args:
         x: A Tensor, or anything that :func:`asarray` takes.
         layout: A Layout or a tag. By default, and for ``"any"``, the result is dense
             with the axis order and blocks of `x`.
         post_ops: Up to 32 of :class:`Eltwise`, :class:`Binary` and :class:`Sum`,
             applied in order, in f32, before the result is rounded.
-        dtype: The result's type; that of `x` by default.
-        out: A Tensor or an array to write to, which then decides layout and type.
-            It may overlap `x`: the result is as if `x` had been copied first.
+        dtype: The result's type; that of `x` by default, or f32 if post-ops work on
+            a quantized `x`.
+        quant: The result's Quant. Values are requantized to it in the same pass.
+        out: A Tensor or an array to write to, which then decides layout, type and
+            Quant. It may overlap `x`: the result is as if `x` had been copied first.
         backend: ``"reference"``, ``"numba"`` or ``"opencl"``. By default Numba for
             host tensors, and OpenCL for those on a device.
 
@@ -53,4 +62,4 @@ def reorder(
     >>> reorder(x, "ba", dtype="u8").data
     array([  0,   0,   2,   2, 255,   7], dtype=uint8)
     """
-    return call(_request(x, layout, post_ops, dtype), out, backend)
+    return call(_request(x, layout, post_ops, dtype, quant), out, backend)

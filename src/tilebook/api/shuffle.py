@@ -4,12 +4,28 @@ from typing import Any
 
 from tilebook.api.call import Request, call
 from tilebook.api.plan import plannable
+from tilebook.api.scales import Scales, Table
 from tilebook.api.tensor import Tensor
-from tilebook.problems.shuffle import describe
+from tilebook.api.travel import finer
+from tilebook.problems.shuffle import Shuffle, describe
+
+
+def _shuffled(xs: list[Tensor], problem: Shuffle, backend: Any) -> Scales | None:
+    (x,), axis = xs, problem.axis
+
+    def follow(table: Table) -> Table:
+        if table.values.shape[axis] <= 1:
+            return table
+        values, block = finer(table, x.shape, axis, 1, backend)
+        return Table(
+            shuffle(values, axis, groups=problem.groups, backend=backend), block
+        )
+
+    return x._scales and x._scales.mapped(follow)
 
 
 def _request(x: Any, axis: Any, groups: Any, group_size: Any, backward: Any) -> Request:
-    return describe, (x,), (axis, groups, group_size, backward), ()
+    return describe, (x,), (axis, groups, group_size, backward), (), _shuffled
 
 
 @plannable(_request, inputs=("x",))
@@ -26,13 +42,15 @@ def shuffle(
     """Cut an axis into equal groups, and take one element from each group in turn.
 
     Args:
-        x: A Tensor or an array. The result has its type, axis order and blocks.
+        x: A Tensor or an array. The result has its type, axis order and blocks, and
+            its scales, shuffled too.
         axis: The axis to shuffle; negative counts from the end.
         groups: How many groups there are, as PyTorch counts.
         group_size: How many elements a group holds, as oneDNN counts. Pass exactly
             one of the two; it must divide the axis.
         backward: Undo the shuffle that the same arguments describe.
-        out: As for :func:`reorder`. It has the type of `x`, and any layout.
+        out: As for :func:`reorder`. It has any layout, and the type of `x` unless one
+            of the two is quantized.
         backend: As for :func:`reorder`.
 
     >>> import numpy as np

@@ -1,6 +1,7 @@
-"""A Tensor: a buffer, a layout and a type."""
+"""A Tensor: a buffer, a layout, a type, and perhaps scales."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ from numpy.typing import NDArray
 from tilebook import _pickle, dispatch
 from tilebook.api import arrays, dlpack
 from tilebook.api.kind import Kind, kind_of
+from tilebook.api.scales import Scales, Table
 from tilebook.core import dtypes, views
+from tilebook.core.arguments import integers
 from tilebook.core.layout import Layout
+from tilebook.core.quant import Quant
 from tilebook.core.spec import Spec
 from tilebook.core.storage import Buffer, HostBuffer
 
@@ -24,6 +28,9 @@ class Tensor:
     axis it must take whole blocks. A plain tensor exports DLPack. A pickle keeps the
     layout and the whole span of the buffer, and opens on the host.
 
+    A Quant follows its tensor into views and pickles. ``np.asarray`` still gives the
+    stored numbers; NumPy's ufuncs and DLPack, which would drop the scales, are refused.
+
     >>> import tilebook as tb
     >>> t = tb.reorder(np.arange(6, dtype="i4").reshape(2, 3), "aB2b")
     >>> t.data
@@ -32,9 +39,10 @@ class Tensor:
     array([3, 4, 5], dtype=int32)
     """
 
-    __slots__ = ("__weakref__", "_buffer", "_kind", "_last_write", "_stamp")
+    __slots__ = ("__weakref__", "_buffer", "_kind", "_last_write", "_scales", "_stamp")
     _kind: Kind
     _buffer: Buffer
+    _scales: Scales | None
     _stamp: object  # unique, and unlike an id never used again while someone holds it
     _last_write: tuple[Any, Any]  # see call.py
 
@@ -55,6 +63,11 @@ class Tensor:
     def layout(self) -> Layout:
         """Where each element lies in the buffer."""
         return self._kind.spec.layout
+
+    @property
+    def quant(self) -> Quant | None:
+        """The scales and zero points; None if the stored numbers are the values."""
+        return self._scales.quant if self._scales else None
 
     @property
     def device(self) -> str:
@@ -79,12 +92,23 @@ class Tensor:
     def transpose(self, *axes: int | Sequence[int]) -> "Tensor":
         """A view with the axes in this order; reversed if none is given."""
         order = axes[0] if len(axes) == 1 else axes or range(len(self.shape))[::-1]
-        return self._view(views.transpose(self.layout, order))
+        order = integers(order, "axes")
+
+        def follow(table: Table) -> Table:
+            block = tuple(table.block[axis] for axis in order)
+            return Table(table.values.transpose(order), block)
+
+        return self._view(views.transpose(self.layout, order), 0, follow)
 
     def reshape(self, *shape: int | Sequence[int]) -> "Tensor":
         """A view with another shape, in which one size may be -1. It never copies."""
         sizes = shape[0] if len(shape) == 1 else shape
-        return self._view(views.reshape(self.layout, sizes))
+        layout = views.reshape(self.layout, sizes)
+        if layout.shape == self.shape:
+            return self._with(self._scales)
+        return self._view(
+            layout, 0, lambda table: _travel().reshaped(table, self.shape, layout.shape)
+        )
 
     def to(self, device: str) -> "Tensor":
         """This tensor on ``"cpu"`` or ``"opencl"``; itself if it is there already."""
@@ -96,10 +120,33 @@ class Tensor:
         buffer = self._buffer.to_host()
         if device != "cpu":
             buffer = dispatch.load(device).upload(buffer)
-        return bind(self._kind.spec, buffer)
+        return bind(self._kind.spec, buffer, self._scales and self._scales.to(device))
 
     def __getitem__(self, key: Any) -> "Tensor":
-        return self._view(*views.subscript(self.layout, key))
+        layout, offset = views.subscript(self.layout, key)
+        return self._view(
+            layout, offset, lambda table: _travel().sliced(table, self.shape, key)
+        )
+
+    def __matmul__(self, other: Any) -> "Tensor":
+        return _matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> "Tensor":
+        return _matmul(other, self)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *xs: Any, **options: Any) -> Any:
+        outs = options.pop("out", ())
+        if ufunc is np.matmul and method == "__call__" and not options:
+            result = _matmul(*xs, *outs)
+            return outs[0] if outs else result
+        if any(isinstance(x, Tensor) and x._scales for x in (*xs, *outs)):
+            raise TypeError(
+                f"np.{ufunc.__name__} would drop the scales of a quantized Tensor. Use "
+                "tb.dequantize(t) for its values, or np.asarray(t) for stored numbers."
+            )
+        if outs:
+            options["out"] = tuple(_unwrapped(x, copy=False) for x in outs)
+        return getattr(ufunc, method)(*map(_unwrapped, xs), **options)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         spec, buffer = self._kind.spec, self._buffer.to_host()
@@ -114,6 +161,11 @@ class Tensor:
 
     def __dlpack__(self, **options: Any) -> Any:
         values = arrays.view(self._kind.spec, self._host_buffer("DLPack"))
+        if self._scales:
+            raise BufferError(
+                f"{self!r} has scales, which DLPack would drop. Export "
+                "tb.dequantize(t), or np.asarray(t) for the stored numbers."
+            )
         if values is None:
             raise BufferError(
                 f"{self!r} is blocked or four-bit, so it has no DLPack form."
@@ -125,7 +177,8 @@ class Tensor:
         return {"cpu": 1, "opencl": 4}[self.device], 0
 
     def __repr__(self) -> str:
-        return f"<Tensor {dtypes.name(self.dtype)} {self.layout!r} on {self.device}>"
+        name = "quantized " * bool(self._scales) + dtypes.name(self.dtype)
+        return f"<Tensor {name} {self.layout!r} on {self.device}>"
 
     def _repr_html_(self) -> str:
         from tilebook.svg import draw_layout
@@ -146,12 +199,23 @@ class Tensor:
             "skip": self._kind.spec.skip,
             "data": np.asarray(self._buffer.to_host()).tobytes(),
         }
-        return _pickle.load, ("Tensor", 1, fields)
+        if not self._scales:
+            return _pickle.load, ("Tensor", 1, fields)
+        tables, convention, saturate = self._scales.tables, *self._scales.scaling[1:]
+        more = {"convention": convention, "saturate": saturate}
+        parts = {"stored": fields, "tables": [tuple(table) for table in tables]}
+        return _pickle.load, ("QuantizedTensor", 1, parts | more)
 
-    def _view(self, layout: Layout, offset: int = 0) -> "Tensor":
+    def _with(self, scales: Scales | None) -> "Tensor":
+        """The same stored numbers, with these scales or with none."""
+        return bind(self._kind.spec, self._buffer, scales)
+
+    def _view(self, layout: Layout, offset: int = 0, follow: Any = None) -> "Tensor":
+        """`follow` gives each table of the view; without it, the view has no scales."""
         bit = (self._kind.spec.skip + offset) * dtypes.bits(self.dtype)
         spec = Spec(layout, self.dtype, bit % 8 // 4 if layout.span else 0)
-        return bind(spec, self._buffer.part(bit // 8, spec.nbytes))
+        scales = self._scales.mapped(follow) if self._scales and follow else None
+        return bind(spec, self._buffer.part(bit // 8, spec.nbytes), scales)
 
     def _host_buffer(self, wanted: str) -> HostBuffer:
         if not isinstance(self._buffer, HostBuffer):
@@ -162,16 +226,34 @@ class Tensor:
         return self._buffer
 
 
-def assemble(kind: Kind, buffer: Buffer) -> Tensor:
+def _travel() -> Any:
+    from tilebook.api import travel  # it calls the primitives, which need this module
+
+    return travel
+
+
+def _matmul(a: Any, b: Any, out: Any = None) -> Tensor:
+    from tilebook.api.matmul import matmul
+
+    return matmul(a, b, out=out)
+
+
+def _unwrapped(x: Any, copy: bool | None = None) -> Any:
+    return np.asarray(x, copy=copy) if isinstance(x, Tensor) else x
+
+
+def assemble(kind: Kind, buffer: Buffer, scales: Scales | None = None) -> Tensor:
     """Every Tensor is made here. Kernels trust the buffer to fit the kind."""
     tensor = object.__new__(Tensor)
-    tensor._kind, tensor._buffer = kind, buffer
+    tensor._kind, tensor._buffer, tensor._scales = kind, buffer, scales
     tensor._stamp, tensor._last_write = object(), (None, None)
     return tensor
 
 
-def bind(spec: Spec, buffer: Buffer) -> Tensor:
-    return assemble(kind_of(spec, buffer.device, buffer.writable), buffer)
+def bind(spec: Spec, buffer: Buffer, scales: Scales | None = None) -> Tensor:
+    if scales or spec.scaling:
+        spec = replace(spec, scaling=scales.scaling if scales else None)
+    return assemble(kind_of(spec, buffer.device, buffer.writable), buffer, scales)
 
 
 def allocate(kind: Kind) -> Tensor:
@@ -191,4 +273,12 @@ def _read_format_1(layout: Layout, dtype: Any, skip: int, data: bytes) -> Tensor
     return tensor
 
 
+def _read_quantized_format_1(
+    stored: dict[str, Any], tables: list[Any], convention: str, saturate: bool
+) -> Tensor:
+    scales = Scales(tuple(Table(*x) for x in tables), convention, saturate, True)
+    return _read_format_1(**stored)._with(scales)
+
+
 _pickle.READERS["Tensor", 1] = _read_format_1
+_pickle.READERS["QuantizedTensor", 1] = _read_quantized_format_1

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tilebook.core.broadcast import classify_broadcast
 from tilebook.problems.binary import Binary
 
-# Takes the buffers (the destination's, then each input's) and the chain's parameters,
+# Takes a buffer for each of the problem's `specs`, and the chain's parameters,
 # which it rounds to f32. Each buffer is as long as its Spec says (perhaps 0 bytes). No
 # input shares an element with the destination, except that if the problem is in_place
 # it may be the very same elements. A kernel writes the elements and the padding of the

@@ -3,6 +3,8 @@
 import operator
 from typing import Any
 
+import numpy as np
+
 
 class OutOfRangeError(ValueError, IndexError):
     """An index or an axis past its limit. Callers may expect either base."""
@@ -24,6 +26,11 @@ def integers(values: Any, argument: str) -> tuple[int, ...]:
         items = iter(values)
     except TypeError:
         items = iter((values,))
+    if (count := operator.length_hint(items)) > 64:
+        raise ValueError(
+            f"{argument} has {count} entries, but the limit is 12 axes. Pass one "
+            "entry for each axis."
+        )
     try:
         return tuple(integer(item, argument) for item in items)
     except TypeError:
@@ -31,6 +38,12 @@ def integers(values: Any, argument: str) -> tuple[int, ...]:
             f"{argument} must be a sequence of integers, such as (2, 3), "
             f"not {values!r}."
         ) from None
+
+
+def flag(value: Any, argument: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{argument} must be True or False, not {value!r}.")
+    return bool(value)
 
 
 def axis_of(shape: tuple[int, ...], axis: Any, argument: str = "axis") -> int:

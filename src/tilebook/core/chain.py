@@ -20,16 +20,18 @@ class Step(NamedTuple):
     tensor   v = name(v, the next input)
     number   v = name(v, the next parameter)
     eltwise  v = name(v, alpha, beta), with the next two parameters
-    sum      v += scale * (old - zero_point), likewise; old is what the result held
+    sum      v += scale * (old - zero_point), likewise; old is the value that the result
+             held, or the number if the name is "stored"
+    partial  v += beta * the next input, with the next parameter
     """
 
-    kind: Literal["tensor", "number", "eltwise", "sum"]
+    kind: Literal["tensor", "number", "eltwise", "sum", "partial"]
     name: str = ""
     swapped: bool = False  # a number is the left operand
 
     @property
     def parameters(self) -> int:
-        return {"tensor": 0, "number": 1}.get(self.kind, 2)
+        return {"tensor": 0, "number": 1, "partial": 1}.get(self.kind, 2)
 
 
 Chain: TypeAlias = tuple[Step, ...]

@@ -76,6 +76,13 @@ def integer_range(type_name: str) -> tuple[int, int] | None:
     return (0, count - 1) if type_name[0] == "u" else (-count // 2, count // 2 - 1)
 
 
+def largest(type_name: str) -> float:
+    """The largest finite value of a type."""
+    if limits := integer_range(type_name):
+        return float(limits[1])
+    return float(ml_dtypes.finfo(BY_NAME[type_name]).max)  # type: ignore[no-untyped-call]
+
+
 def check_conversion(src: DType, dst: DType) -> None:
     if src != dst and not (src in NAMES and dst in NAMES):
         raise TypeError(

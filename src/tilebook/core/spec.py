@@ -3,14 +3,34 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
 
 from tilebook.core import dtypes
 from tilebook.core.dtypes import DType
+from tilebook.core.granularity import Block
 from tilebook.core.layout import Layout
 
 _MAX_INTERLEAVED = 2**22
+
+
+class Table(NamedTuple):
+    """Scales or zero points: a small tensor with one element for each block."""
+
+    spec: "Spec"
+    block: Block
+
+    def varies(self, axis: int | None) -> bool:
+        return axis is not None and self.spec.layout.shape[axis] > 1
+
+
+class Scaling(NamedTuple):
+    """What a problem knows of a Quant: everything but its numbers."""
+
+    tables: tuple[Table, ...]  # the scales, then the zero points unless all are 0
+    convention: str
+    saturate: bool
 
 
 @dataclass(frozen=True)
@@ -20,6 +40,11 @@ class Spec:
     layout: Layout
     dtype: DType
     skip: int = 0  # 1 if a four-bit view starts in the high half of its first byte
+    scaling: Scaling | None = None
+
+    @property
+    def tables(self) -> tuple[Table, ...]:
+        return self.scaling.tables if self.scaling else ()
 
     @cached_property
     def nbytes(self) -> int:

@@ -29,12 +29,12 @@ def subscript(layout: Layout, key: Any) -> tuple[Layout, int]:
     shape: list[int] = []
     strides: list[int] = []
     new_axis, origin, axis = {}, layout._origin, 0
-    for item in _one_item_per_axis(key, layout.shape):
+    for item in one_item_per_axis(key, layout.shape):
         if item is None:
             shape.append(1)
             strides.append(0)
             continue
-        taken = _indices(item, axis, layout.shape[axis])
+        taken = indices(item, axis, layout.shape[axis])
         block = block_size(layout.inner_blocks, axis)
         if block > 1 and not _whole_blocks(item, taken, block, layout.shape[axis]):
             raise _needs_reorder(
@@ -52,7 +52,7 @@ def subscript(layout: Layout, key: Any) -> tuple[Layout, int]:
     return view, origin - view._origin if view.span else 0
 
 
-def _one_item_per_axis(key: Any, shape: Shape) -> list[Any]:
+def one_item_per_axis(key: Any, shape: Shape) -> list[Any]:
     items = list(key) if isinstance(key, tuple) else [key]
     named = sum(item is not None and item is not ... for item in items)
     dots = [at for at, item in enumerate(items) if item is ...]
@@ -66,7 +66,7 @@ def _one_item_per_axis(key: Any, shape: Shape) -> list[Any]:
     return items
 
 
-def _indices(item: Any, axis: int, size: int) -> range:
+def indices(item: Any, axis: int, size: int) -> range:
     if isinstance(item, slice):
         return range(size)[item]
     try:

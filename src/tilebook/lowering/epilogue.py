@@ -1,11 +1,13 @@
 """The epilogue: what happens to a value between its load and its store."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from tilebook.core import dtypes
 from tilebook.core.chain import Chain
 from tilebook.core.dtypes import DType
+from tilebook.lowering.operand import Operand
+from tilebook.problems import Problem
 
 
 class Stage(NamedTuple):
@@ -16,16 +18,22 @@ class Stage(NamedTuple):
     clamp    integer to integer, saturating
     nonzero  an integer, f32 or f64 to bool
 
-    The other kinds are the steps of a chain, in f32. They widen what they read.
+    The steps of a chain are in f32, and widen what they read. "tensor" has one more
+    name, mul_inverse, which is v * (1 / source). There are three other kinds:
+
+    rint      to the nearest whole number, still in f32
+    saturate  clamp to the largest finite value of the named type; NaN stays
+    wrapping  "add" or "sub" a source, both as 32-bit integers, and wrap
     """
 
-    kind: Literal[
-        "widen", "round", "clamp", "nonzero", "tensor", "number", "eltwise", "sum"
-    ]
+    kind: str
     name: str
-    source: int = 0  # the one that "tensor" or "sum" reads
+    source: int = 0  # the one that it reads
     parameter: int = 0  # the first of those it takes
     swapped: bool = False
+    # If the source is quantized, the sources that hold its tables; else 0.
+    scale: int = 0
+    zero_point: int = 0
 
 
 class Epilogue(NamedTuple):
@@ -43,25 +51,90 @@ class Epilogue(NamedTuple):
         return tuple(dtypes.bits(dtypes.BY_NAME[x]) for x in (self.dst, *self.sources))
 
 
-def epilogue(srcs: Sequence[DType], dst: DType, chain: Chain = ()) -> Epilogue:
-    """If the chain has a sum, the destination itself is added as the last source."""
-    if not chain and srcs[0] == dst:  # no stage runs: elements move as unsigned words
-        bits = dtypes.bits(dst)
-        word = f"u{min(bits & -bits, 64)}"
-        return Epilogue(word, (word,))
-    sources, target = tuple(map(dtypes.name, srcs)), dtypes.name(dst)
-    if not chain:
-        return Epilogue(target, sources, _conversion(sources[0], target))
-    stages, source, parameter = [], 0, 0
-    for step in chain:
-        source += step.kind == "tensor"
-        read = {"tensor": source, "sum": len(srcs)}.get(step.kind, 0)
-        stages.append(Stage(step.kind, step.name, read, parameter, step.swapped))
-        parameter += step.parameters
-    if any(step.kind == "sum" for step in chain):
-        sources += (target,)
-    up, down = _conversion(sources[0], "f32"), _conversion("f32", target)
-    return Epilogue(target, sources, (*up, *stages, *down), parameter)
+def copy(dtype: DType) -> Epilogue:
+    """No stage runs: elements move as unsigned words."""
+    bits = dtypes.bits(dtype)
+    word = f"u{min(bits & -bits, 64)}"
+    return Epilogue(word, (word,))
+
+
+def elementwise_epilogue(
+    problem: Problem, inputs: Sequence[int]
+) -> tuple[Epilogue, list[Operand]]:
+    """From the first of some inputs, through the chain, to the destination."""
+    src, dst = problem.srcs[inputs[0]], problem.dst
+    line = Assembly(problem, Operand.of(problem, 0), Operand.of(problem, 1 + inputs[0]))
+    if problem.chain or src.scaling or dst.scaling:
+        line.dequantize()
+        line.run(problem.chain, (1 + k for k in inputs[1:]))
+        line.quantize()
+    elif src.dtype == dst.dtype:
+        return copy(dst.dtype), line.operands
+    return line.finish(), line.operands
+
+
+class Assembly:
+    """An epilogue under construction, and the operands that its stages read."""
+
+    def __init__(self, problem: Problem, dst: Operand, first: Operand) -> None:
+        self.problem, self.operands = problem, [dst, first]
+        self.stages: list[Stage] = []
+        self.current, self.parameters = first.type, 0
+
+    def source(self, operand: Operand) -> int:
+        """An operand's number among the sources, which it joins if it is new."""
+        if operand not in self.operands[2:]:
+            self.operands.append(operand)
+        return self.operands.index(operand, 2) - 1
+
+    def convert(self, to: str) -> None:
+        if self.current != to:
+            self.stages += _conversion(self.current, to)
+        self.current = to
+
+    def apply(self, name: str, operand: Operand) -> None:
+        self.convert("f32")
+        self.stages.append(Stage("tensor", name, self.source(operand)))
+
+    def dequantize(self) -> None:
+        """From the first source's stored number to its value."""
+        self.convert("f32")
+        tables = Operand.tables(self.problem, self.operands[1].owner)
+        for name, table in reversed(list(zip(("mul", "sub"), tables, strict=False))):
+            self.apply(name, table)
+
+    def run(self, chain: Chain, inputs: Iterator[int]) -> None:
+        """`inputs` gives the buffer of each tensor that the steps take."""
+        for step in chain:
+            self.convert("f32")
+            read = []
+            if step.kind in ("tensor", "partial", "sum"):
+                k = 0 if step.kind == "sum" else next(inputs)
+                tables = Operand.tables(self.problem, k) * (step.name != "stored")
+                read = [self.source(x) for x in (Operand.of(self.problem, k), *tables)]
+            source, scale, zero_point = (*read, 0, 0, 0)[:3]
+            rest = self.parameters, step.swapped, scale, zero_point
+            self.stages.append(Stage(step.kind, step.name, source, *rest))
+            self.parameters += step.parameters
+
+    def quantize(self) -> None:
+        """From a value to the number that the result stores, still to be rounded."""
+        scaling, target = self.problem.dst.scaling, self.operands[0].type
+        if scaling is None:
+            return
+        scale, *zero_point = Operand.tables(self.problem, 0)
+        onnx = scaling.convention == "onnx"
+        self.apply("div" if onnx else "mul_inverse", scale)
+        if zero_point:
+            self.stages += [Stage("rint", "")] * onnx
+            self.apply("add", zero_point[0])
+        if scaling.saturate and not dtypes.integer_range(target) and target != "f64":
+            self.stages.append(Stage("saturate", target))
+
+    def finish(self) -> Epilogue:
+        dst, *sources = (operand.type for operand in self.operands)
+        self.convert(dst)
+        return Epilogue(dst, tuple(sources), tuple(self.stages), self.parameters)
 
 
 def _conversion(src: str, dst: str) -> tuple[Stage, ...]:

@@ -16,6 +16,8 @@ def gathered_panels(move: Move, large: bool = False) -> Iterator[Panels]:
     """For a move with one shuffled axis: the other axes' nests, once for each block."""
     axis = max(move.axes, key=lambda axis: axis.groups)
     others = tuple(other for other in move.axes if other is not axis)
+    if len(axis.digits) > 2:
+        raise Declined("it only moves bits, and cannot apply scales")
     dst, src = axis.digits
     (_, block, stride), blocks = dst[0], dst[-1].extent
     if len(dst) != 2 or stride != 1 or any(other.padding for other in others):

@@ -9,25 +9,33 @@ from typing import NamedTuple
 
 from tilebook.core import dtypes
 from tilebook.core.chain import MAX_POST_OPS
-from tilebook.core.layout import Digit, Layout
-from tilebook.lowering.epilogue import Epilogue, epilogue
+from tilebook.core.layout import Digit
+from tilebook.lowering.epilogue import Epilogue, elementwise_epilogue
 from tilebook.problems import Problem
 from tilebook.problems.concat import Concat
 from tilebook.problems.shuffle import Shuffle
 
-MAX_OPERANDS = 3 + MAX_POST_OPS  # the destination, a, b, and one for each post-op
+# The destination, its old self, a, b or a bias, c, and the post-ops'; with two tables.
+MAX_OPERANDS = 3 * (5 + MAX_POST_OPS)
 
 
 class Axis(NamedTuple):
-    """For 0 <= i < size, the destination's index `start + i` takes each source's
-    index `i % groups * (size // groups) + i // groups`, which is i for one group.
-    The `padding` indices after those take zero bytes."""
+    """Step i, for 0 <= i < size, takes each operand's index `starts[k] + i`. The
+    `padding` indices after those take zero bytes. With several `groups`, the operands
+    that are not `unshuffled` count i as `i % groups * (size // groups) + i // groups`.
+    """
 
     digits: tuple[tuple[Digit, ...], ...]  # of each operand
+    starts: tuple[int, ...]
     size: int
     padding: int = 0
-    start: int = 0
     groups: int = 1
+    unshuffled: tuple[int, ...] = (0,)  # the destination and its tables
+
+    @property
+    def start(self) -> int:
+        """The destination's."""
+        return self.starts[0]
 
 
 class Move(NamedTuple):
@@ -70,31 +78,22 @@ def _move(
     groups: int = 1,
 ) -> list[Move]:
     """The move of some inputs. The keywords describe `axis`; the others are whole."""
-    dst, specs = problem.dst.layout, [problem.dst, *(problem.srcs[k] for k in inputs)]
+    dst = problem.dst.layout
     if not (dst.span and size):
         return []
-    steps = epilogue([s.dtype for s in specs[1:]], problem.dst.dtype, problem.chain)
-    buffers = (0, *(1 + k for k in inputs))
-    if len(steps.sources) > len(inputs):
-        buffers, specs = (*buffers, 0), [*specs, problem.dst]
+    steps, operands = elementwise_epilogue(problem, inputs)
+    of_result = tuple(k for k, x in enumerate(operands) if x.owner == 0)
     # A wide element, such as a complex number, is a last axis of several words.
     words = dtypes.bits(problem.dst.dtype) // steps.bits[0]
     axes = []
     for a, (whole, padded) in enumerate(zip(dst.shape, dst.padded_shape, strict=True)):
         first, count, shuffled = (start, size, groups) if a == axis else (0, whole, 1)
-        from_end = a - len(dst.shape)
-        digits = tuple(_digits(spec.layout, from_end, count, words) for spec in specs)
+        digits = tuple(x.digits(a - len(dst.shape), count, words) for x in operands)
+        starts = tuple(first * (x.owner == 0) for x in operands)
         padding = padded - whole if first + count == whole else 0
-        axes.append(Axis(digits, count, padding, first, shuffled))
+        axes.append(Axis(digits, starts, count, padding, shuffled, of_result))
     if words > 1 or not axes:
-        axes.append(Axis(((Digit(1, words, 1),),) * len(specs), words))
-    origins = tuple((spec.skip + spec.layout._origin) * words for spec in specs)
-    return [Move(buffers, origins, tuple(axes), steps)]
-
-
-def _digits(layout: Layout, from_end: int, size: int, words: int) -> tuple[Digit, ...]:
-    # This is all there is to broadcasting: along an axis that it lacks, an operand
-    # has stride 0.
-    if -from_end > len(layout.shape) or layout.shape[from_end] < size:
-        return (Digit(1, size, 0),)
-    return tuple(d._replace(stride=d.stride * words) for d in layout._digits[from_end])
+        digits = ((Digit(1, words, 1),),) * len(operands)
+        axes.append(Axis(digits, (0,) * len(operands), words))
+    origins = tuple(x.origin * words for x in operands)
+    return [Move(tuple(x.buffer for x in operands), origins, tuple(axes), steps)]

@@ -68,10 +68,13 @@ def simplify(nest: Nest) -> Nest:
 
 def padding_nests(move: Move) -> Iterator[Nest]:
     """Nests that write only the padding, each element of it once."""
-    axes = [axis._replace(digits=axis.digits[:1], groups=1) for axis in move.axes]
+    axes = [
+        axis._replace(digits=axis.digits[:1], starts=axis.starts[:1], groups=1)
+        for axis in move.axes
+    ]
     for a, axis in enumerate(axes):
         if axis.padding:
-            tail = axis._replace(start=axis.start + axis.size, size=axis.padding)
+            tail = axis._replace(starts=(axis.start + axis.size,), size=axis.padding)
             after = [x._replace(size=x.size + x.padding) for x in axes[a + 1 :]]
             yield from _boxes(move.origins[:1], [*axes[:a], tail, *after])
 
@@ -90,9 +93,12 @@ def _pieces(axis: Axis) -> list[Nest]:
     if axis.groups > 1:
         if period > 1:
             raise Declined("the shuffled axis is blocked, so no stride walks it")
-        (dst, src), size = (digit.stride for digit in outer), axis.size // axis.groups
-        along = Loop(size, (axis.groups * dst, src))
-        return [Nest((0, 0), (along, Loop(axis.groups, (dst, size * src))))]
+        size, along, across = axis.size // axis.groups, [], []
+        for k, (_, _, stride) in enumerate(outer):
+            along.append(stride * (axis.groups if k in axis.unshuffled else 1))
+            across.append(stride * (1 if k in axis.unshuffled else size))
+        loops = Loop(size, tuple(along)), Loop(axis.groups, tuple(across))
+        return [Nest((0,) * len(outer), loops)]
     repeats = axis.size // period
     repeat = Loop(repeats, tuple(period // d.place * d.stride for d in outer))
     pattern = _spans(axis, 0, period if repeats else 0)
@@ -108,7 +114,7 @@ def _spans(axis: Axis, first: int, stop: int) -> Iterator[Nest]:
     """Cut a range of indices into spans in which no operand's digits carry."""
     places = sorted({digit.place for digits in axis.digits for digit in digits})
     while first < stop:
-        indices = [axis.start + first] + [first] * (len(axis.digits) - 1)
+        indices = [start + first for start in axis.starts]
         steps: list[tuple[int, int]] = []  # (extent, place), innermost first
         for below, place in pairwise([1, *places]):
             carries = (

@@ -84,6 +84,8 @@ def _check_types(problem: Concat) -> None:
     rank, name = len(problem.dst.layout.shape), dtypes.name(problem.dst.dtype)
     if rank > MAX_RANK:
         raise Declined(f"the tensors have {rank} axes, and it takes {MAX_RANK} at most")
+    if any(spec.scaling for spec in problem.specs):
+        raise Declined("a plain copy cannot apply scales")
     for number, src in enumerate(problem.srcs):
         if src.dtype != problem.dst.dtype:
             raise Declined(

@@ -1,6 +1,8 @@
 """One frozen, hashable description a primitive. Building it is the validation."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
 from typing import ClassVar
 
 from tilebook.core.chain import Chain
@@ -10,12 +12,28 @@ from tilebook.core.spec import Spec
 @dataclass(frozen=True)
 class Problem:
     primitive: ClassVar[str]  # also the name of its module in each back end
-    elementwise: ClassVar[bool] = False  # a result needs only inputs of its own index
     srcs: tuple[Spec, ...]
     dst: Spec
     chain: Chain = field(default=(), kw_only=True)
     # An input may be the very same elements as the destination.
     in_place: bool = field(default=False, kw_only=True)
+
+    @cached_property
+    def specs(self) -> tuple[Spec, ...]:
+        """Of a call's buffers: the destination, the inputs, then each one's tables."""
+        operands = self.dst, *self.srcs
+        return *operands, *(table.spec for x in operands for table in x.tables)
+
+    @cached_property
+    def first_table(self) -> tuple[int, ...]:
+        """For the destination and each input, the buffer that its scales would be."""
+        counts = (len(x.tables) for x in (self.dst, *self.srcs))
+        return tuple(accumulate(counts, initial=1 + len(self.srcs)))
+
+    @property
+    def elementwise(self) -> range:
+        """The inputs of which a result needs only the element at its own index."""
+        return range(0)
 
     @property
     def parameters(self) -> int:

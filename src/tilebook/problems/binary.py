@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilebook.core.chain import Chain, Step
-from tilebook.core.dtypes import BY_NAME
 from tilebook.core.layout import Layout, Shape, dense_like
 from tilebook.core.spec import Spec
 from tilebook.problems import Problem
@@ -12,6 +11,7 @@ from tilebook.problems.operands import (
     broadcast_shape,
     check_arithmetic_type,
     check_post_ops,
+    result_type,
 )
 from tilebook.problems.result import result_spec
 
@@ -21,8 +21,11 @@ class Binary(Problem):
     """The first source, then a chain whose first step is the operation itself."""
 
     primitive = "binary"
-    elementwise = True
     broadcast: Shape  # of b; of a, if only a is smaller than the result
+
+    @property
+    def elementwise(self) -> range:
+        return range(len(self.srcs))
 
 
 def describe(
@@ -42,14 +45,13 @@ def describe(
     }
     shape = broadcast_shape(shapes)
     full = [spec.layout for spec in tensors.values() if spec.layout.shape == shape]
-    types = {spec.dtype for spec in tensors.values()}
     dst = result_spec(
         shape,
         layout,
         dtype,
         out,
         default_layout=lambda: dense_like(full[0]) if full else Layout(shape),
-        default_dtype=lambda: types.pop() if len(types) == 1 else BY_NAME["f32"],
+        default_dtype=lambda: result_type(tensors.values()),
     )
     check_post_ops(post_ops, srcs[len(names) :], dst, out is not None)
     broadcast = shapes["a" if shapes["b"] == shape else "b"]

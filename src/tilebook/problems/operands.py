@@ -1,6 +1,6 @@
 """What arithmetic asks of an operand: a type that f32 carries, and a fitting shape."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tilebook.core import dtypes
 from tilebook.core.chain import ARITHMETIC_TYPES, Chain
@@ -16,6 +16,13 @@ def check_arithmetic_type(spec: Spec, argument: str) -> None:
             f"{' '.join(ARITHMETIC_TYPES)}. Use one of those; "
             "tb.reorder(x, dtype='f32') converts."
         )
+
+
+def result_type(operands: Iterable[Spec]) -> dtypes.DType:
+    """That of the operands, or f32 if they differ or are quantized."""
+    f32 = dtypes.BY_NAME["f32"]
+    types = {f32 if spec.scaling else spec.dtype for spec in operands}
+    return types.pop() if len(types) == 1 else f32
 
 
 def check_post_ops(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilebook.core.chain import Chain
-from tilebook.core.dtypes import check_conversion
+from tilebook.core.dtypes import BY_NAME, check_conversion
 from tilebook.core.layout import dense_like
 from tilebook.core.spec import Spec
 from tilebook.problems import Problem
@@ -17,7 +17,10 @@ class Reorder(Problem):
     """The first source is x; the others are the post-ops' operands."""
 
     primitive = "reorder"
-    elementwise = True
+
+    @property
+    def elementwise(self) -> range:
+        return range(len(self.srcs))
 
 
 def describe(
@@ -30,7 +33,7 @@ def describe(
         dtype,
         out,
         default_layout=lambda: dense_like(src.layout),
-        default_dtype=lambda: src.dtype,
+        default_dtype=lambda: BY_NAME["f32"] if post_ops and src.scaling else src.dtype,
     )
     if post_ops:
         check_arithmetic_type(src, "x")

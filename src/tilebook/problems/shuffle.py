@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tilebook.core import dtypes
-from tilebook.core.arguments import axis_of, integer
+from tilebook.core.arguments import axis_of, flag, integer
 from tilebook.core.layout import dense_like
 from tilebook.core.spec import Spec
 from tilebook.problems import Problem
@@ -44,8 +42,7 @@ def describe(
             "shuffle needs exactly one of groups and group_size, but got "
             f"{'neither' if groups is None else given}. {_MEANINGS}"
         )
-    if not isinstance(backward, bool | np.bool_):
-        raise TypeError(f"backward must be True or False, not {backward!r}.")
+    backward = flag(backward, "backward")
     argument = "group_size" if groups is None else "groups"
     number = integer(group_size if groups is None else groups, argument)
     if number < 1 or shape[axis] % number:
@@ -61,7 +58,9 @@ def describe(
         default_layout=lambda: dense_like(src.layout),
         default_dtype=lambda: src.dtype,
     )
-    if dst.dtype != src.dtype:
+    if src.scaling or dst.scaling:
+        dtypes.check_conversion(src.dtype, dst.dtype)
+    elif dst.dtype != src.dtype:
         raise ValueError(
             f"out holds {dtypes.name(dst.dtype)}, but x holds {dtypes.name(src.dtype)}"
             " and shuffle keeps the type. Pass an out of that type, or convert "

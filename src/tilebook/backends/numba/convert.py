@@ -41,7 +41,13 @@ _MINIFLOATS = {
 
 def to_f32(words: Vec, name: str) -> Vec:
     x = typed(words, name)
+    if name == "f64":
+        return _round(x, name, "f32")
     return x if name == "f32" else _widen(x, name, "f32")
+
+
+def to_s32(words: Vec, name: str) -> Vec:
+    return typed(words, name).resize(32, signed=name[0] == "s")
 
 
 def typed(words: Vec, name: str) -> Vec:

@@ -9,7 +9,8 @@ from tilebook.backends.numba import convert
 from tilebook.backends.numba.eltwise import ELTWISE
 from tilebook.backends.numba.intrinsics import I32, I64, constant
 from tilebook.backends.numba.simd import F32, F64, Vec
-from tilebook.lowering.epilogue import Epilogue
+from tilebook.core import dtypes
+from tilebook.lowering.epilogue import Epilogue, Stage
 
 
 def _flag(condition: Vec, like: Vec) -> Vec:
@@ -21,6 +22,7 @@ BINARY: dict[str, Callable[[Vec, Vec], Vec]] = {
     "sub": lambda a, b: a - b,
     "mul": lambda a, b: a * b,
     "div": lambda a, b: a / b,
+    "mul_inverse": lambda a, b: a * (b.like(1) / b),
     "min": lambda a, b: a.at_most(b).where(a.is_nan(), a),
     "max": lambda a, b: a.at_least(b).where(a.is_nan(), a),
     "ge": lambda a, b: _flag(a >= b, a),
@@ -39,8 +41,13 @@ def run_epilogue(words: Sequence[Vec], epilogue: Epilogue, parameters: Any) -> V
         return words[0]
     builder, lanes = words[0].builder, words[0].lanes
 
-    def source(k: int) -> Vec:
+    def stored(k: int) -> Vec:
         return convert.to_f32(words[k], epilogue.sources[k])
+
+    def source(stage: Stage) -> Vec:
+        x = stored(stage.source)
+        x = x - stored(stage.zero_point) if stage.zero_point else x
+        return x * stored(stage.scale) if stage.scale else x
 
     def number(k: int) -> Vec:
         double = builder.bitcast(
@@ -50,16 +57,27 @@ def run_epilogue(words: Sequence[Vec], epilogue: Epilogue, parameters: Any) -> V
 
     current = epilogue.sources[0]
     v = convert.typed(words[0], current)
-    for kind, name, k, p, swapped in epilogue.stages:
+    for stage in epilogue.stages:
+        kind, name, k, p, swapped, *_ = stage
         if kind == "tensor":
-            v = BINARY[name](v, source(k))
+            v = BINARY[name](v, source(stage))
         elif kind == "number":
             v = BINARY[name](number(p), v) if swapped else BINARY[name](v, number(p))
         elif kind == "eltwise":
             v = ELTWISE[name](v, number(p), number(p + 1))
         elif kind == "sum":
             scale = number(p)
-            v = (v + scale * (source(k) - number(p + 1))).where(scale.equals(0), v)
+            v = (v + scale * (source(stage) - number(p + 1))).where(scale.equals(0), v)
+        elif kind == "partial":
+            v += number(p) * source(stage)
+        elif kind == "rint":
+            v = v.apply("rint")
+        elif kind == "saturate":
+            v = v.clip(-dtypes.largest(name), dtypes.largest(name))
+        elif kind == "wrapping":
+            other = convert.to_s32(words[k], epilogue.sources[k])
+            v = BINARY[name](v.resize(32, signed=current[0] == "s"), other)
+            current = "s32"
         else:
             v, current = convert.CONVERSIONS[kind](v, current, name), name
     bits = max(epilogue.bits[0], 8)

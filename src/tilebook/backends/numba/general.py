@@ -21,7 +21,8 @@ from tilebook.problems import Problem
 
 # The table counts the moves. Each has these words, each operand's buffer and origin,
 # and its axes, starting with that of the innermost wheel: the row. An axis has its own
-# words, its wheels, and for each source a count of digits and their (extent, stride).
+# words, its wheels, and for each source a count of digits, their (extent, stride), its
+# start, and whether it is unshuffled.
 _LENGTH, _STEPS, _ROW, _PLACE, _STRIDE, _RANK, _PARAMETERS, _OPERANDS, _BUFFERS = range(
     9
 )
@@ -60,14 +61,15 @@ def _record(move: Move, problem: Problem) -> list[int]:
         period *= wheel.extent
     row = route.wheels[-1]
     record = [0, route.steps, row.extent, row.place, row.stride, len(move.axes)]
-    record += 2 + len(problem.srcs), len(move.buffers)
+    record += 1 + len(problem.specs), len(move.buffers)
     record += *(1 + buffer for buffer in move.buffers), route.dst, *move.origins[1:]
     for a in sorted(range(len(move.axes)), key=lambda a: a != row.axis):
         axis = move.axes[a]
         part = [0, route.first[a] - axis.start, axis.size, axis.padding, axis.groups]
         part += _WHEELS + len(wheels[a]), *wheels[a]
-        for digits in axis.digits[1:]:
+        for k, digits in enumerate(axis.digits[1:], 1):
             part += len(digits), *(word for digit in digits for word in digit[1:])
+            part += axis.starts[k], k in axis.unshuffled
         part[_AXIS_LENGTH] = len(part)
         record += part
     record[_LENGTH] = len(record)
@@ -80,16 +82,18 @@ def _follow(axis: Words, index: int, operands: int, base: Words, offsets: Words)
     size, groups = axis[_SIZE], axis[_GROUPS]
     if not 0 <= index < size:
         return _PAD if size <= index < size + axis[_PADDING] else _SKIP
+    shuffled = index
     if groups > 1:
-        index = index % groups * (size // groups) + index // groups
+        shuffled = index % groups * (size // groups) + index // groups
     digits = after(axis, axis[_DIGITS])
     for k in range(1, operands):
-        rest, offset, last = index, base[k], 2 * digits[0]
+        offset, last = base[k], 2 * digits[0]
+        rest = digits[last + 1] + (index if digits[last + 2] else shuffled)
         for at in range(1, last - 1, 2):
             rest, digit = divmod(rest, digits[at])
             offset += digit * digits[at + 1]
         offsets[k] = offset + rest * digits[last]
-        digits = after(digits, last + 1)
+        digits = after(digits, last + 3)
     return _COPY
 
 

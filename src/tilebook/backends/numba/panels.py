@@ -27,7 +27,7 @@ from tilebook.backends.numba.traffic import (
     traffic,
 )
 from tilebook.lowering import Declined
-from tilebook.lowering.epilogue import Epilogue, epilogue
+from tilebook.lowering.epilogue import Epilogue, copy
 from tilebook.lowering.moves import Move
 from tilebook.lowering.nest import Nest, nests
 from tilebook.lowering.panels import Panels, panels
@@ -63,9 +63,9 @@ def tiled(problem: Problem, moves: Iterable[Move]) -> Bindable:
 
 def zeroed(problem: Problem, padding: Iterable[Nest]) -> Bindable:
     """A kernel that writes only padding."""
-    copy = epilogue([problem.dst.dtype], problem.dst.dtype)
-    found = [found for nest in padding for found in panels(nest, copy)]
-    return run_panels(problem, [Piece((0,), copy, each) for each in found])
+    words = copy(problem.dst.dtype)
+    found = [found for nest in padding for found in panels(nest, words)]
+    return run_panels(problem, [Piece((0,), words, each) for each in found])
 
 
 def run_panels(problem: Problem, pieces: list[Piece]) -> Bindable:
@@ -121,7 +121,7 @@ def _record(piece: Piece, problem: Problem, large: bool, alignment: int) -> Offs
         tiles = np.hstack([tiles, offsets])
     code = panel_kernel(tile, piece.epilogue, stream, ahead).address
     loops = [word for x in reversed(nest.loops) for word in (x.extent, *x.strides)]
-    head = [0, code, nest.size, len(nest.loops), len(lines), 2 + len(problem.srcs), 0]
+    head = [0, code, nest.size, len(nest.loops), len(lines), 1 + len(problem.specs), 0]
     head += [*(1 + buffer for buffer in piece.buffers), *nest.origins, *loops]
     head[_PANEL] = len(head)
     record = np.concatenate(

@@ -3,7 +3,7 @@
 from tilebook.backends import Implementation, Kernel
 from tilebook.backends.opencl.launch import Job, launcher
 from tilebook.backends.opencl.moves import by_nests, by_walks, nest_jobs
-from tilebook.lowering.epilogue import epilogue
+from tilebook.lowering.epilogue import copy as copy_of
 from tilebook.lowering.moves import concat_moves
 from tilebook.lowering.nest import Loop, Nest, simplify
 from tilebook.lowering.runs import runs
@@ -12,7 +12,7 @@ from tilebook.problems.concat import Concat
 
 def _simple(problem: Concat) -> Kernel:
     """An input's runs are the rows of one nest. Zeroing the padding comes last."""
-    found, copy = runs(problem), epilogue([problem.dst.dtype], problem.dst.dtype)
+    found, copy = runs(problem), copy_of(problem.dst.dtype)
     jobs: list[Job] = []
     for run in found.runs:
         outer = map(

@@ -106,7 +106,7 @@ def expression(epilogue: Epilogue) -> tuple[str, str]:
         return "READ(0)" if epilogue.sources else "0", "float"
     carrier = {**_C_FLOATS, "u64": "ulong"}.get(epilogue.sources[0], "long")
     v = load(0)
-    for kind, name, k, p, swapped in epilogue.stages:
+    for kind, name, k, p, swapped, *_ in epilogue.stages:
         if kind == "tensor":
             v = f"binary_{name}({v}, TO(float, {load(k)}))"
         elif kind == "number":

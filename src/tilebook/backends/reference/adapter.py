@@ -1,6 +1,5 @@
 """From buffers to the plain arrays that the reference takes, and back."""
 
-from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
@@ -8,23 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tilebook_reference as ref
-from tilebook.backends import Kernel
 from tilebook.core import dtypes
 from tilebook.core.layout import block_counts
 from tilebook.core.spec import Spec
 from tilebook.core.storage import HostBuffer
-from tilebook.problems import Problem
-
-
-def adapt(function: Callable[..., NDArray[Any]], problem: Problem) -> Kernel:
-    """A kernel from a function of the inputs' values that returns the result's."""
-
-    def kernel(buffers: Sequence[HostBuffer], parameters: Sequence[float]) -> None:
-        if problem.dst.layout.span:
-            values = function(*map(read, problem.srcs, buffers[1:]))
-            write(values, problem.dst, buffers[0])
-
-    return kernel
 
 
 def array_dtype(spec: Spec) -> dtypes.DType:

@@ -1,14 +1,25 @@
 """Concat by the reference."""
 
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
 import tilebook_reference as ref
 from tilebook.backends import Implementation, Kernel
-from tilebook.backends.reference.adapter import adapt, array_dtype
+from tilebook.backends.reference.adapter import array_dtype
+from tilebook.backends.reference.chain import Call, adapt
 from tilebook.problems.concat import Concat
 
 
 def _build(problem: Concat) -> Kernel:
-    axis, dtype = problem.axis, array_dtype(problem.dst)
-    return adapt(lambda *xs: ref.concat(xs, axis, dtype), problem)
+    dtype = np.float32 if problem.dst.scaling else array_dtype(problem.dst)
+
+    def result(call: Call) -> NDArray[Any]:
+        xs = [call.values(1 + k) for k in range(len(problem.srcs))]
+        return ref.concat(xs, problem.axis, dtype)
+
+    return adapt(result, problem)
 
 
 IMPLEMENTATIONS = (Implementation("numpy", _build),)

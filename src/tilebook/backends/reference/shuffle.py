@@ -2,13 +2,13 @@
 
 import tilebook_reference as ref
 from tilebook.backends import Implementation, Kernel
-from tilebook.backends.reference.adapter import adapt
+from tilebook.backends.reference.chain import adapt
 from tilebook.problems.shuffle import Shuffle
 
 
 def _build(problem: Shuffle) -> Kernel:
     groups, axis = problem.groups, problem.axis
-    return adapt(lambda x: ref.shuffle(x, groups, axis), problem)
+    return adapt(lambda call: ref.shuffle(call.values(1), groups, axis), problem)
 
 
 IMPLEMENTATIONS = (Implementation("numpy", _build),)

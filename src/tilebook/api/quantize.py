@@ -1,0 +1,173 @@
+"""Quantize and dequantize: reorders whose scales are found, given or applied."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from tilebook import dispatch
+from tilebook.api.call import Request, call
+from tilebook.api.creation import asarray
+from tilebook.api.kind import kind_of
+from tilebook.api.plan import plannable
+from tilebook.api.scales import Scales, Table
+from tilebook.api.tensor import Tensor, allocate
+from tilebook.core import dtypes
+from tilebook.core import quant_checks as checks
+from tilebook.core.granularity import Block, Spelling
+from tilebook.core.layout import Layout
+from tilebook.core.quant import Quant, checked_quant
+from tilebook.problems import reorder as reorder_problem
+from tilebook.problems import scales as scales_problem
+
+_SCANNED = 1 << 16  # elements at a time, in the search for one that is not finite
+
+
+def _given(x: Any, dtype: Any, quant: Any, layout: Any, **search: Any) -> Request:
+    if quant is None:
+        raise ValueError(
+            "a plan cannot find scales, since the result carries new ones each time. "
+            "Pass quant, or call tb.quantize."
+        )
+    if asked := [f"{name}={x!r}" for name, x in search.items() if x is not None]:
+        raise ValueError(
+            f"{', '.join(asked)} would say how to find scales, but quant or out gives "
+            "them. Leave one or the other out."
+        )
+    options = layout, dtypes.resolve(dtype), ()
+    return reorder_problem.describe, [x], options, (), checked_quant(quant)
+
+
+@plannable(_given, inputs=("x",))
+def quantize(
+    x: Any,
+    dtype: DTypeLike,
+    *,
+    axis: int | Sequence[int] | None = None,
+    block: Sequence[int | None] | None = None,
+    mask: int | None = None,
+    groups: Sequence[int] | None = None,
+    symmetric: bool | None = None,
+    scale_dtype: DTypeLike | None = None,
+    convention: str | None = None,
+    quant: Quant | None = None,
+    layout: Layout | str | None = None,
+    out: Any = None,
+    backend: str | None = None,
+) -> Tensor:
+    """Store values in a narrow type, with scales that are found or given.
+
+    A symmetric scale is ``max|x|`` over the type's largest value. An asymmetric one
+    spreads the type over the block's range, widened to hold 0. An all-zero block gets
+    the scale 1, and no scale is below the smallest normal f32. The result saturates.
+
+    Args:
+        x: A Tensor or an array. To find scales, all its values must be finite.
+        dtype: ``s8 u8 s4 u4 f8_e4m3 f8_e5m2 f4_e2m1``; with `quant`, any number type.
+        axis: As for :class:`Granularity`. By default one scale serves all.
+        block: Likewise.
+        mask: Likewise.
+        groups: Likewise.
+        symmetric: Whether the zero point is 0. By default it is, unless the type is
+            unsigned, where that would lose all negative values.
+        scale_dtype: f32 (the default), f16, bf16 or e8m0. Symmetric e8m0 scales follow
+            the MX rule: a block's largest value gets the type's largest exponent.
+        convention: As for :class:`Quant`.
+        quant: Scales to use, instead of finding them.
+        layout: As for :func:`reorder`.
+        out: As for :func:`reorder`. If it has a Quant, that is used. If not, the
+            result is a new Tensor over its memory.
+        backend: As for :func:`reorder`.
+
+    >>> t = quantize(np.array([[1, -3.5], [70, 21]], "f4"), "s4", axis=0)
+    >>> np.asarray(t).tolist(), t.quant.scale.tolist()
+    ([[2, -7], [7, 2]], [[0.5], [10.0]])
+    """
+    if quant is None and isinstance(out, Tensor):
+        quant = out.quant
+    if quant is not None:
+        search = {"axis": axis, "block": block, "mask": mask, "groups": groups}
+        search |= {"symmetric": symmetric}
+        how = {"scale_dtype": scale_dtype, "convention": convention}
+        return call(_given(x, dtype, quant, layout, **search, **how), out, backend)
+    x = asarray(x)
+    blocks = Spelling.checked(axis, block, mask, groups).block_in(x.shape)
+    stored, symmetric, scale_type = checks.checked_search(
+        dtype, symmetric, "f32" if scale_dtype is None else scale_dtype
+    )
+    convention = checks.checked_convention(
+        "onednn" if convention is None else convention
+    )
+    if x._scales:
+        x = dequantize(x, backend=backend)
+    tables = _find(x, blocks, stored, symmetric, scale_type, backend)
+    scales = Scales(tables, convention, saturate=True, maybe_zero=False)
+    if isinstance(out, Tensor):
+        out = out._with(scales)
+    request = reorder_problem.describe, [x], (layout, stored, ()), (), scales
+    return call(request, out, backend)
+
+
+def _describe_values(srcs: Any, out: Any, layout: Any, dtype: Any) -> Any:
+    dtype = "f32" if dtype is None and out is None else dtype
+    return reorder_problem.describe(srcs, out, layout, dtype, ())
+
+
+def _values(t: Any, dtype: Any, layout: Any) -> Request:
+    return _describe_values, [t], (layout, dtype), (), None
+
+
+@plannable(_values, inputs=("t",))
+def dequantize(
+    t: Any,
+    dtype: DTypeLike | None = None,
+    *,
+    layout: Layout | str | None = None,
+    out: Any = None,
+    backend: str | None = None,
+) -> Tensor:
+    """The values that a tensor's stored numbers stand for.
+
+    Args:
+        t: A Tensor. One without a Quant is only converted.
+        dtype: The result's type: that of `out`, or else f32.
+        layout: As for :func:`reorder`.
+        out: As for :func:`reorder`.
+        backend: As for :func:`reorder`.
+
+    >>> np.asarray(dequantize(quantize(np.array([1, -3.5, 0.7], "f4"), "s4")))
+    array([ 1. , -3.5,  0.5], dtype=float32)
+    """
+    return call(_values(t, dtype, layout), out, backend)
+
+
+def _find(
+    x: Tensor, block: Block, stored: Any, symmetric: bool, scale: Any, backend: Any
+) -> tuple[Table, ...]:
+    problem = scales_problem.describe(x._kind.spec, block, stored, symmetric, scale)
+    choice = dispatch.choose(problem, dispatch.checked_backend(backend, x.device))
+    specs = problem.dst, *problem.specs[2:]
+    tables = [allocate(kind_of(spec, choice.device, True)) for spec in specs]
+    operands = tables[0], x.to(choice.device), *tables[1:]
+    choice.kernel([t._buffer for t in operands], ())
+    # Scales are not negative, so the largest bit pattern is the largest, or a NaN.
+    found = tables[0].to("cpu").data
+    worst = found.view(f"u{found.itemsize}").max(keepdims=True, initial=0)
+    if not np.isfinite(worst.view(found.dtype).astype(np.float32)):
+        raise _not_finite(x) or checks.scale_overflow(scale)
+    return tuple(Table(t.to(x.device), block) for t in tables)
+
+
+def _not_finite(x: Tensor) -> ValueError | None:
+    values = np.asarray(x)
+    with np.errstate(all="ignore"):
+        for start in range(0, values.size, _SCANNED):
+            bad = ~np.isfinite(values.flat[start : start + _SCANNED].astype(np.float32))
+            if bad.any():
+                at = tuple(map(int, np.unravel_index(start + bad.argmax(), x.shape)))
+                return ValueError(
+                    f"x at {at} is {values[at]}, and no scale fits that. Replace it, "
+                    "as np.nan_to_num does, or give the scales as quant."
+                )
+    return None

@@ -1,0 +1,83 @@
+"""A Quant as a tensor carries it: tables that are tensors themselves, on its device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tilebook.core import spec
+from tilebook.core.granularity import Block, Spelling
+from tilebook.core.quant import Quant, trusted
+from tilebook.core.storage import Buffer
+
+if TYPE_CHECKING:
+    from tilebook.api.tensor import Tensor
+
+
+class Table(NamedTuple):
+    values: "Tensor"  # one for each block; nothing writes to it
+    block: Block
+
+    def same(self, other: "Table") -> bool:
+        """Whether each element gets the same number. A device is not made to wait."""
+        one, two = self.values, other.values
+        if one.shape != two.shape or any(
+            n > 1 and a != b
+            for n, a, b in zip(one.shape, self.block, other.block, strict=True)
+        ):
+            return False
+        places = [
+            (t._kind.spec, id(t._buffer.space), t._buffer.address) for t in (one, two)
+        ]
+        if places[0] == places[1] or one.device != "cpu":
+            return places[0] == places[1]
+        return np.array_equal(np.asarray(one, np.float64), np.asarray(two, np.float64))
+
+
+@dataclass(frozen=True, eq=False)
+class Scales:
+    tables: tuple[Table, ...]  # the scales, then the zero points unless all are 0
+    convention: str
+    saturate: bool
+    maybe_zero: bool  # False if no scale can be 0
+    given: Quant | None = None
+
+    @cached_property
+    def scaling(self) -> spec.Scaling:
+        tables = (spec.Table(x._kind.spec, block) for x, block in self.tables)
+        return spec.Scaling(tuple(tables), self.convention, self.saturate)
+
+    @cached_property
+    def buffers(self) -> list[Buffer]:
+        return [table.values._buffer for table in self.tables]
+
+    @cached_property
+    def has_zero(self) -> bool:
+        return self.maybe_zero and not np.asarray(self.tables[0].values, "f4").all()
+
+    @cached_property
+    def quant(self) -> Quant:
+        if self.given is not None:
+            return self.given
+        values: list[Any] = [*(x.values for x in self.tables), np.zeros((), np.int32)]
+        spellings = [Spelling(block=x.block).simplest() for x in self.tables] * 2
+        quant = trusted(values, spellings, self.convention, self.saturate)
+        quant._nonzero = not self.maybe_zero
+        return quant
+
+    def mapped(self, change: Callable[[Table], Table]) -> "Scales":
+        return replace(self, tables=tuple(map(change, self.tables)), given=None)
+
+    def to(self, device: str) -> "Scales":
+        moved = self.mapped(lambda x: x._replace(values=x.values.to(device)))
+        return replace(moved, given=self.given)
+
+    def same(self, other: "Scales | None") -> bool:
+        return self is other or (
+            other is not None
+            and self.scaling[1:] == other.scaling[1:]
+            and len(self.tables) == len(other.tables)
+            and all(map(Table.same, self.tables, other.tables))
+        )

@@ -1,0 +1,47 @@
+"""What the reference's three products share: factors, scales and the chain."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tilebook_reference as ref
+from tilebook.backends import Kernel
+from tilebook.backends.reference.chain import Call, adapt
+from tilebook.problems.product import Product
+
+
+def factor(call: Call, problem: Product, k: int) -> NDArray[Any]:
+    """What is multiplied: the values, or the stored integers less their zero points."""
+    if problem.integer:
+        return call.stored(k).astype(np.int64) - call.tables(k)[1].astype(np.int64)
+    return ref.convert(call.values(k), np.float32)
+
+
+def scale(call: Call, k: int) -> NDArray[np.float32]:
+    return ref.convert(call.tables(k)[0], np.float32)
+
+
+def scaled(problem: Product, total: NDArray[Any], *scales: Any) -> NDArray[Any]:
+    """The value of an integer sum whose scales are the same all along it."""
+    quantized = any(x.scaling for x in problem.srcs[: 2 * problem.terms])
+    if not (problem.integer and quantized):
+        return total
+    for each in scales:
+        total = ref.binary("mul", total, each)
+    return ref.binary("add", 0, total)
+
+
+def first_along(scales: NDArray[np.float32], *axes: int) -> NDArray[np.float32]:
+    """Scales that do not change along these axes; 0 if the sum over them is empty."""
+    first = tuple(slice(1 if axis in axes else None) for axis in range(scales.ndim))
+    return np.asarray(scales[first].sum(axes, keepdims=True))
+
+
+def finished(product: Callable[[Call], NDArray[Any]], problem: Product) -> Kernel:
+    def result(call: Call) -> NDArray[Any]:
+        return call.run(product(call), problem.chain, count(3))
+
+    return adapt(result, problem)

@@ -1,0 +1,51 @@
+"""An operand: a buffer, and the digits that take an index to an offset in it."""
+
+from typing import NamedTuple
+
+from tilebook.core import dtypes
+from tilebook.core.granularity import Block
+from tilebook.core.layout import Digit
+from tilebook.core.spec import Spec
+from tilebook.problems import Problem
+
+
+class Operand(NamedTuple):
+    buffer: int  # which of the call's
+    spec: Spec
+    owner: int  # the buffer of the tensor whose index it goes by
+    block: Block = ()  # of a table
+
+    @classmethod
+    def of(cls, problem: Problem, buffer: int) -> "Operand":
+        return cls(buffer, problem.specs[buffer], buffer)
+
+    @classmethod
+    def tables(cls, problem: Problem, owner: int) -> list["Operand"]:
+        """A tensor's scales and then its zero points, as far as it has them."""
+        tables = enumerate(problem.specs[owner].tables, problem.first_table[owner])
+        return [cls(buffer, spec, owner, block) for buffer, (spec, block) in tables]
+
+    @property
+    def type(self) -> str:
+        return dtypes.name(self.spec.dtype)
+
+    @property
+    def origin(self) -> int:
+        """The offset of index (0, 0, ...)."""
+        return self.spec.skip + self.spec.layout._origin
+
+    def digits(self, from_end: int, size: int, words: int = 1) -> tuple[Digit, ...]:
+        """Along an axis of the result, counted from -1, that has this size."""
+        layout = self.spec.layout
+        # This is all there is to broadcasting: along an axis that it lacks, an operand
+        # has stride 0.
+        if -from_end > len(layout.shape) or layout.shape[from_end] == 1 < size:
+            return (Digit(1, size, 0),)
+        group = self.block[from_end] if self.block else 1
+        if group is None or (self.block and layout.shape[from_end] == 1):
+            return (Digit(1, size, 0),)
+        # And all there is to groups: the lowest digit of the index has stride 0.
+        return (Digit(1, group, 0),) * (group > 1) + tuple(
+            Digit(place * group, extent, stride * words)
+            for place, extent, stride in layout._digits[from_end]
+        )
