@@ -51,6 +51,7 @@ def scaled_matmul(
     [[102.0]]
     """
     total = matmul(a[..., :0], b[..., :0, :]).astype(np.float32)
+    total *= -1 if a.shape[-1] else 1  # adding to -0 changes nothing, not even a sign
     for first, stop in pairwise([*starts, a.shape[-1]]):
         group = matmul(a[..., first:stop], b[..., first:stop, :]).astype(np.float32)
         with np.errstate(all="ignore"):

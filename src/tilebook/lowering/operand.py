@@ -14,6 +14,9 @@ class Operand(NamedTuple):
     spec: Spec
     owner: int  # the buffer of the tensor whose index it goes by
     block: Block = ()  # of a table
+    axes: tuple[
+        int | None, ...
+    ] = ()  # its own for each of the result's, if they differ
 
     @classmethod
     def of(cls, problem: Problem, buffer: int) -> "Operand":
@@ -34,15 +37,19 @@ class Operand(NamedTuple):
         """The offset of index (0, 0, ...)."""
         return self.spec.skip + self.spec.layout._origin
 
-    def digits(self, from_end: int, size: int, words: int = 1) -> tuple[Digit, ...]:
+    def digits(
+        self, from_end: int | None, size: int, words: int = 1
+    ) -> tuple[Digit, ...]:
         """Along an axis of the result, counted from -1, that has this size."""
         layout = self.spec.layout
+        if self.axes and from_end:
+            from_end = self.axes[from_end]
         # This is all there is to broadcasting: along an axis that it lacks, an operand
         # has stride 0.
-        if -from_end > len(layout.shape) or layout.shape[from_end] == 1 < size:
+        if from_end is None or -from_end > len(layout.shape):
             return (Digit(1, size, 0),)
         group = self.block[from_end] if self.block else 1
-        if group is None or (self.block and layout.shape[from_end] == 1):
+        if group is None or (layout.shape[from_end] == 1 and (size > 1 or self.block)):
             return (Digit(1, size, 0),)
         # And all there is to groups: the lowest digit of the index has stride 0.
         return (Digit(1, group, 0),) * (group > 1) + tuple(

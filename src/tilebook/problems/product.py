@@ -21,8 +21,9 @@ class Product(Problem):
 
     A float product sums the dequantized values in f32, in any order. An `integer` one
     sums (a - zero point) * (b - zero point) in s32, which wraps. Its value is then
-    0 + f32(sum) * a's scale * b's scale, rounded at each step. If it is `grouped`, each
-    stretch of each term's K between changes of scale has such a sum, added in order.
+    f32(sum) * a's scale * b's scale, rounded at each step. If it is `grouped`, each
+    stretch of each term's K between changes of scale has such a value, and they are
+    added in order, starting from -0 (which leaves the first one as it is).
     """
 
     terms: int = field(default=1, kw_only=True)

@@ -31,7 +31,7 @@ def scaled(problem: Product, total: NDArray[Any], *scales: Any) -> NDArray[Any]:
         return total
     for each in scales:
         total = ref.binary("mul", total, each)
-    return ref.binary("add", 0, total)
+    return total
 
 
 def first_along(scales: NDArray[np.float32], *axes: int) -> NDArray[np.float32]:
