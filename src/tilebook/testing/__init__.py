@@ -2,6 +2,15 @@
 
 from tilebook.testing.checker import check
 from tilebook.testing.exact import exact_data
+from tilebook.testing.fill import fill_config
+from tilebook.testing.gemm.check import check_gemm
 from tilebook.testing.timing import bench, machine_limits
 
-__all__ = ["bench", "check", "exact_data", "machine_limits"]
+__all__ = [
+    "bench",
+    "check",
+    "check_gemm",
+    "exact_data",
+    "fill_config",
+    "machine_limits",
+]

@@ -5,7 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilebook.testing.gemm_types import F32_LIMIT, gemm_types, natural, whole_range
+from tilebook.testing.gemm_types import (
+    F32_LIMIT,
+    GemmTypes,
+    gemm_types,
+    natural,
+    whole_range,
+)
 
 
 def exact_data(
@@ -51,9 +57,22 @@ def exact_data(
     m, n, k = natural(m, "m"), natural(n, "n"), natural(k, "k")
     types = gemm_types(src, wei, dst)
     random = np.random.default_rng(natural(seed, "seed"))
+    a, b = whole_matrices((m, n, k), types, random)
+    return a.astype(types.src), b.astype(types.wei)
+
+
+def whole_matrices(
+    shape: tuple[int, int, int],
+    types: GemmTypes,
+    random: np.random.Generator,
+    top: int = F32_LIMIT,
+    limit: int = F32_LIMIT,
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The values of `exact_data`, with elements up to `top` and sums up to `limit`."""
+    m, n, k = shape
     (a_low, a_high), (b_low, b_high), (dst_low, dst_high) = map(whole_range, types)
-    limit = min(dst_high, F32_LIMIT)
-    a_top, b_top, terms = budget(max(a_high, -a_low), max(b_high, -b_low), k, limit)
+    tops = min(max(a_high, -a_low), top), min(max(b_high, -b_low), top)
+    a_top, b_top, terms = budget(*tops, k, min(dst_high, limit))
 
     def draw(low: int, high: int, top: int, *shape: int) -> NDArray[np.int32]:
         low, high = max(low, -top) if dst_low else 0, min(high, top)
@@ -68,7 +87,7 @@ def exact_data(
     if not dst_low and a_low and b_low:
         signs = random.choice(np.array([-1, 1], np.int32), k)  # they cancel in pairs
         a, b = a * signs, b * signs[:, None]
-    return a.astype(types.src), b.astype(types.wei)
+    return a, b
 
 
 def budget(a_top: int, b_top: int, k: int, limit: int) -> tuple[int, int, int]:

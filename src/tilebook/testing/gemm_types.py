@@ -61,5 +61,14 @@ def whole_range(dtype: DType) -> tuple[int, int]:
     """
     if limits := dtypes.integer_range(dtypes.name(dtype)):
         return limits
-    top = 2 << int(ml_dtypes.finfo(dtype).nmant)
+    top = 2 << int(float_info(dtype).nmant)
     return -top, top
+
+
+def largest(dtype: DType) -> float:
+    """The largest finite value."""
+    return whole_range(dtype)[1] if is_integer(dtype) else float(float_info(dtype).max)
+
+
+def float_info(dtype: DType) -> Any:
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]

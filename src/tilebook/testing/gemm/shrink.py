@@ -1,0 +1,79 @@
+"""Makes a failing input small enough to work through by hand."""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+from math import prod
+
+import numpy as np
+
+from tilebook.testing.gemm.probes import Matrix, Pair
+from tilebook.testing.gemm.trial import Kernel, Trial
+
+_TINY = sorted(product((1, 2), (1, 2), (1, 2, 3, 4, 5)), key=prod)
+_THIN = [(1, 1, round(1.3**power)) for power in range(7, 32)]
+_DRAWS = 8  # at each of those shapes
+# The kernel may be three loops in Python, so the search has an end.
+_MOST_CALLS, _MOST_PRODUCTS = 800, 40_000_000
+
+
+def shrink(
+    kernel: Kernel, trial: Trial, alike: Callable[[Trial], bool] = lambda _: True
+) -> Trial:
+    """A smaller trial that fails in the same way, and is `alike`."""
+    fault, calls, products = trial.fault, 0, 0
+
+    def accept(other: Trial) -> bool:
+        nonlocal trial, calls, products
+        calls, products = calls + 1, products + prod(other.shape)
+        if other.fault == fault and alike(other):
+            trial = other
+        return trial is other
+
+    def improve(candidates: Iterator[Pair]) -> bool:
+        for a, b in candidates:
+            if calls > _MOST_CALLS or products > _MOST_PRODUCTS:
+                break
+            if accept(kernel.run(trial.family, a, b)):
+                return True
+        return False
+
+    # New data goes further than cuts where a failure needs its terms to cancel.
+    for m, n, k in (*_TINY, *_THIN):
+        if m * n * k < prod(trial.shape) and k <= trial.shape[2]:
+            any(accept(kernel.probe(trial.family, (m, n, k))) for _ in range(_DRAWS))
+    before = None
+    while before != trial.shape:
+        before = trial.shape
+        for axis in range(3):
+            while improve(_cuts(trial, axis)):
+                pass
+    improve(iter([(np.sign(trial.a), trial.b)]))
+    improve(iter([(trial.a, np.sign(trial.b))]))
+    return trial
+
+
+def _cuts(trial: Trial, axis: int) -> Iterator[Pair]:
+    a, b = trial.a, trial.b
+    for keep in _subsets(trial, axis):
+        if axis == 2:
+            yield a[:, keep], b[keep]
+        else:
+            yield (a, b[:, keep]) if axis else (a[keep], b)
+
+
+def _subsets(trial: Trial, axis: int) -> Iterator[Matrix]:
+    """Indices to keep along an axis, the boldest cuts first."""
+    size = trial.shape[axis]
+    everything = np.arange(size)
+    if axis < 2 and size > 1 and not trial.breach:
+        yield np.argwhere(trial.wrong)[0, axis : axis + 1]
+    if axis == 2 and 0 < len(used := np.flatnonzero(trial.a.any(axis=0))) < size:
+        yield used
+    # A fault at one size need not show at the next, so short lengths are all tried.
+    for length in range(1, min(size, 9)):
+        yield everything[-length:]
+    for power in reversed(range(max(size - 1, 0).bit_length())):
+        run = 1 << power
+        starts = range(0, size, run)
+        for start in starts if len(starts) <= 16 else (0, size // 2, size - run):
+            yield np.delete(everything, slice(start, start + run))
