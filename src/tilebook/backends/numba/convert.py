@@ -46,6 +46,11 @@ def to_f32(words: Vec, name: str) -> Vec:
     return x if name == "f32" else _widen(x, name, "f32")
 
 
+def from_f32(x: Vec, name: str) -> Vec:
+    """The words of a type of up to 32 bits, perhaps in wider lanes."""
+    return x.cast("bitcast", I32) if name == "f32" else _round(x, "f32", name)
+
+
 def to_s32(words: Vec, name: str) -> Vec:
     return typed(words, name).resize(32, signed=name[0] == "s")
 

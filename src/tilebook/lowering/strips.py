@@ -1,0 +1,94 @@
+"""Strips: the neighbouring blocks whose ranges are found together."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import NamedTuple
+
+from tilebook.core.layout import Digit
+from tilebook.problems.scales import FindScales
+
+MAX_BLOCKS = 1024  # of a strip; their ranges stay in the first-level cache
+STRIP_ELEMENTS = 1 << 15  # small enough to share out among threads
+MAX_SLICES = 64
+MAX_PARTIAL_RANGES = 1 << 12
+
+
+class Cut(NamedTuple):
+    """An axis of the source, cut into groups. Group k has the scale at `k * step`."""
+
+    size: int
+    group: int
+    step: int
+    digits: tuple[Digit, ...]
+
+    @property
+    def count(self) -> int:
+        return max(1, -(-self.size // self.group))
+
+
+def plain(size: int, group: int, step: int, stride: int) -> Cut:
+    return Cut(size, group, step, (Digit(1, size, stride),))
+
+
+def cuts(problem: FindScales) -> list[Cut]:
+    """Two or more axes, in the source's order. The first and innermost is the row."""
+    src, table = problem.srcs[0].layout, problem.dst.layout
+    if not src.span:
+        return [plain(table.span, 1, 1, 0), plain(0, 1, 0, 0)]
+    axes = zip(src.shape, problem.block, table.strides, src._digits, strict=True)
+    whole = (Cut(size, min(group or size, size), *rest) for size, group, *rest in axes)
+    parts = [part for cut in whole for part in _unblocked(cut) if part.size > 1]
+    found: list[Cut] = []
+    for cut in sorted(parts, key=lambda cut: abs(cut.digits[0].stride) or src.span):
+        if found and (both := _merged(found[-1], cut)):
+            found[-1] = both
+        else:
+            found.append(cut)
+    return found + [plain(1, 1, 0, 0)] * (2 - len(found))
+
+
+def _unblocked(cut: Cut) -> Iterator[Cut]:
+    """An axis for each digit, unless padding or a group ends within a block."""
+    size, group, step, digits = cut
+    if any(size % d.place or (d.place % group and group % d.place) for d in digits):
+        yield cut
+        return
+    for place, extent, stride in digits:
+        share = min(max(group // place, 1), extent)
+        yield plain(extent, share, step * max(place // group, 1), stride)
+
+
+def _merged(inner: Cut, outer: Cut) -> Cut | None:
+    """One axis for both, if the elements and the groups carry on evenly."""
+    size, stride = inner.size * outer.size, inner.digits[0].stride
+    if len(inner.digits + outer.digits) > 2:
+        return None
+    if outer.digits[0].stride != inner.size * stride:
+        return None
+    if inner.count == 1:
+        return plain(size, inner.size * outer.group, outer.step, stride)
+    even = outer.group == 1 and inner.size % inner.group == 0
+    if even and outer.step == inner.count * inner.step:
+        return plain(size, inner.group, inner.step, stride)
+    return None
+
+
+def strip_width(axes: list[Cut]) -> int:
+    """How many blocks along the row. Blocks that lie across it need a wide strip,
+    since each adds only an element to every stretch of memory that is read."""
+    row, block = axes[0], prod(cut.group for cut in axes)
+    wanted = max(STRIP_ELEMENTS // block, MAX_BLOCKS // row.group, 1)
+    return min(wanted, MAX_BLOCKS, row.count)
+
+
+def sliced(axes: list[Cut], blocks: int) -> tuple[list[Cut], int]:
+    """A few huge blocks would leave threads idle, so cut a whole axis into slices.
+    Gives the new axes, and the number of slices; each has `blocks` ranges."""
+    most = prod(cut.size for cut in axes) // blocks // STRIP_ELEMENTS
+    most = min(most, MAX_SLICES, MAX_PARTIAL_RANGES // blocks)
+    whole = [k for k, cut in enumerate(axes) if cut.count == 1]
+    if most < 2 or not whole:
+        return axes, 1
+    k = max(whole, key=lambda k: (min(axes[k].size, most), k))
+    finer = axes[k]._replace(group=-(-axes[k].size // most) or 1, step=blocks)
+    return [*axes[:k], finer, *axes[k + 1 :]], finer.count
