@@ -50,6 +50,11 @@ class Epilogue(NamedTuple):
         """The width of each operand: the destination, then the sources."""
         return tuple(dtypes.bits(dtypes.BY_NAME[x]) for x in (self.dst, *self.sources))
 
+    @property
+    def inverted(self) -> int:
+        """The operand that holds the result's scales, if they are inverted; else 0."""
+        return next((1 + x.source for x in self.stages if x.name == "mul_inverse"), 0)
+
 
 def copy(dtype: DType) -> Epilogue:
     """No stage runs: elements move as unsigned words."""
@@ -128,7 +133,8 @@ class Assembly:
         if zero_point:
             self.stages += [Stage("rint", "")] * onnx
             self.apply("add", zero_point[0])
-        if scaling.saturate and not dtypes.integer_range(target) and target != "f64":
+        # Integers and f4_e2m1 saturate anyway, and f64 holds every f32.
+        if scaling.saturate and target in ("f32", "f16", "bf16", "f8_e4m3", "f8_e5m2"):
             self.stages.append(Stage("saturate", target))
 
     def finish(self) -> Epilogue:

@@ -30,13 +30,18 @@ class Fetch(NamedTuple):
     # transpose, in which row k takes element k of every line.
     picks: tuple[tuple[int, ...], ...] | None
 
+    @property
+    def repeats(self) -> bool:
+        """Whether some element goes to several lanes."""
+        return sum(map(len, self.picks or ())) > self.lines * self.length
+
     def __str__(self) -> str:
         loads = f"{self.lines} load{'s' * (self.lines > 1)} of {self.length}"
         if self.picks is None:
             return f"{loads}, transposed"
-        picks = [pick for row in self.picks for pick in row]
-        if len(picks) > self.lines * self.length:
+        if self.repeats:
             return f"{loads}, broadcast"
+        picks = [pick for row in self.picks for pick in row]
         return loads if picks == sorted(picks) else f"{loads}, shuffled"
 
 
@@ -112,6 +117,11 @@ def _transposing(nest: Nest, epilogue: Epilogue, large: bool) -> tuple[Box, Box]
         width = 2 * height
         if large and stride * bits % (4 * CRITICAL_STRIDE) == 0:
             height = max(height, 2 * NARROW)
+        if epilogue.inverted and epilogue.bits[0] <= 8:
+            # Four vectors pack into one, so a tile of fewer leaves lanes idle.
+            width = max(width, LANES)
+            if row.extent + nest.zeros <= NARROW:
+                height = max(height, 2 * LANES // (row.extent + nest.zeros))
         if rows := _neighbours(nest, source, height, taken=[last]):
             apart = nest.loops[next(reversed(rows))].strides[0] * epilogue.bits[0]
             if large or (apart % CRITICAL_STRIDE == 0 and epilogue.bits[0] == 32):
@@ -133,6 +143,10 @@ def _straight(nest: Nest, epilogue: Epilogue) -> tuple[Box, Box]:
         else prod(lanes.values())
     )
     k = len(nest.loops) - 1 - len(lanes)
+    if k >= 0 and (scales := epilogue.inverted):
+        # A division takes as long as all the rest, so let several rows share it.
+        if row.strides[scales] and not nest.loops[k].strides[scales]:
+            return {k: _step(nest.loops[k].extent, NARROW)}, lanes
     if k < 0 or 2 * width > most:
         return {}, lanes
     return {k: _step(nest.loops[k].extent, min(NARROW, most // width))}, lanes

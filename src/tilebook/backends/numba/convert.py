@@ -71,6 +71,8 @@ def _widen(x: Vec, name: str, to: str) -> Vec:
         return x.cast("sitofp" if name[0] == "s" else "uitofp", _FLOATS[to])
     if name == "f16" and isa.HALF_FLOATS:
         return x.cast("bitcast", ir.HalfType()).cast("fpext", F32)
+    if name in _MINIFLOATS and isa.HALF_FLOATS:
+        return _by_way_of_f16(x.resize(16), _MINIFLOATS[name])
     x = x.resize(32)
     if name == "bf16":
         bits = x << 16
@@ -79,6 +81,15 @@ def _widen(x: Vec, name: str, to: str) -> Vec:
     else:
         bits = _from_minifloat(x, _MINIFLOATS[name])
     return bits.cast("bitcast", F32)
+
+
+def _by_way_of_f16(code: Vec, kind: Minifloat) -> Vec:
+    """Lined up with the fields of an f16, the bits are off only by the two biases."""
+    size = code & (1 << kind.sign_at) - 1
+    half = size << 10 - kind.fraction | code >> kind.sign_at << 15
+    if kind.overflow == kind.nan:
+        half = half.where(size.equals(kind.nan), half | 0x7E00)
+    return _widen(half, "f16", "f32") * 2.0 ** (15 - kind.bias)
 
 
 def _from_minifloat(code: Vec, kind: Minifloat) -> Vec:
@@ -105,7 +116,7 @@ def _round(x: Vec, name: str, to: str) -> Vec:
     if to == "e8m0":  # ties go up; there is no sign, zero or infinity
         code = (bits + (1 << 22) >> 23).at_most(255)
         return code.where(bits < 3 << 21, 0).where(bits < 1, 255)  # subnormals
-    return _to_minifloat(x, _MINIFLOATS[to])
+    return _to_e2m1(x) if to == "f4_e2m1" else _to_minifloat(x, _MINIFLOATS[to])
 
 
 def _drop_bits(bits: Vec, count: int) -> Vec:
@@ -121,9 +132,18 @@ def _to_minifloat(x: Vec, kind: Minifloat) -> Vec:
     exponent = 24 - kind.bias - kind.fraction
     subnormal = (size + 2.0**exponent).cast("bitcast", I32) - (127 + exponent << 23)
     code = normal.where(size < 2.0 ** (1 - kind.bias), subnormal).at_most(kind.overflow)
-    if kind.nan is None:  # ml_dtypes gives the zero of the other sign
-        sign = sign.where(x.is_nan(), sign ^ 1)
-    return code.where(x.is_nan(), kind.nan or 0) | sign << kind.sign_at
+    return code.where(x.is_nan(), kind.nan) | sign << kind.sign_at
+
+
+def _to_e2m1(x: Vec) -> Vec:
+    """The codes of 0, 0.5, 1, 1.5, 2, 3, 4 and 6 lie on three lines, and the lowest is
+    the right one. Adding 2**23 rounds each, and leaves the code in the last bits."""
+    size, code = x.apply("fabs"), x.like(2**23 + 7)
+    for slope, start in ((2, 0), (1, 2), (0.5, 4)):  # the products are exact
+        code = size.mul_add(slope, 2**23 + start).at_most(code)
+    bits = code.cast("bitcast", I32) | x.cast("bitcast", I32) >> 28 & 8
+    # For NaN, ml_dtypes gives the zero of the other sign. So far its code is 7.
+    return (bits ^ x.is_nan().resize(32, signed=True)) & 15
 
 
 def _to_integer(x: Vec, low: int, high: int) -> Vec:
@@ -132,6 +152,8 @@ def _to_integer(x: Vec, low: int, high: int) -> Vec:
     x = x.at_least(low or -0.25)  # as good as 0, for which LLVM takes two instructions
     if high < 1 << 16:
         whole = x.at_most(high).apply("rint").cast("fptosi", I32)
+        if high < 16:
+            low, high = (-128, 127) if low else (0, 255)
         return whole.at_least(low).at_most(high)  # no change, but LLVM then uses packs
     # The largest 32 and 64-bit integers are not floats, so they are put in afterwards.
     x = x.apply("rint")

@@ -13,6 +13,20 @@ from tilebook.core import dtypes
 from tilebook.lowering.epilogue import Epilogue, Stage
 
 
+class Picked(Vec):
+    """Lanes that repeat those of a shorter load, as a scale's do."""
+
+    def __init__(self, loaded: Vec, picks: Sequence[int]) -> None:
+        super().__init__(loaded.builder, loaded.pick(picks).value)
+        self.loaded, self.picks = loaded, picks
+
+
+def _once(function: Callable[[Vec], Vec], x: Vec) -> Vec:
+    """Work on what was loaded, not on each copy. The rows of a tile then emit the same
+    instructions, of which LLVM keeps one set."""
+    return function(x.loaded).pick(x.picks) if isinstance(x, Picked) else function(x)
+
+
 def _flag(condition: Vec, like: Vec) -> Vec:
     return like.like(0).where(condition, 1)
 
@@ -22,7 +36,6 @@ BINARY: dict[str, Callable[[Vec, Vec], Vec]] = {
     "sub": lambda a, b: a - b,
     "mul": lambda a, b: a * b,
     "div": lambda a, b: a / b,
-    "mul_inverse": lambda a, b: a * (b.like(1) / b),
     "min": lambda a, b: a.at_most(b).where(a.is_nan(), a),
     "max": lambda a, b: a.at_least(b).where(a.is_nan(), a),
     "ge": lambda a, b: _flag(a >= b, a),
@@ -42,7 +55,14 @@ def run_epilogue(words: Sequence[Vec], epilogue: Epilogue, parameters: Any) -> V
     builder, lanes = words[0].builder, words[0].lanes
 
     def stored(k: int) -> Vec:
-        return convert.to_f32(words[k], epilogue.sources[k])
+        return _once(lambda x: convert.to_f32(x, epilogue.sources[k]), words[k])
+
+    def inverse(k: int) -> Vec:
+        def invert(x: Vec) -> Vec:
+            x = convert.to_f32(x, epilogue.sources[k])
+            return x.like(1) / x
+
+        return _once(invert, words[k])
 
     def source(stage: Stage) -> Vec:
         x = stored(stage.source)
@@ -59,7 +79,9 @@ def run_epilogue(words: Sequence[Vec], epilogue: Epilogue, parameters: Any) -> V
     v = convert.typed(words[0], current)
     for stage in epilogue.stages:
         kind, name, k, p, swapped, *_ = stage
-        if kind == "tensor":
+        if name == "mul_inverse":
+            v *= inverse(k)
+        elif kind == "tensor":
             v = BINARY[name](v, source(stage))
         elif kind == "number":
             v = BINARY[name](number(p), v) if swapped else BINARY[name](v, number(p))

@@ -8,7 +8,7 @@ from typing import Any
 from numba import types
 
 from tilebook.backends.numba import simd
-from tilebook.backends.numba.epilogue import run_epilogue
+from tilebook.backends.numba.epilogue import Picked, run_epilogue
 from tilebook.backends.numba.intrinsics import after, constant, emitted, prefetch
 from tilebook.backends.numba.jit import WORDS, Words, compiled
 from tilebook.backends.numba.simd import Vec
@@ -63,6 +63,9 @@ def _rows(fetch: Fetch, lines: list[Vec]) -> Iterator[Vec]:
     """One source's loads, arranged as the rows of the destination."""
     if fetch.picks is None:
         yield from simd.transpose(lines)
+        return
+    if fetch.repeats:
+        yield from (Picked(simd.join(lines), picks) for picks in fetch.picks)
         return
     for picks in fetch.picks:
         first, last = min(picks) // fetch.length, max(picks) // fetch.length
