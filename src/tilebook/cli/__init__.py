@@ -5,11 +5,11 @@ import os
 import sys
 from collections.abc import Sequence
 
-from tilebook.cli import explain, info
+from tilebook.cli import explain, info, log
 
 __all__ = ["main"]
 
-_COMMANDS = {"explain": explain, "info": info}
+_COMMANDS = {"explain": explain, "log": log, "info": info}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
