@@ -6,6 +6,8 @@
     nest.cl, gather.cl     moves in the shape for a GPU, and small ones on any device
     tiles.cl               moves in the shape for a CPU
     walk.cl                the general path
+    range.cl, ranges.cl    finding scales: the reduction of each block to its range
+    scales.cl              and from a range to its scale
 
 TILEBOOK_OPENCL_SHAPE=cpu or gpu forces a shape, whatever the device's type.
 Everything goes through one in-order queue, so a kernel sees what earlier ones wrote.

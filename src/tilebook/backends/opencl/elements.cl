@@ -36,9 +36,14 @@ global const void *locate(global const long *jobs, long *group, long *at) {
     return loop;
 }
 
-// ---- Reading and writing one element -----------------------------------------------
+// ---- Reading and writing elements --------------------------------------------------
 
 #define FROM_MEMORY(k) SOURCE_##k(at[k + 1])
+
+// A plain cast to a vector would need an address that is a multiple of its size. vloadn
+// and vstoren do not, but PoCL carries those out a byte at a time for narrow types.
+#define UNALIGNED(type, pointer) \
+    (((global struct __attribute__((packed)) { type lanes; } *)(pointer))->lanes)
 
 uchar nibble_at(global const uchar *bytes, long at) {
     return bytes[at >> 1] >> (at & 1) * 4 & 0xF;
@@ -58,6 +63,6 @@ void put_nibble(global uchar *bytes, long at, uchar bits) {
     uchar old = bytes[at >> 1];
     bytes[at >> 1] = at & 1 ? (old & 0x0F) | bits << 4 : (old & 0xF0) | bits;
 }
-#else
+#elif !defined(PUT)
 #define PUT(at, bits) dst[dst_at + (at)] = bits
 #endif

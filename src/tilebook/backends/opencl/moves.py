@@ -58,23 +58,24 @@ def by_gathers(problem: Problem, moves: Iterable[Move]) -> Kernel:
 
 
 def by_walks(moves: Iterable[Move]) -> Kernel:
-    return launcher(map(_walk_job, moves))
+    return launcher(map(walk_job, moves))
 
 
 def _is_large(problem: Problem) -> bool:
     return problem.dst.bytes_touched >= LARGE_BYTES
 
 
-def _walk_job(move: Move) -> Job:
+def walk_job(move: Move, definitions: str = "") -> Job:
     path = walk(move)
     numbers = [path.steps, len(path.wheels), len(move.axes)]
     numbers += chain(*reversed(path.wheels))
     for first, axis in zip(path.first, move.axes, strict=True):
         numbers += first, axis.start, axis.size, axis.padding, axis.groups
-        numbers += map(len, axis.digits[1:])
+        for k in range(1, len(axis.digits)):
+            numbers += axis.starts[k], k not in axis.unshuffled, len(axis.digits[k])
     for axis in move.axes:
         numbers += chain.from_iterable(chain(*axis.digits[1:]))
-    program = compiled("walk", move.epilogue)
+    program = compiled("walk", move.epilogue, definitions)
     size = min(WALK_GROUP, program.max_group)
     return Job(
         Launch(program, move.epilogue, move.buffers, size),

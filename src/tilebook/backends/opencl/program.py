@@ -7,8 +7,9 @@ from typing import NamedTuple, cast
 import pyopencl as cl
 
 from tilebook.backends.opencl.device import divides_exactly, has_f64, queue
+from tilebook.core import dtypes
 from tilebook.lowering import Declined
-from tilebook.lowering.epilogue import Epilogue
+from tilebook.lowering.epilogue import Epilogue, Stage
 
 _C_FLOATS = {"f32": "float", "f64": "double"}
 
@@ -29,8 +30,7 @@ def compiled(
         raise Declined(f"{device.name.strip()} has no f64 arithmetic to convert with")
     value, carrier = expression(epilogue)
     texts = [types(carrier, uses_f64, lanes)]
-    if epilogue.parameters or len(epilogue.sources) > 1:
-        texts += read("binary"), read("eltwise")
+    texts += [read("binary"), *[read("eltwise")] * ("eltwise_" in value)]
     texts += '#line 1 "definitions"', _operands(epilogue), definitions
     texts += f"#define EPILOGUE(READ) {value}", read("elements"), read(name)
     return kernel_in("\n".join(texts), name)
@@ -90,6 +90,7 @@ def _operands(epilogue: Epilogue) -> str:
         at, packed = f"src{k}_at + (at)", epilogue.bits[k + 1] == 4
         bits = f"nibble_at(src{k}, {at})" if packed else f"src{k}[{at}]"
         lines.append(f"typedef {c_name(source)}_bits src{k}_bits;")
+        lines.append(f"typedef {c_name(source)}_lanes src{k}_lanes;")
         lines.append(f"#define SOURCE_{k}(at) {bits}")
         inputs += f", global const src{k}_bits *src{k}, long src{k}_at"
     inputs += "".join(f", float p{k}" for k in range(epilogue.parameters))
@@ -102,19 +103,36 @@ def expression(epilogue: Epilogue) -> tuple[str, str]:
     def load(k: int) -> str:
         return f"load_{c_name(epilogue.sources[k])}(READ({k}))"
 
+    def value(stage: Stage) -> str:
+        """Of the source that a stage reads, dequantized."""
+        x = f"TO(float, {load(stage.source)})"
+        for sign, table in (("-", stage.zero_point), ("*", stage.scale)):
+            x = f"({x} {sign} TO(float, {load(table)}))" if table else x
+        return x
+
     if not epilogue.stages:
         return "READ(0)" if epilogue.sources else "0", "float"
     carrier = {**_C_FLOATS, "u64": "ulong"}.get(epilogue.sources[0], "long")
     v = load(0)
-    for kind, name, k, p, swapped, *_ in epilogue.stages:
+    for stage in epilogue.stages:
+        kind, name, k, p, swapped, *_ = stage
         if kind == "tensor":
-            v = f"binary_{name}({v}, TO(float, {load(k)}))"
+            v = f"binary_{name}({v}, {value(stage)})"
         elif kind == "number":
             v = f"binary_{name}(p{p}, {v})" if swapped else f"binary_{name}({v}, p{p})"
         elif kind == "eltwise":
             v = f"eltwise_{name}({v}, p{p}, p{p + 1})"
         elif kind == "sum":
-            v = f"sum_post_op({v}, TO(float, {load(k)}), p{p}, p{p + 1})"
+            v = f"sum_post_op({v}, {value(stage)}, p{p}, p{p + 1})"
+        elif kind == "partial":
+            v = f"({v} + p{p} * {value(stage)})"
+        elif kind == "rint":
+            v = f"rint({v})"
+        elif kind == "saturate":
+            v = f"saturated({v}, {dtypes.largest(name).hex()}f)"
+        elif kind == "wrapping":  # only unsigned overflow is defined
+            sign = {"add": "+", "sub": "-"}[name]
+            v = f"AS(int, TO(uint, {v}) {sign} TO(uint, {load(k)}))"
         elif name in _C_FLOATS:  # a conversion to any other type is that type's store
             carrier = _C_FLOATS[name]
             v = f"TO({carrier}, {v})"

@@ -8,11 +8,6 @@
 typedef struct { long at[OPERANDS]; } Tile;  // where it starts within its panel
 typedef struct { long tiles, lines[LINES]; } Panel;  // the Tiles follow
 
-// A plain cast to a vector would need an address that is a multiple of its size. vloadn
-// and vstoren do not, but PoCL carries those out a byte at a time for narrow types.
-#define UNALIGNED(type, pointer) \
-    (((global struct __attribute__((packed)) { type lanes; } *)(pointer))->lanes)
-
 #define FROM_VECTORS(k) in##k[v]
 
 kernel void tiles(ARGUMENTS) {

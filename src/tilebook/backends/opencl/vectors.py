@@ -88,7 +88,7 @@ def _fetch(k: int, fetch: Fetch, epilogue: Epilogue, first: int) -> Iterator[str
                 value = f"SOURCE_{k}({at})"
             elif packed:
                 bytes_ = _memory(
-                    "uchar", width // 2, f"src{k}", f"src{k}_at + {at} >> 1"
+                    "uchar", width // 2, f"src{k}", f"(src{k}_at + {at}) >> 1"
                 )
                 value = _zipped("uchar", width, f"{bytes_} & (uchar)15, {bytes_} >> 4")
             else:
@@ -143,7 +143,7 @@ def _store(tile: Tile, epilogue: Epilogue) -> Iterator[str]:
             lanes = held[start : start + width]
             if epilogue.bits[0] == 4:
                 low, high = _vector(element, lanes[::2]), _vector(element, lanes[1::2])
-                value, at, width = f"{low} | {high} << 4", f"{at} >> 1", width // 2
+                value, at, width = f"{low} | {high} << 4", f"({at}) >> 1", width // 2
             else:
                 value = _vector(element, lanes)
             yield f"{_memory(element, width, 'dst', at)} = {value}"

@@ -5,7 +5,8 @@
 
 typedef struct { long extent, axis, place, stride; } Wheel;
 typedef struct { long place, extent, stride; } Digit;
-typedef struct { long first, start, size, padding, groups, digits[OPERANDS - 1]; } Axis;
+typedef struct { long start, shuffled, digits; } Source;
+typedef struct { long first, start, size, padding, groups; Source of[OPERANDS - 1]; } Axis;
 
 // The Wheels follow, innermost first; then the Axes; then their sources' Digits.
 typedef struct { long items, wheels, axes; } Walk;
@@ -33,10 +34,13 @@ kernel void walk(ARGUMENTS) {
         long i = index[a], size = axes[a].size, groups = axes[a].groups;
         if (i < 0 || i >= size + axes[a].padding) return;  // another input's place
         padding |= i >= size;
-        if (groups > 1) i = i % groups * (size / groups) + i / groups;
-        for (int k = 1; k < OPERANDS; k++)
-            for (int d = 0; d < axes[a].digits[k - 1]; d++, digit++)
-                at[k] += i / digit->place % digit->extent * digit->stride;
+        long shuffled = groups > 1 ? i % groups * (size / groups) + i / groups : i;
+        for (int k = 1; k < OPERANDS; k++) {
+            Source source = axes[a].of[k - 1];
+            long j = source.start + (source.shuffled ? shuffled : i);
+            for (int d = 0; d < source.digits; d++, digit++)
+                at[k] += j / digit->place % digit->extent * digit->stride;
+        }
     }
     PUT(at[0], padding ? 0 : EPILOGUE(FROM_MEMORY));
 }
