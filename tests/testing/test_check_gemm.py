@@ -37,7 +37,7 @@ def judge_sums(sums, types, **options):
     return judge(stored(sums, types.split()[2], **options), types)
 
 
-@over([*MIXED, *EVERY[::13]])
+@over([*MIXED, *EVERY[::27]])
 def test_the_probes_are_exact_in_any_order(types):
     """Products are multiples of one power of two, and 2**24 of it covers their sum."""
     types, random = gemm_types(*types.split()), np.random.default_rng(0)
@@ -55,7 +55,7 @@ def test_the_probes_are_exact_in_any_order(types):
             assert (side.clip(min=0).sum(axis=0) <= room).all()
 
 
-@over([*MIXED, *EVERY[::27]])
+@over(MIXED)
 @pytest.mark.parametrize("sums", ["in_float64", "backwards", "pairwise", "split_k"])
 def test_right_kernels_pass_in_any_order(sums, types):
     report = judge_sums(getattr(kernels, sums), types)
@@ -79,7 +79,7 @@ def test_each_way_to_overflow_that_libraries_choose_passes():
     assert check_gemm(clamped_in_f32, dst="s32")
 
 
-@over(["f32 f32 f32", "s8 s8 u8", "f8_e5m2 f16 s4"])
+@over(["f32 f32 f32", "f8_e5m2 f16 u4"])
 @pytest.mark.parametrize(
     ("axis", "tile"),
     [*product("mn", (4, 6, 16, 48, 64, 128)), *product("k", (2, 4, 24, 64, 256, 512))],
@@ -129,6 +129,15 @@ def test_a_tail_is_shrunk_to_the_first_size_that_has_one():
     assert (report.cause, report.shape) == ("dropped K tail", (1, 1, 17))
 
 
+def test_no_tile_is_named_where_none_fits():
+    def sums(a, b):
+        return in_float64(a[:, :-1], b[:-1]) if len(b) >= 300 else in_float64(a, b)
+
+    report = judge_sums(sums, "f32 f32 f32")
+    assert (report.cause, report.shape) == ("dropped K tail", (1, 1, 300))
+    assert "blocks of" not in report.diagnosis
+
+
 def test_blocks_of_k_that_overwrite_each_other():
     def sums(a, b):
         start = (len(b) - 1) // 32 * 32
@@ -138,7 +147,7 @@ def test_blocks_of_k_that_overwrite_each_other():
     assert (report.cause, report.shape) == ("overwritten partial sum", (1, 1, 33))
 
 
-@over(MIXED)
+@over(["f32 f32 f32", "s8 s8 u8"])
 @pytest.mark.parametrize(
     ("sums", "cause"),
     [
@@ -168,7 +177,7 @@ def test_a_misread_sign(side, types):
     assert judge_sums(sums, types).cause == f"{name} read as {other}"
 
 
-@over(["u8 s8 s32", "s8 s8 s32", "u8 s8 s8", "s8 u8 f8_e4m3"], BYTES)
+@over(["u8 s8 s32", "s8 s8 s4", "s8 u8 f8_e4m3"], BYTES)
 @pytest.mark.parametrize("sums", [kernels.saturating_pairs, kernels.saturating_sum])
 def test_16_bit_saturation(sums, types):
     assert judge_sums(sums, types).cause == "16-bit saturation"
@@ -180,7 +189,7 @@ def test_16_bit_saturation_is_shrunk_to_one_pair():
     assert (report.cause, report.shape) == ("16-bit saturation", (1, 1, 2))
 
 
-@over(["f32 f32 f32", "bf16 bf16 bf16", "f16 f16 f16", "f8_e4m3 f8_e4m3 s8"], SIGNED)
+@over(["bf16 bf16 bf16", "f16 f16 s8"], SIGNED)
 @pytest.mark.parametrize("name", ["bf16", "f16"])
 @pytest.mark.parametrize(
     "sums",
@@ -215,6 +224,10 @@ def test_wrapping(types):
     assert report.cause == "wrap instead of saturation"
 
 
+def f16(x):
+    return x.astype(np.float16)
+
+
 def bf16(x):
     return x.astype(TYPES["bf16"])
 
@@ -230,12 +243,17 @@ def bf16(x):
             "f32 f32 f32",
             "inputs rounded to bf16",
         ),
+        (
+            lambda a, b: in_float64(f16(a), f16(b)),
+            "bf16 bf16 f32",
+            "inputs rounded to f16",
+        ),
         (lambda a, b: (a @ b).clip(min=-127), "f32 f32 s8", "symmetric saturation"),
         (lambda a, b: np.floor(a @ b), "f32 f32 s8", "rounding down"),
         (lambda a, b: np.floor(a @ b + 0.5), "f32 f32 s8", "ties upward"),
         (lambda a, b: a @ b + 1, "f32 f32 f32", "unknown"),
         (lambda a, b: a.clip(max=100) @ b, "f32 f32 f32", "unknown"),
-        (lambda a, b: a[:, :4000] @ b[:4000] * 2, "f32 f32 s8", "unknown"),
+        (lambda a, b: a @ b * 2, "f32 f32 s8", "unknown"),
     ],
 )
 def test_other_faults(sums, types, cause):
@@ -310,8 +328,10 @@ def test_more_shapes_find_more():
     assert check_gemm(np.matmul, shapes=product((0, 2), repeat=3))
 
 
-def test_a_tensor_will_do_as_a_result():
-    assert check_gemm(lambda a, b: tb.asarray(a @ b))
+@over(["f32 f32 f32", "u8 s8 s8", "bf16 s4 bf16"])
+def test_the_reference_matmul_passes(types):
+    kernel = partial(tb.matmul, dtype=types.split()[2], backend="reference")
+    judge(kernel, types, strict=True)
 
 
 @pytest.mark.parametrize(

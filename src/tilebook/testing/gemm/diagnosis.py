@@ -78,7 +78,10 @@ def _known_fault(kernel: Kernel, failure: Trial, known: list[Model]) -> Finding 
 def _loop(kernel: Kernel, failure: Trial) -> Finding | None:
     if failure.family is not SMALL:
         return None
-    found = explain_tails(kernel, failure)
+    # Memory that was never written may still hold the answer from an earlier check.
+    found = explain_tails(kernel, failure) or explain_tails(
+        kernel, kernel.probe(SMALL, failure.shape)
+    )
     if not found and failure.shape == LARGE and not failure.values.any():
         larger = (explain_tails(kernel, kernel.probe(SMALL, s)) for s in _LARGER)
         found = next(filter(None, larger), None)

@@ -95,7 +95,7 @@ def _stores(dst: DType) -> Iterator[Model]:
     if not is_integer(dst):
         if dst.itemsize == 1:
             advice = f"The sum is rounded to f16, and then again to {name}. Round once."
-            yield _model("double rounding", advice, c=lambda x: x.astype(np.float16))
+            yield _model("double rounding", advice, c=_as_f16)
         return
     low, high = whole_range(dst)
     advice = f"A result past {name} wraps around. Clamp it to {low}..{high} first."
@@ -126,6 +126,8 @@ def _loads(types: GemmTypes) -> Iterator[Model]:
         for mode in (np.rint, np.trunc, _half_away):
             cut = partial(_keep_digits, digits=digits, mode=mode)
             yield _model(f"inputs rounded to {name}", advice, a=cut, b=cut)
+    advice = "It converts each input to f16, which does not hold them all."
+    yield _model("inputs rounded to f16", advice, a=_as_f16, b=_as_f16)
 
 
 def _integer_sums(types: GemmTypes) -> Iterator[Model]:
@@ -150,6 +152,10 @@ def _saturated_pairs(a: Matrix, b: Matrix) -> Matrix:
 def _wrap(x: Matrix, bits: int, signed: bool) -> Matrix:
     half = 2.0 ** (bits - 1) * signed
     return np.asarray((np.rint(x) + half) % 2.0**bits - half)
+
+
+def _as_f16(x: Matrix) -> Matrix:
+    return x.astype(np.float16).astype(np.float64)
 
 
 def _round(x: Matrix, dtype: DType, mode: Step) -> Matrix:

@@ -62,6 +62,8 @@ def probes(types: GemmTypes, extra: Sequence[Shape]) -> Iterator[tuple[Family, S
     for limit in (6, 24, 400):
         yield Family("fractions", partial(_fractions, limit=limit)), MEDIUM
     yield Family("the ends of each type's range", _extremes), MEDIUM
+    if is_integer(types.src) and is_integer(types.wei) and _has_sign(types.wei):
+        yield Family("extreme products that cancel", _cancelling_extremes), MEDIUM
     for side in (0, 1):
         draw = partial(_single, side=side, draw=_any_values)
         yield Family("single values of any size", draw), MEDIUM
@@ -133,6 +135,14 @@ def _extremes(shape: Shape, types: GemmTypes, random: Generator) -> Pair:
     return random.choice(ends(types.src), (m, k)), random.choice(
         ends(types.wei), (k, n)
     )
+
+
+def _cancelling_extremes(shape: Shape, types: GemmTypes, random: Generator) -> Pair:
+    """-128 has no negative in s8, but x * y + x * (-1 - y) + x is 0. Then add 1."""
+    m, n, k = shape
+    x, y = _extremes((m, n, (k - 1) // 3), types, random)
+    a = np.hstack([x, x, x, np.ones((m, 1))])
+    return _spaced(a, np.vstack([y, -1 - y, np.ones((len(y) + 1, n))]), k)
 
 
 def _single(

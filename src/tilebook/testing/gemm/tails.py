@@ -9,7 +9,7 @@ import numpy as np
 from tilebook.testing.gemm.probes import SMALL, Matrix
 from tilebook.testing.gemm.trial import Kernel, Trial, multiply
 
-_PARTS = ("rows", "columns", "products of each sum")
+_PARTS = ("rows", "columns", "products")
 _ENOUGH = 256  # wrong results to compare with partial sums
 _TOO_FEW = 4  # so few might match a partial sum by chance
 
@@ -92,10 +92,14 @@ def _describe(
 def _tile(
     kernel: Kernel, done: tuple[int, int, int], axis: int, size: int, ends: list[int]
 ) -> int | None:
-    """The smallest block that would stop at one of `ends`, and is right by itself."""
+    """The smallest block that would stop at one of `ends`, is right by itself, and is
+    wrong with one more."""
+
+    def fails(length: int) -> bool:
+        m, n, k = (length if i == axis else whole for i, whole in enumerate(done))
+        return bool(kernel.probe(SMALL, (m, n, k)).fault)
+
     for tile in range(2, size):
-        if size - size % tile in ends:
-            m, n, k = (tile if i == axis else whole for i, whole in enumerate(done))
-            if not kernel.probe(SMALL, (m, n, k)).fault:
-                return tile
+        if size - size % tile in ends and not fails(tile) and fails(tile + 1):
+            return tile
     return None

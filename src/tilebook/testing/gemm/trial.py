@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 import tilebook_reference as ref
 from tilebook.core import dtypes
+from tilebook.testing.difference import mismatches
 from tilebook.testing.gemm.probes import Family, Matrix, Shape
 from tilebook.testing.gemm_types import GemmTypes, is_integer, largest
 
@@ -65,7 +66,7 @@ class Trial:
         float overflow and on the top of s32, so each of their answers will do."""
         dst = self.types.dst
         wanted = ref.convert(sums, dst).astype(np.float64)
-        same = self.values == wanted
+        same = ~mismatches(wanted, self.values)
         if not is_integer(dst):
             top = largest(dst)
             same |= (sums > top) & ~(self.values < top)
