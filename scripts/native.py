@@ -1,6 +1,7 @@
-"""Install what pip cannot: an OpenCL driver for the CPU (PoCL) and the real oneDNN.
+"""Install what pip cannot: an OpenCL driver for the CPU (PoCL), the real oneDNN, the
+OpenCL simulator Oclgrind for the tests, and CLBlast for the benchmarks.
 
-    python scripts/native.py opencl onednn
+    python scripts/native.py opencl onednn oclgrind clblast
 
 Each is skipped if it already works. One that cannot be had is reported with what to
 install, and that is an error only in CI: the rest of the project works without it.
@@ -13,6 +14,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from ctypes.util import find_library
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -45,10 +47,18 @@ NO_ONEDNN = """\
 oneDNN is not installed, so tests against it are skipped and `make perf` races NumPy.
 To get it, put micromamba, mamba or conda on the PATH and run make again, or set
 TILEBOOK_ONEDNN to the libdnnl of an OpenMP build of oneDNN 3."""
+NO_OCLGRIND = """\
+Oclgrind is not installed, so the OpenCL kernels are not checked for races. To get it,
+put micromamba, mamba or conda on the PATH and run make again, or run
+`sudo apt-get install oclgrind`."""
+NO_CLBLAST = """\
+CLBlast is not installed, so OpenCL's GEMM has no rival. To get it, put micromamba,
+mamba or conda on the PATH and run make again, or run
+`sudo apt-get install libclblast1`."""
 
 
-def works(probe: str) -> bool:
-    command = [sys.executable, "-c", probe]
+def works(probe: str, *launcher: str) -> bool:
+    command = [*launcher, sys.executable, "-c", probe]
     return subprocess.run(command, cwd=ROOT, capture_output=True).returncode == 0
 
 
@@ -112,10 +122,36 @@ def onednn() -> bool:
     return installed and works(ONEDNN_PROBE)
 
 
+def oclgrind() -> bool:
+    prefix = CACHE / "oclgrind"
+
+    def simulates() -> bool:
+        path = os.pathsep.join([os.environ.get("PATH", ""), str(prefix / "bin")])
+        found = shutil.which("oclgrind", path=path)
+        return found is not None and works(OPENCL_PROBE, found)
+
+    return (
+        simulates()
+        or (from_apt("oclgrind") and simulates())
+        or (from_conda_forge("oclgrind", prefix) and simulates())
+    )
+
+
+def clblast() -> bool:
+    prefix = CACHE / "clblast"
+    return (
+        bool(find_library("clblast") or any(prefix.glob("lib/libclblast.*")))
+        or from_conda_forge("clblast", prefix)
+        or from_apt("libclblast1")
+    )
+
+
 def main() -> int:
     parts = {
         "opencl": (opencl, NO_OPENCL, True),
         "onednn": (onednn, NO_ONEDNN, IS_X86),  # conda-forge's is for x86
+        "oclgrind": (oclgrind, NO_OCLGRIND, IS_X86 and sys.platform == "linux"),
+        "clblast": (clblast, NO_CLBLAST, False),
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="+", choices=parts)

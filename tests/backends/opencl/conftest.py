@@ -1,25 +1,17 @@
 """Both shapes of kernel, and the run under Oclgrind.
 
 To have a test in this folder run under Oclgrind too, mark it `pytest.mark.oclgrind`.
-Keep its tensors small: the simulator does about a million steps a second.
+Keep its tensors small, and for a property test use what simulation.py offers.
 """
 
-import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
 
+from tests.backends.opencl.simulation import REPORTS
 from tests.support import THOROUGH
 from tilebook import dispatch
 from tilebook.api import call
-
-REPORTS = os.environ.get("OCLGRIND_LOG")  # set by `oclgrind --log`
-if REPORTS:
-    settings.register_profile(
-        "oclgrind", settings(), max_examples=200 if THOROUGH else 12
-    )
-    settings.load_profile("oclgrind")
 
 
 def pytest_configure(config):

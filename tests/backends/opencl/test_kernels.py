@@ -20,6 +20,8 @@ from tilebook.testing._strategies import concats, reorders, shuffles
 
 pytest.importorskip("pyopencl")
 
+from tests.backends.opencl.guarded import on_device
+from tests.backends.opencl.simulation import affordable, assume_affordable
 from tilebook.backends.opencl import (
     allocate,
     concat,
@@ -35,20 +37,16 @@ pytestmark = pytest.mark.usefixtures("opencl")
 
 def check_each_implementation(module, problem, xs, y, expected):
     """Also those that the dispatcher would not reach. Guards travel to the device."""
-    wholes = [upload(HostBuffer.of(m.raw)) for m in (y, *xs)]
-    parts = [
-        whole.part(m.tensor._buffer.address - m.raw.ctypes.data, spec(m).nbytes)
-        for whole, m in zip(wholes, (y, *xs), strict=True)
-    ]
+    assume_affordable(y.span)
     blank, ran = y.raw.copy(), []
     for name, build in module.IMPLEMENTATIONS:
         try:
             kernel = build(problem)
         except Declined:
             continue
-        whole = upload(HostBuffer.of(blank))
-        kernel([whole.part(parts[0].address, parts[0].size), *parts[1:]], ())
-        y.raw[:] = np.asarray(whole.to_host())
+        y.raw[:] = blank
+        with on_device(y, *xs) as tensors:
+            kernel([tensor._buffer for tensor in tensors], ())
         y.assert_holds(expected)
         ran.append(name)
     assert ran[-1] == "general"
@@ -56,6 +54,7 @@ def check_each_implementation(module, problem, xs, y, expected):
 
 @pytest.mark.oclgrind
 @pytest.mark.parametrize("dtype", ["f32", "s4", "S3"])
+@affordable
 @given(data=st.data())
 def test_reorder(dtype, shape, data):
     case = data.draw(reorders(dtype, dtype))
@@ -65,6 +64,7 @@ def test_reorder(dtype, shape, data):
 
 @pytest.mark.oclgrind
 @pytest.mark.parametrize("dtype", ["f32", "s4"])
+@affordable
 @given(data=st.data())
 def test_concat(dtype, shape, data):
     case = data.draw(concats([dtype], dtype))
@@ -75,6 +75,7 @@ def test_concat(dtype, shape, data):
 
 
 @pytest.mark.oclgrind
+@affordable
 @given(case=shuffles("f32"))
 def test_shuffle(shape, case):
     (x, values), y = filled(case.src), Memory(case.dst)

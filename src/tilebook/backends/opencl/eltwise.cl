@@ -91,6 +91,6 @@ floats eltwise_soft_relu(floats v, float alpha, float beta) {
 
 // tanh(log(y)) is (y^2 - 1) / (y^2 + 1), and here y is 1 + e^v.
 floats eltwise_mish(floats v, float alpha, float beta) {
-    floats e = exp(fmin(v, 20.0f)), rise = e * e + 2 * e;
+    floats e = exp(fmin(v, (floats)20)), rise = e * e + 2 * e;
     return v < -104 ? 0.0f : v * (rise / (rise + 2));
 }

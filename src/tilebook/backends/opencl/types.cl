@@ -18,16 +18,16 @@ typedef WIDE(uint) uints;
 
 // ---- Integers ----------------------------------------------------------------------
 
+#ifdef INTEGER_CARRIER
+#define TO_INTEGER(type, x, low, high) \
+    clamp(SATURATED(convert_##type)(x), (WIDE(type))low, (WIDE(type))high)
+#else
 // Not fmin, fmax or clamp: devices differ in what those make of a NaN.
 carrier limited(carrier x, carrier low, carrier high) {
     carrier number = x == x ? x : 0, raised = number > low ? number : low;
     return raised < high ? raised : high;
 }
 
-#ifdef INTEGER_CARRIER
-#define TO_INTEGER(type, x, low, high) \
-    clamp(SATURATED(convert_##type)(x), (WIDE(type))low, (WIDE(type))high)
-#else
 // A sum this large has no bits after the point, so the adder rounds x. That is quicker
 // than rint, which must take any size. A wide type needs rint, and the device's clamp.
 #define LARGE (sizeof(carrier) == sizeof(floats) ? 0x1.8p23f : 0x1.8p52f)
@@ -58,7 +58,7 @@ s4_lanes store_s4(carrier x) {
 }
 
 STORED_AS(boolean, uchar);  // some compilers define `bool` as a macro
-boolean_lanes load_boolean(boolean_lanes bits) { return min(bits, (uchar)1); }
+boolean_lanes load_boolean(boolean_lanes bits) { return min(bits, (boolean_lanes)1); }
 boolean_lanes store_boolean(carrier x) { return TO(uchar, x != 0) & (uchar)1; }
 
 // ---- Floats that the device has ----------------------------------------------------
@@ -119,14 +119,14 @@ floats load_f16(f16_lanes bits) {
     return with_sign(TO(uint, bits) >> 15, code < 0x7C00 ? widen(code, 10, 15) : special);
 }
 f16_lanes store_f16(floats x) {
-    uints code = x != x ? 0x7E00u : min(narrow(x, 10, 15), 0x7C00u);
+    uints code = x != x ? 0x7E00u : min(narrow(x, 10, 15), (uints)0x7C00);
     return TO(ushort, sign_of(x) << 15 | code);
 }
 
 STORED_AS(f8_e5m2, uchar);  // the upper half of an f16
 floats load_f8_e5m2(f8_e5m2_lanes bits) { return load_f16(TO(ushort, bits) << 8); }
 f8_e5m2_lanes store_f8_e5m2(floats x) {
-    uints code = x != x ? 0x7Eu : min(narrow(x, 2, 15), 0x7Cu);
+    uints code = x != x ? 0x7Eu : min(narrow(x, 2, 15), (uints)0x7C);
     return TO(uchar, sign_of(x) << 7 | code);
 }
 
@@ -136,7 +136,7 @@ floats load_f8_e4m3(f8_e4m3_lanes bits) {
     return with_sign(TO(uint, bits) >> 7, code < 0x7F ? widen(code, 3, 7) : F32_NAN);
 }
 f8_e4m3_lanes store_f8_e4m3(floats x) {
-    return TO(uchar, sign_of(x) << 7 | min(narrow(x, 3, 7), 0x7Fu));
+    return TO(uchar, sign_of(x) << 7 | min(narrow(x, 3, 7), (uints)0x7F));
 }
 
 STORED_AS(f4_e2m1, uchar);  // no infinity and no NaN: overflow gives 6
@@ -145,7 +145,7 @@ floats load_f4_e2m1(f4_e2m1_lanes bits) {
 }
 f4_e2m1_lanes store_f4_e2m1(floats x) {
     uints sign = sign_of(x) << 3;  // for a NaN, ml_dtypes gives a zero of the other sign
-    return TO(uchar, x != x ? sign ^ 8 : sign | min(narrow(x, 1, 1), 7u));
+    return TO(uchar, x != x ? sign ^ 8 : sign | min(narrow(x, 1, 1), (uints)7));
 }
 
 STORED_AS(e8m0, uchar);  // an f32's exponent alone: 2^(bits - 127), and 255 is NaN

@@ -1,0 +1,105 @@
+"""Finding and applying scales, in both shapes and by every implementation."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tilebook as tb
+import tilebook_reference as ref
+from tests.arithmetic import quarters
+from tests.support import TYPES, Memory, assert_same_bits, edge_values, spec
+from tilebook.api.tensor import bind
+from tilebook.lowering import Declined
+from tilebook.problems.scales import describe
+from tilebook.testing._strategies import Blocked, Operand, readable, shapes
+
+pytest.importorskip("pyopencl")
+
+from tests.backends.opencl.guarded import on_device
+from tests.backends.opencl.simulation import affordable, assume_affordable
+from tilebook.backends.opencl import allocate, moves, scales
+
+pytestmark = pytest.mark.usefixtures("opencl")
+
+
+def check_each_implementation(x, block, stored, symmetric, scale_type="f32"):
+    how = TYPES[stored], symmetric, TYPES[scale_type]
+    problem = describe(spec(x), block, *how)
+    scale, zero_point = ref.find_scales(x.values(), how[0], block, *how[1:])
+    finite, ran = np.isfinite(scale.astype("f4")), []
+    for name, build in scales.IMPLEMENTATIONS:
+        try:
+            kernel = build(problem)
+        except Declined:
+            continue
+        specs = problem.dst, *problem.specs[2:]
+        found = [bind(each, allocate(each.nbytes)) for each in specs]
+        with on_device(x) as (source,):
+            kernel([t._buffer for t in (found[0], source, *found[1:])], ())
+        assert (np.isfinite(np.asarray(found[0]).astype("f4")) == finite).all()
+        for table, expected in zip(found, (scale, zero_point), strict=False):
+            assert_same_bits(np.asarray(table)[finite], expected[finite])
+        ran.append(name)
+    assert ran[-1] == "general"
+
+
+def plain(values):
+    format = Blocked(tuple(range(values.ndim)))
+    return Memory(Operand(values.shape, "f32", format), values)
+
+
+@pytest.mark.oclgrind
+@affordable
+@given(data=st.data())
+def test_any_layout_and_block(shape, data):
+    size = data.draw(shapes(room=600))
+    block = tuple(data.draw(st.sampled_from((None, 1, 2, 3, 16))) for _ in size)
+    x = Memory(Operand(size, "f32", data.draw(readable(size))), quarters(size))
+    assume_affordable(x.values().size)
+    check_each_implementation(x, block, "u4", symmetric=False)
+
+
+@pytest.mark.oclgrind
+@pytest.mark.parametrize("block", [(None, None), (1, 32), (None, 1), (4, 1)], ids=str)
+def test_blocks_that_many_work_groups_share(shape, block, monkeypatch):
+    monkeypatch.setattr(scales, "SHARE", {"cpu": 48, "gpu": 2})
+    values = np.random.default_rng(0).normal(size=(9, 70)).astype("f4")
+    check_each_implementation(plain(values), block, "s8", symmetric=False)
+
+
+@pytest.mark.parametrize(
+    ("stored", "symmetric", "scale_type"),
+    [
+        ("s8", False, "f32"),
+        ("f8_e4m3", True, "f32"),
+        ("u8", False, "f16"),
+        ("s4", True, "bf16"),
+        ("f4_e2m1", True, "e8m0"),
+        ("s4", False, "e8m0"),
+    ],
+)
+def test_ranges_at_the_edges_of_f32(stored, symmetric, scale_type):
+    edges = edge_values("f32")
+    ends = np.stack([edges, np.random.default_rng(0).permutation(edges), -edges], 1)
+    values = np.concatenate([ends[:, :2], ends[:, ::2]])
+    check_each_implementation(plain(values), (1, None), stored, symmetric, scale_type)
+
+
+@pytest.mark.oclgrind
+@pytest.mark.parametrize(
+    ("dtype", "options", "tag"),
+    [
+        ("u4", {"block": (1, 32), "convention": "onnx"}, "ab"),
+        ("f8_e4m3", {"axis": 0}, "ba"),
+    ],
+    ids=str,
+)
+def test_there_and_back(shape, dtype, options, tag, monkeypatch):
+    monkeypatch.setattr(moves, "MIN_TILED", 400)
+    x = quarters((8, 70))
+    expected = tb.quantize(x, dtype, layout=tag, backend="reference", **options)
+    y = tb.quantize(tb.asarray(x).to("opencl"), dtype, layout=tag, **options)
+    assert_same_bits(y, expected)
+    assert y.quant == expected.quant
+    assert_same_bits(tb.dequantize(y), tb.dequantize(expected, backend="reference"))
