@@ -19,6 +19,7 @@ from tilebook.core.layout import Layout
 from tilebook.core.quant import Quant
 from tilebook.core.threads import get_num_threads, set_num_threads
 from tilebook.dispatch import available_backends
+from tilebook.formats import gguf
 
 __all__ = [
     "Binary",
@@ -41,6 +42,7 @@ __all__ = [
     "explain_broadcast",
     "from_buffer",
     "get_num_threads",
+    "gguf",
     "matmul",
     "plan",
     "quantize",

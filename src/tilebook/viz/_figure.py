@@ -25,10 +25,13 @@ class Plot(Figure):
         return image.getvalue(), {"width": round(self.get_figwidth() * 96)}
 
 
-def panels(count: int, height: float) -> tuple[Plot, list[Axes]]:
-    """Panels side by side, on an opaque card that reads the same on a dark page."""
+def panels(
+    count: int, height: float, *, sharex: bool = True, stacked: bool = False
+) -> tuple[Plot, list[Axes]]:
+    """Panels in a row or a stack, on an opaque card that suits a dark page too."""
     figure = Plot(figsize=(8.6, height), layout="constrained", facecolor="white")
-    axes = list(figure.subplots(1, count, sharex=True, sharey=True, squeeze=False)[0])
+    grid = (count, 1) if stacked else (1, count)
+    axes = list(figure.subplots(*grid, sharex=sharex, sharey=True, squeeze=False).flat)
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
         panel.set_axisbelow(True)
