@@ -1,0 +1,5 @@
+"""Convolution on an OpenCL device."""
+
+from tilebook.backends.opencl.products import IMPLEMENTATIONS
+
+__all__ = ["IMPLEMENTATIONS"]
