@@ -7,6 +7,7 @@ from tilebook.api.concat import concat
 from tilebook.api.conv import conv
 from tilebook.api.creation import asarray, empty, from_buffer
 from tilebook.api.matmul import matmul
+from tilebook.api.pack import pack_weights
 from tilebook.api.plan import Plan, plan
 from tilebook.api.post_ops import Binary, Eltwise, Sum
 from tilebook.api.quantize import dequantize, quantize
@@ -44,6 +45,7 @@ __all__ = [
     "get_num_threads",
     "gguf",
     "matmul",
+    "pack_weights",
     "plan",
     "quantize",
     "reorder",

@@ -24,8 +24,8 @@ class Digit(NamedTuple):
     stride: int
 
 
-def offset_along(digits: Iterable[Digit], index: int) -> int:
-    """What one axis adds to an element's offset."""
+def offset_along(digits: Iterable[Digit], index: Any) -> Any:
+    """What one axis adds to the offset of an element, or of an array of them."""
     return sum(index // place % extent * stride for place, extent, stride in digits)
 
 

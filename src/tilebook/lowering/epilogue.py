@@ -94,7 +94,7 @@ class Assembly:
 
     def convert(self, to: str) -> None:
         if self.current != to:
-            self.stages += _conversion(self.current, to)
+            self.stages += conversion(self.current, to)
         self.current = to
 
     def apply(self, name: str, operand: Operand) -> None:
@@ -143,7 +143,7 @@ class Assembly:
         return Epilogue(dst, tuple(sources), tuple(self.stages), self.parameters)
 
 
-def _conversion(src: str, dst: str) -> tuple[Stage, ...]:
+def conversion(src: str, dst: str) -> tuple[Stage, ...]:
     from_integer, to_integer = dtypes.integer_range(src), dtypes.integer_range(dst)
     if from_integer and to_integer:
         return (Stage("nonzero" if dst == "bool" else "clamp", dst),)

@@ -7,5 +7,10 @@ def describe() -> list[str]:
     import numba
 
     from tilebook.backends.numba import isa
+    from tilebook.backends.numba.product.levels import level
 
-    return [f"Numba {numba.__version__}", f"instruction set: {isa.NAME}"]
+    return [
+        f"Numba {numba.__version__}",
+        f"instruction set: {isa.NAME}",
+        f"products: {level().name}",
+    ]

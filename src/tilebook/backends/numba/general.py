@@ -11,11 +11,12 @@ from numba import types
 from tilebook.backends import Bindable
 from tilebook.backends.numba import simd
 from tilebook.backends.numba.epilogue import run_epilogue
-from tilebook.backends.numba.intrinsics import INT, after, emitted, read, scratch, words
+from tilebook.backends.numba.intrinsics import after, emitted, read, scratch, words
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
-from tilebook.backends.numba.pool import count_parts, in_turn, launcher
+from tilebook.backends.numba.pool import KERNEL, count_parts, in_turn, launcher
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.moves import Move
+from tilebook.lowering.tiles import Offsets
 from tilebook.lowering.walk import walk
 from tilebook.problems import Problem
 
@@ -38,7 +39,7 @@ def general(problem: Problem, moves: list[Move]) -> Bindable:
     kernels = []
     by_types = sorted(moves, key=lambda move: move.epilogue)
     for epilogue, alike in groupby(by_types, key=lambda move: move.epilogue):
-        records = [_record(move, problem) for move in alike]
+        records = [_record(move, 1 + len(problem.specs)) for move in alike]
         table = np.concatenate([[len(records)], *records], dtype=np.int64)
         # A step takes about as long as copying 64 bytes.
         parts = count_parts(
@@ -52,7 +53,13 @@ def general(problem: Problem, moves: list[Move]) -> Bindable:
     return replace(in_turn(kernels), inner_loop="one element at a time")
 
 
-def _record(move: Move, problem: Problem) -> list[int]:
+def general_call(move: Move) -> tuple[Any, Offsets]:
+    """A kernel and its table, for a frame that has only this move's operands."""
+    table = [1, *_record(move, 1 + len(move.buffers))]
+    return _kernel(move.epilogue), np.array(table, np.int64)
+
+
+def _record(move: Move, parameters: int) -> list[int]:
     route = walk(move)
     wheels: list[list[int]] = [[] for _ in move.axes]
     period = 1
@@ -61,7 +68,7 @@ def _record(move: Move, problem: Problem) -> list[int]:
         period *= wheel.extent
     row = route.wheels[-1]
     record = [0, route.steps, row.extent, row.place, row.stride, len(move.axes)]
-    record += 1 + len(problem.specs), len(move.buffers)
+    record += parameters, len(move.buffers)
     record += *(1 + buffer for buffer in move.buffers), route.dst, *move.origins[1:]
     for a in sorted(range(len(move.axes)), key=lambda a: a != row.axis):
         axis = move.axes[a]
@@ -130,7 +137,9 @@ def _splits_a_byte(record: Words, step: int, offsets: Words) -> bool:
     return bool(offsets[0] // 2 == byte)
 
 
-def _move_elements(frame: Words, first: int, stop: int, parts: int) -> None:
+def _move_elements(
+    frame: Words, first: int, stop: int, parts: int, unused: int
+) -> None:
     table, buffers, base, offsets = words(frame[0]), scratch(), scratch(), scratch()
     record = after(table, 1)
     for _ in range(table[0]):
@@ -178,7 +187,7 @@ def _kernel(epilogue: Epilogue) -> Any:
 
     return compiled(
         _move_elements,
-        *(WORDS, INT, INT, INT),
+        *KERNEL,
         variant=epilogue,
         move_one=move,
         OPERANDS=len(epilogue.bits),

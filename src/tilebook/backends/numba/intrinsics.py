@@ -1,6 +1,7 @@
 """The scalar operations that Numba lacks: raw pointers, atomics and indirect calls."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
@@ -51,6 +52,20 @@ def constant(builder: Any, table: Any, at: int) -> Any:
     return word
 
 
+@contextmanager
+def loop(builder: Any, count: Any) -> Iterator[Any]:
+    """Emit `for index in range(count)`."""
+    with cgutils.for_range(builder, count) as turn:
+        yield turn.index
+
+
+@contextmanager
+def records(builder: Any, table: Any, size: int) -> Iterator[Any]:
+    """Emit a loop over a table that counts its records, each of `size` words."""
+    with loop(builder, constant(builder, table, 0)) as index:
+        yield builder.gep(table, [builder.add(builder.mul(index, I64(size)), I64(1))])
+
+
 @emitted(WORDS, INT)
 def words(builder: Any, address: Any) -> Any:
     """The table at an address."""
@@ -80,7 +95,7 @@ def _call(builder: Any, address: Any, *values: Any) -> None:
 
 
 # Each calls the compiled function whose address is its first argument.
-call_kernel = emitted(types.void, INT, WORDS, INT, INT, INT)(_call)
+call_kernel = emitted(types.void, INT, WORDS, INT, INT, INT, INT)(_call)
 call_panel = emitted(types.void, INT, WORDS, WORDS, WORDS, WORDS)(_call)
 
 

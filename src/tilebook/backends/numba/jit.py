@@ -10,6 +10,7 @@ import numba
 from numba import types
 
 from tilebook.lowering import epilogue
+from tilebook.lowering.product import micro
 
 # In compiled code, a pointer to int64. Kernels take their arguments in tables of these.
 Words: TypeAlias = Any
@@ -19,8 +20,9 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # Numba's cache notices an edit to the kernel's own file, but not to what it calls.
 _FILES = [
-    *Path(__file__).parent.glob("*.py"),
+    *Path(__file__).parent.rglob("*.py"),
     *Path(epilogue.__file__).parent.glob("*.py"),
+    Path(micro.__file__),
 ]
 _SOURCES = sha256(b"".join(path.read_bytes() for path in sorted(_FILES))).hexdigest()
 

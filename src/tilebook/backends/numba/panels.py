@@ -9,15 +9,14 @@ import numpy as np
 
 from tilebook.backends import Bindable
 from tilebook.backends.numba.intrinsics import (
-    INT,
     after,
     call_panel,
     fence,
     scratch,
     words,
 )
-from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
-from tilebook.backends.numba.pool import count_parts, launcher
+from tilebook.backends.numba.jit import Words, compiled, helper
+from tilebook.backends.numba.pool import KERNEL, count_parts, launcher
 from tilebook.backends.numba.tile import panel_kernel
 from tilebook.backends.numba.traffic import (
     by_alignment,
@@ -69,18 +68,34 @@ def zeroed(problem: Problem, padding: Iterable[Nest]) -> Bindable:
 
 
 def run_panels(problem: Problem, pieces: list[Piece]) -> Bindable:
-    pieces = [_in_bytes(piece) for piece in pieces]  # may decline: before any compiling
     parts, large = count_parts(traffic(problem), len(pieces)), is_large(problem)
 
     def build(alignment: int) -> Bindable:
-        records = [_record(piece, problem, large, alignment) for piece in pieces]
-        table = np.concatenate([[len(records)], *records], dtype=np.int64)
+        table = _table(pieces, 1 + len(problem.specs), large, alignment)
         return launcher(_kernel(), table, parts)
 
     # Nothing is gained by streaming to a line that has just been read.
     kernel = by_alignment(build) if large and not problem.reads_dst else build(1)
     busiest = max((piece.panels for piece in pieces), key=_elements, default=None)
     return replace(kernel, inner_loop=str(busiest.tiling.tile) if busiest else "")
+
+
+def tiled_call(move: Move, once: bool) -> tuple[Any, Offsets]:
+    """A kernel and its table, for a frame that has only this move's operands."""
+    pieces = [
+        Piece(move.buffers, move.epilogue, found)
+        for nest in nests(move)
+        for found in panels(nest, move.epilogue, once=once)
+    ]
+    return _kernel(), _table(pieces, 1 + len(move.buffers), False, 1)
+
+
+def _table(
+    pieces: list[Piece], parameters: int, large: bool, alignment: int
+) -> Offsets:
+    pieces = [_in_bytes(piece) for piece in pieces]  # may decline: before any compiling
+    records = [_record(piece, parameters, large, alignment) for piece in pieces]
+    return np.concatenate([[len(records)], *records], dtype=np.int64)
 
 
 def _elements(found: Panels) -> int:
@@ -110,7 +125,7 @@ def _in_bytes(piece: Piece) -> Piece:
     return Piece(piece.buffers[:operands], steps, found)
 
 
-def _record(piece: Piece, problem: Problem, large: bool, alignment: int) -> Offsets:
+def _record(piece: Piece, parameters: int, large: bool, alignment: int) -> Offsets:
     (tile, lines, _), tiles, nest = piece.panels
     ahead: tuple[int, ...] = ()
     stream = False
@@ -121,7 +136,7 @@ def _record(piece: Piece, problem: Problem, large: bool, alignment: int) -> Offs
         tiles = np.hstack([tiles, offsets])
     code = panel_kernel(tile, piece.epilogue, stream, ahead).address
     loops = [word for x in reversed(nest.loops) for word in (x.extent, *x.strides)]
-    head = [0, code, nest.size, len(nest.loops), len(lines), 1 + len(problem.specs), 0]
+    head = [0, code, nest.size, len(nest.loops), len(lines), parameters, 0]
     head += [*(1 + buffer for buffer in piece.buffers), *nest.origins, *loops]
     head[_PANEL] = len(head)
     record = np.concatenate(
@@ -145,7 +160,7 @@ def _locate(frame: Words, record: Words, panel: int, origins: Words) -> None:
         loop = after(loop, 1 + operands)
 
 
-def _run_panels(frame: Words, first: int, stop: int, parts: int) -> None:
+def _run_panels(frame: Words, first: int, stop: int, parts: int, unused: int) -> None:
     # A part takes the same fraction of every nest. Nests that share cache lines, as a
     # block and its tail do, then visit them at about the same time.
     table, origins, following = words(frame[0]), scratch(), scratch()
@@ -167,4 +182,4 @@ def _run_panels(frame: Words, first: int, stop: int, parts: int) -> None:
 
 @cache
 def _kernel() -> Any:
-    return compiled(_run_panels, WORDS, INT, INT, INT)
+    return compiled(_run_panels, *KERNEL)

@@ -1,10 +1,11 @@
 """Run a kernel on several threads, with a hand-over of about a microsecond.
 
-A kernel is a C function `(frame, first, stop, parts)` that does the parts from `first`
-to `stop`, out of `parts`. Its frame holds its table's address, each buffer's, and the
-parameters as doubles. The caller posts it on a board that workers watch from compiled
-code. Each thread takes the parts of its own share, then those that others have not
-reached, so nobody waits for a worker that is asleep.
+A kernel is a C function `(frame, first, stop, parts, scratch)` that does the parts from
+`first` to `stop`, out of `parts`. Its frame holds its table's address, each buffer's,
+and the parameters as doubles; `scratch` is the address of the thread's own memory. The
+caller posts it on a board that workers watch from compiled code. Each thread takes the
+parts of its own share, then those that others have not reached, so nobody waits for a
+worker that is asleep.
 
 Numba's own pools will not do: its work queue aborts when two Python threads call at
 once, and GNU OpenMP does not survive `fork`.
@@ -12,6 +13,7 @@ once, and GNU OpenMP does not survive `fork`.
 
 import atexit
 import ctypes
+import mmap
 import os
 import struct
 import threading
@@ -25,6 +27,7 @@ from numpy.typing import NDArray
 
 from tilebook.backends import Bindable, Bound
 from tilebook.backends.numba.intrinsics import (
+    INT,
     address_of,
     after,
     atomic_add,
@@ -38,6 +41,8 @@ from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.core.storage import HostBuffer
 from tilebook.core.threads import MAX_THREADS, get_num_threads
 
+KERNEL = WORDS, INT, INT, INT, INT  # the types of its arguments
+SCRATCH_BYTES = 4 << 20  # of addresses; a page takes memory only once it is used
 PART_BYTES = 96 << 10  # read and written; a few microseconds of work
 MAX_PARTS = 1 << 16  # so that a count times a part fits 64 bits
 SPINS = 20_000  # about half a millisecond without work, then a worker sleeps
@@ -46,7 +51,7 @@ SPINS = 20_000  # about half a millisecond without work, then a worker sleeps
 _BUSY, _WANTED, _TICKET, _JOB, _THREADS, _VISITORS = 0, 1, 8, 9, 10, 16
 _CURSORS, _LINE = 24, 8
 # A job, which the kernel's frame follows.
-_BOARD, _KERNEL, _PARTS, _FRAME = range(4)
+_SCRATCH, _BOARD, _KERNEL, _PARTS, _FRAME = range(5)
 
 
 def count_parts(traffic: int, pieces: int) -> int:
@@ -56,18 +61,28 @@ def count_parts(traffic: int, pieces: int) -> int:
     return 1 << parts.bit_length() - 1  # two threads cannot share three parts
 
 
-def launcher(kernel: Any, table: NDArray[np.int64], parts: int) -> Bindable:
-    """Call `kernel` on its table and a call's buffers, in `parts` parts."""
+def launcher(
+    kernel: Any,
+    table: NDArray[np.int64],
+    parts: int,
+    *,
+    scratch: bool = False,
+    keep: object = None,
+) -> Bindable:
+    """Call `kernel` on its table and a call's buffers, in `parts` parts. `keep` is
+    whatever the table points at."""
     head = array("q", [_pool.board.address, kernel.address, parts, table.ctypes.data])
+    head = head if scratch else array("q", [0]) + head
     start = _native(_start)
 
     def bind(buffers: Sequence[HostBuffer]) -> Bound:
         job = (head + array("q", [buffer.address for buffer in buffers])).tobytes()
 
-        def run(parameters: Sequence[float], keep_alive: Any = table) -> None:
+        def run(parameters: Sequence[float], keep_alive: Any = (table, keep)) -> None:
             if parts > 1:
                 _pool.rouse(parts)
-            start(job + array("d", parameters).tobytes() if parameters else job)
+            whole = job + array("d", parameters).tobytes() if parameters else job
+            start(_scratch.word + whole if scratch else whole)
 
         return run
 
@@ -90,7 +105,7 @@ def in_turn(kernels: list[Bindable]) -> Bindable:
 
 
 @helper
-def _take_parts(board: Words, job: Words, me: int) -> None:
+def _take_parts(board: Words, job: Words, me: int, scratch: int) -> None:
     threads, parts = board[_THREADS], job[_PARTS]
     for turn in range(threads):
         owner = (me + turn) % threads
@@ -98,20 +113,22 @@ def _take_parts(board: Words, job: Words, me: int) -> None:
         while atomic_read(board, cursor) < stop:
             part = atomic_add(board, cursor, 1)
             if part < stop:
-                call_kernel(job[_KERNEL], after(job, _FRAME), part, part + 1, parts)
+                call_kernel(
+                    job[_KERNEL], after(job, _FRAME), part, part + 1, parts, scratch
+                )
 
 
 def _start(job: Words) -> None:
     board, parts = words(job[_BOARD]), job[_PARTS]
     threads = min(parts, board[_WANTED])
     if threads <= 1 or atomic_swap(board, _BUSY, 1):  # another caller has the workers
-        call_kernel(job[_KERNEL], after(job, _FRAME), 0, parts, parts)
+        call_kernel(job[_KERNEL], after(job, _FRAME), 0, parts, parts, job[_SCRATCH])
         return
     for owner in range(threads):
         board[_CURSORS + owner * _LINE] = parts * owner // threads
     board[_JOB], board[_THREADS] = address_of(job), threads
     atomic_add(board, _TICKET, 1)  # odd: open
-    _take_parts(board, job, 0)
+    _take_parts(board, job, 0, job[_SCRATCH])
     atomic_add(board, _TICKET, 1)
     while atomic_read(board, _VISITORS):
         pause()
@@ -128,7 +145,7 @@ def _serve(seat: Words) -> None:
             atomic_add(board, _VISITORS, 1)
             # Still open after signing in: the caller now keeps the job until we leave.
             if atomic_read(board, _TICKET) == ticket and me < board[_THREADS]:
-                _take_parts(board, words(board[_JOB]), me)
+                _take_parts(board, words(board[_JOB]), me, seat[2])
                 idle = 0
             atomic_add(board, _VISITORS, -1)
         pause()
@@ -142,6 +159,12 @@ def _native(function: Any) -> Any:
     native: Any = ctypes.CFUNCTYPE(None)(code.address)
     native.argtypes, native.code = None, code
     return native
+
+
+class _Scratch(threading.local):
+    def __init__(self) -> None:
+        self.memory = mmap.mmap(-1, SCRATCH_BYTES, access=mmap.ACCESS_COPY)
+        self.word = struct.pack("q", np.frombuffer(self.memory, np.uint8).ctypes.data)
 
 
 class _Pool:
@@ -192,12 +215,12 @@ class _Pool:
         seat, bell = struct.pack("2q", self.board.address, me), threading.Lock()
         bell.acquire()
         while not self.closed:
-            serve(seat)
+            serve(seat + _scratch.word)
             self.asleep[me] = bell
             bell.acquire()
 
 
-_pool = _Pool()
+_pool, _scratch = _Pool(), _Scratch()
 atexit.register(_pool.close)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)  # a child has no workers

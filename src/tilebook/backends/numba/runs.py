@@ -18,9 +18,9 @@ from tilebook.backends.numba.intrinsics import (
     prefetch,
     words,
 )
-from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
+from tilebook.backends.numba.jit import Words, compiled, helper
 from tilebook.backends.numba.panels import zeroed
-from tilebook.backends.numba.pool import count_parts, in_turn, launcher
+from tilebook.backends.numba.pool import KERNEL, count_parts, in_turn, launcher
 from tilebook.backends.numba.traffic import is_large
 from tilebook.lowering.runs import Runs
 from tilebook.problems import Problem
@@ -109,7 +109,7 @@ def _offset(row: int, extents: Words, strides: Words, depth: int) -> int:
     return total
 
 
-def _copy_runs(frame: Words, first: int, stop: int, parts: int) -> None:
+def _copy_runs(frame: Words, first: int, stop: int, parts: int, unused: int) -> None:
     table = words(frame[0])
     depth, slices, large = table[_DEPTH], table[_SLICES], table[_LARGE] != 0
     extents = after(table, _EXTENTS)
@@ -141,4 +141,4 @@ def _copy_runs(frame: Words, first: int, stop: int, parts: int) -> None:
 
 @cache
 def _kernel() -> Any:
-    return compiled(_copy_runs, WORDS, INT, INT, INT)
+    return compiled(_copy_runs, *KERNEL)

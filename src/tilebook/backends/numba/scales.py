@@ -24,7 +24,7 @@ from tilebook.backends.numba.intrinsics import (
     words,
 )
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
-from tilebook.backends.numba.pool import count_parts, launcher
+from tilebook.backends.numba.pool import KERNEL, count_parts, launcher
 from tilebook.backends.numba.ranges import ENDS, LANES
 from tilebook.core import dtypes
 from tilebook.core.storage import HostBuffer
@@ -98,7 +98,7 @@ def _strip_on_stack(builder: Any) -> Any:
     return strip
 
 
-def _scan_strips(frame: Words, first: int, stop: int, parts: int) -> None:
+def _scan_strips(frame: Words, first: int, stop: int, parts: int, unused: int) -> None:
     table, source, strip = words(frame[_TABLE]), frame[_SOURCE], _strip_on_stack()
     row, starts, lengths = after(table, _AXES), scratch(), scratch()
     column = after(row, row[_LENGTH])
@@ -147,10 +147,12 @@ def _scan_strips(frame: Words, first: int, stop: int, parts: int) -> None:
                                 widen_one(strip, slot, source, at + k * stride)
                         slot += count == left
                         run, at, left = run - count, at + count * stride, group
-        call_kernel(table[_FINISH], strip, blocks, entry, row[_STEP])
+        call_kernel(table[_FINISH], strip, blocks, entry, row[_STEP], 0)
 
 
-def _finish_strip(strip: Words, blocks: int, entry: int, step: int) -> None:
+def _finish_strip(
+    strip: Words, blocks: int, entry: int, step: int, unused: int
+) -> None:
     frame = words(strip[MAX_BLOCKS])
     for slot in range(0, blocks, LANES):
         finish_vector(strip, slot)
@@ -180,7 +182,7 @@ def _scanner(name: str) -> Any:
 
     return compiled(
         _scan_strips,
-        *(WORDS, INT, INT, INT),
+        *KERNEL,
         variant=name,
         widen_one=by_lane(1),
         widen_each=by_lane(LANES),
@@ -215,7 +217,7 @@ def _finisher(stored: str | None, symmetric: bool, scale_type: str) -> Any:
 
     return compiled(
         _finish_strip,
-        *(WORDS, INT, INT, INT),
+        *KERNEL,
         variant=(stored, symmetric, scale_type),
         finish_vector=finish,
         store_entry=store,

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from llvmlite import ir
+from numba.core import cgutils
 
 from tilebook.backends.numba.intrinsics import I32, I64, call_llvm
 
@@ -90,6 +91,11 @@ class Vec:
             "trunc" if bits < self.element.width else extend, ir.IntType(bits)
         )
 
+    def regrouped(self, bits: int) -> "Vec":
+        """The same bits, as integers of another width."""
+        lanes = self.lanes * self.element.width // bits
+        return self.emit("bitcast", self.value, ir.VectorType(ir.IntType(bits), lanes))
+
     def apply(self, function: str, *others: Any) -> "Vec":
         """One of LLVM's functions of floats, such as rint."""
         name = f"llvm.{function}.v{self.lanes}{self.element.intrinsic_name}"
@@ -114,6 +120,20 @@ class Vec:
         """Followed by lanes that hold anything, so that they cost nothing."""
         anything = Vec(self.builder, self.value.type(ir.Undefined))
         return self.pick((min(k, self.lanes) for k in range(lanes)), anything)
+
+
+class Variable:
+    """A vector that changes from one turn of a loop to the next: it gets a register."""
+
+    def __init__(self, first: Vec) -> None:
+        self.builder = first.builder
+        self.cell = cgutils.alloca_once_value(first.builder, first.value)
+
+    def get(self) -> Vec:
+        return Vec(self.builder, self.builder.load(self.cell))
+
+    def set(self, x: Vec) -> None:
+        self.builder.store(x.value, self.cell)
 
 
 def zeros(builder: Any, bits: int, lanes: int) -> Vec:

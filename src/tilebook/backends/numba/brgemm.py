@@ -1,0 +1,6 @@
+"""Brgemm on Numba."""
+
+from tilebook.backends import Implementation
+from tilebook.backends.numba.product.driver import build
+
+IMPLEMENTATIONS = (Implementation("brgemm", build),)

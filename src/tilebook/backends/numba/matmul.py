@@ -1,0 +1,6 @@
+"""Matmul on Numba."""
+
+from tilebook.backends import Implementation
+from tilebook.backends.numba.product.driver import build
+
+IMPLEMENTATIONS = (Implementation("brgemm", build),)

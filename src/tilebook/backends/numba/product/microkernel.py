@@ -1,0 +1,204 @@
+"""The micro-kernel: sum a batch of products into a tile of registers, then finish it.
+
+This code runs while a kernel is compiled. A Python loop is unrolled, and `loop` emits
+one that runs.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from numba import types
+
+from tilebook.backends.numba import convert, simd
+from tilebook.backends.numba.epilogue import run_epilogue
+from tilebook.backends.numba.intrinsics import (
+    I32,
+    I64,
+    constant,
+    emitted,
+    loop,
+    prefetch,
+    records,
+)
+from tilebook.backends.numba.jit import WORDS, Words, compiled
+from tilebook.backends.numba.pool import KERNEL
+from tilebook.backends.numba.product import amx
+from tilebook.backends.numba.product.dots import DOTS, field, portable
+from tilebook.backends.numba.product.operands import Operands, strip_words
+from tilebook.backends.numba.simd import F32, Variable, Vec
+from tilebook.core import dtypes
+from tilebook.lowering.product import micro as head
+from tilebook.lowering.product.micro import Micro
+
+AHEAD = 1024  # bytes of b
+
+sweep: Any = None  # each variant of `_kernel` is compiled with its own
+
+
+class Tile:
+    """Sums in registers: for each row, the vectors of one strip after another."""
+
+    def __init__(self, builder: Any, micro: Micro, element: Any) -> None:
+        self.micro, self.per_strip = micro, -(-micro.width // micro.dot.lanes)
+        first = simd.zeros(builder, 32, micro.dot.lanes).cast("bitcast", element)
+        self.rows = [
+            [Variable(first) for _ in range(micro.strips * self.per_strip)]
+            for _ in range(micro.rows)
+        ]
+
+    def _vectors(self, row: int, strip: int) -> list[Variable]:
+        return self.rows[row][strip * self.per_strip :][: self.per_strip]
+
+    def get(self, row: int, strip: int) -> Vec:
+        whole = simd.join([x.get() for x in self._vectors(row, strip)])
+        return whole.pick(range(self.micro.width))
+
+    def set(self, row: int, strip: int, values: Vec) -> None:
+        parts = in_registers(values, self.micro)
+        for variable, part in zip(self._vectors(row, strip), parts, strict=True):
+            variable.set(part)
+
+
+def multiply(x: Operands, sums: Tile) -> None:
+    """One entry of the batch: for each k, a row of b meets each row's element of a."""
+    builder, micro, dot = x.builder, x.micro, x.micro.dot
+    a_rows = [x.address(0, row=row) for row in range(micro.rows)]
+    b_strips = [x.address(1, strip=strip) for strip in range(micro.strips)]
+    b_step = constant(builder, x.frame, head.B_STEP)
+    lanes_a_step = micro.step // dot.group
+    with loop(builder, constant(builder, x.entry, 0)) as k:
+        a_at, b_at = builder.mul(k, I64(4 * lanes_a_step)), builder.mul(k, b_step)
+        strips = [load_b(x, n, builder.add(b, b_at)) for n, b in enumerate(b_strips)]
+        for lane in range(lanes_a_step):
+            b_row = [
+                part for strip in strips for part in in_registers(next(strip), micro)
+            ]
+            for a_row, row in zip(a_rows, sums.rows, strict=True):
+                address = builder.add(builder.add(a_row, a_at), I64(4 * lane))
+                a = simd.load(builder, address, 32, 1).pick([0] * dot.lanes)
+                for total, b in zip(row, b_row, strict=True):
+                    total.set(DOTS[dot.instruction](dot, total.get(), a, b))
+
+
+def multiply_lanewise(x: Operands, sums: Tile) -> None:
+    """Depthwise: an entry is one tap, and every lane has an element of a of its own."""
+    for cell in x.micro.cells:
+        a, b = x.words(0, *cell), x.words(1, *cell)
+        sums.set(*cell, portable(x.micro.dot, sums.get(*cell), a, b))
+
+
+def load_b(x: Operands, strip: int, address: Any) -> Iterator[Vec]:
+    """A strip's lanes for one step, in the dot's type. Narrow weights widen here."""
+    builder, micro = x.builder, x.micro
+    name, group, width = micro.factors[1].type, micro.b_group, micro.width
+    bits = dtypes.bits(dtypes.BY_NAME[name])
+    if micro.prefetch:
+        for line in range(0, width * group * bits // 8, 64):
+            prefetch(builder, builder.add(address, I64(AHEAD + line)))
+    if micro.dot.b == "s16" and name != "s16":
+        pairs = simd.load(builder, address, 8, 2 * width)
+        yield pairs.resize(16, signed=name == "s8").regrouped(32)
+    elif micro.dot.b != "f32":
+        yield simd.load(builder, address, 32, width)
+    else:
+        words = simd.load(builder, address, group * bits, width)
+        for k in range(group):
+            if group == 1:
+                value = convert.to_f32(words, name)
+            else:
+                value = field(words.resize(32), name, k, group, bits)
+            if "b_zero_point" in x.roles:
+                value -= x.numbers("b_zero_point", 0, strip)
+            yield value.cast("bitcast", I32)
+
+
+def in_registers(values: Vec, micro: Micro) -> list[Vec]:
+    """A strip cut into whole registers. Lanes past a last column are zero."""
+    lanes = micro.dot.lanes
+    return [
+        values.pick(min(first + k, values.lanes) for k in range(lanes))
+        for first in range(0, values.lanes, lanes)
+    ]
+
+
+def sum_batch(x: Operands) -> Tile:
+    """The tile's sums over the whole batch."""
+    micro = x.micro
+    element = F32 if micro.dot.a in ("f32", "bf16") else I32
+    one_entry = multiply_lanewise if micro.lanewise else multiply
+    totals = Tile(x.builder, micro, F32 if micro.in_groups else element)
+    if not micro.in_groups:
+        with x.batch():
+            one_entry(x, totals)
+        return totals
+    # Scales that change along K: each entry has a sum of its own, which is scaled.
+    for cell in micro.cells:
+        zero = totals.get(*cell).like(0.0 if element is F32 else -0.0)
+        totals.set(*cell, x.numbers("old", *cell) if "old" in x.roles else zero)
+    with x.batch():
+        one_entry(x, sums := Tile(x.builder, micro, element))
+        for cell in micro.cells:
+            value = sums.get(*cell)
+            value = value if value.is_float else value.cast("sitofp", F32)
+            for role in ("a_scale", "b_scale"):
+                value = value * x.numbers(role, *cell) if role in x.roles else value
+            totals.set(*cell, totals.get(*cell) + value)
+    return totals
+
+
+def finish(x: Operands, row: int, strip: int, total: Vec) -> None:
+    """One strip of one row, from its sum through the epilogue to memory."""
+    builder, micro, kind = x.builder, x.micro, x.micro.epilogue.sources[0]
+    if kind == "s32" and total.is_float:
+        total = total.cast("fptosi", I32)
+    if "column_sums" in x.roles:  # sum((a - z) * b) is sum(a * b) - z * sum(b)
+        z = total.like(micro.shift)
+        if "a_zero_point" in x.roles:
+            z += x.numbers("a_zero_point", row, strip, kind)
+        total -= z * x.numbers("column_sums", 0, strip, kind)
+    if "old" in x.roles and not micro.in_groups:
+        total += x.numbers("old", row, strip, kind)
+    dst = x.roles["dst"]
+    sources = [x.words(k, row, strip) for k in range(dst + 1, len(x.reads))]
+    parameters = builder.gep(x.frame, [constant(builder, x.frame, head.PARAMETERS)])
+    words = run_epilogue(
+        [total.cast("bitcast", I32), *sources], micro.epilogue, parameters
+    )
+    simd.store(words, x.address(dst, row, strip), micro.epilogue.bits[0])
+
+
+def emit_sweep(builder: Any, frame: Any, micro: Micro) -> None:
+    """Each tile of rows meets every strip of b, while its a is in the first cache."""
+    rows, strips = (
+        builder.inttoptr(constant(builder, frame, at), I64.as_pointer())
+        for at in (head.ROWS, head.STRIPS)
+    )
+    row_words = len(micro.factors + micro.results)
+    with (
+        records(builder, rows, micro.rows * row_words) as down,
+        records(builder, strips, micro.strips * strip_words(micro)) as along,
+    ):
+        x = Operands(builder, micro, frame, down, along)
+        if micro.dot.steps > 1:
+            amx.emit_tile(x, finish)
+        else:
+            totals = sum_batch(x)
+            for cell in micro.cells:
+                finish(x, *cell, totals.get(*cell))
+
+
+def _kernel(frame: Words, first: int, stop: int, parts: int, scratch: int) -> None:
+    sweep(frame)
+
+
+@cache
+def micro_kernel(micro: Micro) -> Any:
+    """Compile a micro-kernel, or load it from the disk."""
+
+    @emitted(types.void, WORDS)
+    def emit(builder: Any, frame: Any) -> None:
+        with amx.configured(builder, micro):
+            emit_sweep(builder, frame, micro)
+
+    return compiled(_kernel, *KERNEL, variant=micro, sweep=emit)

@@ -1,0 +1,17 @@
+"""The layout in which the micro-kernel reads weights where they lie."""
+
+from tilebook.backends.numba.product import levels
+from tilebook.core import dtypes
+
+
+def weight_blocks(stored: str, source: str | None, lanewise: bool) -> tuple[int, int]:
+    """The columns of a strip, and how many k of one column lie together."""
+    dots = [dot for dot in levels.level().dots if dot.steps == 1]
+    width, bits = dots[0].width, dtypes.bits(dtypes.BY_NAME[stored])
+    if lanewise or bits == 4:
+        return width, 1 if lanewise else 8
+    integers = all(dtypes.integer_range(name or stored) for name in (stored, source))
+    wanted = {"s8": ("s8", "s16"), "u8": ("s16",)}.get(stored, ()) if integers else ()
+    if stored == "bf16" == (source or stored):
+        wanted = ("bf16",)
+    return width, next((dot.group for dot in dots if dot.b in wanted), 1)

@@ -1,0 +1,89 @@
+"""What is compiled into a micro-kernel. Sizes, strides and addresses are not."""
+
+from itertools import product
+from typing import Literal, NamedTuple
+
+from tilebook.lowering.epilogue import Epilogue
+
+
+class Dot(NamedTuple):
+    """An instruction that adds, to each 32-bit lane, the products of a few k."""
+
+    instruction: str
+    a: str
+    b: str
+    sum: str
+    group: int  # the elements of a, or of b, that fill a lane
+    lanes: int  # of a register
+    rows: int  # of the largest tile,
+    vectors: int  # and the registers that hold one of its rows
+    steps: int = 1  # the lanes of depth that it takes at once: 16 for AMX
+
+    @property
+    def width(self) -> int:
+        return self.lanes * self.vectors
+
+    @property
+    def depth(self) -> int:
+        return self.group * self.steps
+
+
+class Read(NamedTuple):
+    """One operand of the micro-kernel, and how a strip of columns finds it."""
+
+    role: str
+    type: str
+    columns: Literal["dense", "broadcast", "gather"]
+
+
+class Micro(NamedTuple):
+    """A tile of `rows` by `strips` strips of `width` neighbouring columns.
+
+    Its arguments are those of HEAD, an address for each of `results`, and then the
+    batch: for each entry its depth in steps, and an address for each of `factors`.
+    An operand's element lies at that address plus the offsets of its row and its strip.
+    The table of rows counts the tiles and lists, row by row, each operand's offset; so
+    does that of strips, where a gathered operand then has an offset for each column.
+
+    factors  a and b. If there are scales (a_scale, b_scale), they apply to each entry's
+             own sum. b_zero_point is subtracted as b is converted.
+    results  old, the sum of earlier passes, if there are any; column_sums and
+             a_zero_point, to correct for an a that is not centred; then the operands
+             of the epilogue, dst and sources, without the sum itself.
+    """
+
+    dot: Dot
+    rows: int
+    strips: int
+    width: int
+    factors: tuple[Read, ...]
+    results: tuple[Read, ...]
+    epilogue: Epilogue
+    b_group: int  # how many k of one column lie together in b
+    shift: int = 0  # what packing added to a, so that it has the dot's type
+    lanewise: bool = False  # depthwise: each column has an a of its own, and K is 1
+    prefetch: bool = False
+
+    @property
+    def step(self) -> int:
+        """The k that one turn of the inner loop takes."""
+        return max(self.dot.depth, self.b_group)
+
+    @property
+    def cells(self) -> list[tuple[int, int]]:
+        return list(product(range(self.rows), range(self.strips)))
+
+    @property
+    def in_groups(self) -> bool:
+        """Whether each entry's sum is scaled on its own, and then added in f32."""
+        scaled = any(read.role.endswith("scale") for read in self.factors)
+        return scaled or self.dot.sum != self.epilogue.sources[0]
+
+    def __str__(self) -> str:
+        b, dot = self.factors[1].type, self.dot
+        tile = f"{self.rows} x {self.strips * self.width} sums of {dot.a} x {dot.b}"
+        converted = f", from {b} in registers" * (b != dot.b)
+        return f"{tile} by {dot.instruction}{converted}"
+
+
+HEAD = ROWS, STRIPS, BATCH, B_STEP, PARAMETERS = range(5)
