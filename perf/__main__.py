@@ -1,8 +1,13 @@
-"""Race tilebook against oneDNN and NumPy. A full run records its results and plots."""
+"""Race tilebook against oneDNN, OpenBLAS, NumPy and CLBlast.
+
+A whole suite, run at the default thread counts, replaces its own rows in this machine's
+results file, and its plot. The other suites' stay.
+"""
 
 import argparse
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,49 +17,66 @@ from perf import onednn  # before NumPy
 from tqdm import tqdm
 
 import tilebook as tb
-from perf import machine, report
-from perf.cases import SUITES, Case
-from perf.measure import Mismatch, measure, overhead
+from perf import blas, cases, machine, report, suites
+from perf.contest import Mismatch
+from perf.measure import overhead
+from perf.suites import SUITES, AnyCase
+from perf.workloads import DEVICE_SUITES
 from tilebook.backends.numba import isa
-from tilebook.viz import race_plot
-from tilebook.viz.results import Results
+from tilebook.testing.timing import peak_gflops
+from tilebook.viz import load_results, race_plot
+from tilebook.viz.results import DEVICE, Result, Results
 
 FOLDER = Path(__file__).parent
-QUICK, CAREFUL = 5, 15  # rounds
+QUICK, CAREFUL, ENOUGH = 5, 15, 7  # rounds; ENOUGH is for the suites of long calls
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     args = parser.parse_args(argv)
-    if unknown := set(args.primitives) - set(SUITES):
+    if unknown := set(args.suites) - set(SUITES):
         parser.error(f"no suite for {', '.join(unknown)}: choose from {list(SUITES)}")
-    cases = [
-        case
-        for primitive in dict.fromkeys(args.primitives or SUITES)
-        for case in SUITES[primitive]
-        if any(all(w in case.name for w in words.split()) for words in args.k or [""])
-    ]
-    if not cases:
-        parser.error(f"no case matches; a name reads {SUITES['reorder'][0].name!r}")
-    # Part of a run must not replace the record of a whole one.
-    record = not (args.no_record or args.primitives or args.k or args.threads)
-    rounds = args.rounds or (CAREFUL if record else QUICK)
-    threads = sorted(set(args.threads or (1, tb.get_num_threads())))
+    chosen = {
+        suite: [case for case in SUITES[suite] if _matches(case.name, args.k)]
+        for suite in args.suites or SUITES
+    }
+    if not any(chosen.values()):
+        example = SUITES[next(iter(chosen))][0].name
+        parser.error(f"no case matches; a name reads {example!r}")
+    # Part of a suite must not replace the record of the whole.
+    record = not (args.no_record or args.k or args.threads)
+    cores = tb.get_num_threads()
+    threads = sorted(set(args.threads or (1, cores)))
     peer = "oneDNN" if onednn.available() else "NumPy"
     if peer == "NumPy":
         print("oneDNN is not installed, so the race is against NumPy.")
+    file = FOLDER / "results" / machine.file_name(machine.cpu(), isa.NAME, cores)
+    if record and args.suites and file.exists() and load_results(file).peer != peer:
+        parser.error(
+            f"the peer in {file.name} is not {peer}: run all suites, or add -n"
+        )
 
-    try:
-        results = _run(cases, threads, rounds, peer)
-    except Mismatch as error:
-        print(error, file=sys.stderr)
-        return 1
-    for primitive in report.primitives(results):
-        rows = [score.row() for score in report.scores(results, primitive)]
-        print(f"\n{primitive}\n{report.markdown(report.SCORE_HEADER, rows)}")
-    if record:
-        _record(results)
+    print(f"Ratios are tilebook's speed over the rival's. * is a fallback of {peer}.")
+    for suite in filter(chosen.get, chosen):
+        if reason := suites.why_not(suite):
+            print(f"\n{suite} is skipped: {reason}.")
+            continue
+        rounds = CAREFUL if suite in cases.SUITES else ENOUGH
+        rounds = args.rounds or (rounds if record else QUICK)
+        try:
+            results = _run(suite, chosen[suite], threads, rounds, peer)
+        except Mismatch as error:
+            print(error, file=sys.stderr)
+            return 1
+        rows = [score.row() for score in report.scores(results, suite)]
+        print(f"\n{report.markdown(report.SCORE_HEADER, rows)}", flush=True)
+        if record:
+            _record(results, suite, file)
     return 0
+
+
+def _matches(name: str, patterns: list[str] | None) -> bool:
+    return any(all(w in name for w in words.split()) for words in patterns or [""])
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -69,7 +91,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Example: python -m perf reorder -k 'nChw16c x17x' -k bf16 -t 1",
     )
     add = parser.add_argument
-    add("primitives", nargs="*", metavar="PRIMITIVE", help=f"of {', '.join(SUITES)}")
+    add("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
     add(
         "-k",
         action="append",
@@ -77,54 +99,60 @@ def _parser() -> argparse.ArgumentParser:
         help="only cases whose name holds all these words; repeat it to add more",
     )
     add("-t", "--threads", nargs="+", type=count, help="default: 1 and all cores")
-    add("-r", "--rounds", type=count, help=f"default: {QUICK}, or {CAREFUL} to record")
-    add("-n", "--no-record", action="store_true", help="implied by any selection")
+    rounds = f"default: {QUICK}, or {ENOUGH} to {CAREFUL} to record"
+    add("-r", "--rounds", type=count, help=rounds)
+    add("-n", "--no-record", action="store_true", help="implied by -k and by -t")
     return parser
 
 
-def _run(cases: list[Case], threads: list[int], rounds: int, peer: str) -> Results:
-    width = max(len(case.name) for case in cases)
-
-    def show(row: report.Row) -> None:
-        name, *numbers, ours, theirs = row
-        columns = "".join(f"{number:>12}" for number in numbers)
-        tqdm.write(f"{name:{width}}{columns}  {ours:16} {theirs}")
-
-    print(f"Ratios are tilebook's speed over the rival's. * is a fallback of {peer}.")
-    done = []
-    with tqdm(total=len(cases) * len(threads), leave=False, disable=None) as bar:
-        for primitive in dict.fromkeys(case.primitive for case in cases):
-            bar.set_description(primitive)
-            tqdm.write("")
-            show((primitive, *report.case_header(peer)[1:]))
-            for case in (case for case in cases if case.primitive == primitive):
-                for count in threads:
-                    done.append(measure(case, count, rounds, peer == "oneDNN"))
-                    show(report.case_row(done[-1], peer))
-                    bar.update()
-    versions = machine.versions()
+def _run(
+    suite: str, chosen: list[AnyCase], threads: list[int], rounds: int, peer: str
+) -> Results:
+    on_device = suite in DEVICE_SUITES
+    has_peak = suite.startswith(("matmul", "conv"))
+    peak = peak_gflops() if has_peak else None
+    print(f"\n{suite}" + (f" (f32 peak {peak:.0f} GFLOP/s a core)" if peak else ""))
+    width = max(len(case.name) for case in chosen)
+    done: list[Result] = []
+    for case in tqdm(chosen, suite, leave=False, disable=None):
+        alone: dict[str, float] = {}
+        for count in [DEVICE] if on_device else threads:
+            done.append(suites.race(case, count, rounds, peer == "oneDNN", alone))
+            if count == 1:
+                alone = done[-1].seconds
+            tqdm.write(report.line(done[-1], width))
+    versions = machine.versions() | blas.versions()
     if peer == "oneDNN":
-        versions["oneDNN"] = onednn.version()
+        versions["oneDNN"] = f"{onednn.version()} ({onednn.isa()})"
+    now = datetime.now(UTC).isoformat(timespec="seconds")
     return Results(
-        recorded=datetime.now(UTC).isoformat(timespec="seconds"),
+        recorded=now,
         cpu=machine.cpu(),
         isa=isa.NAME,
         versions=versions,
         peer=peer,
         cases=tuple(done),
-        overhead=overhead(list(dict.fromkeys(c.primitive for c in cases)), rounds),
+        overhead=overhead([suite], rounds) if suite in cases.SUITES else {},
+        peak_gflops=peak,
+        conditions={suite: {"recorded": now} | versions | suites.conditions(suite)},
     )
 
 
-def _record(results: Results) -> None:
-    name = machine.file_name(results.cpu, results.isa, max(results.threads))
-    for folder in "results", "plots":
-        (FOLDER / folder).mkdir(exist_ok=True)
-    results.save(FOLDER / "results" / name)
-    for primitive in report.primitives(results):
-        plot = race_plot(results, primitive)
-        plot.savefig(FOLDER / "plots" / f"{primitive}.png", dpi=120)
-    print(f"\nRecorded {FOLDER / 'results' / name}, and plots in {FOLDER / 'plots'}")
+def _record(new: Results, suite: str, file: Path) -> None:
+    old = load_results(file) if file.exists() else None
+    if old and old.peer == new.peer:
+        results = old.updated(new)
+    else:
+        results = replace(new, partial=True)
+    # The book reads every suite that needs no device.
+    if set(SUITES) - set(DEVICE_SUITES) <= set(results.suites):
+        results = replace(results, partial=False)
+    plot = FOLDER / "plots" / f"{suite}.png"
+    for path in file, plot:
+        path.parent.mkdir(exist_ok=True)
+    results.save(file)
+    race_plot(results, suite).savefig(plot, dpi=120)
+    print(f"\nRecorded {suite} in {file} and {plot}")
 
 
 if __name__ == "__main__":

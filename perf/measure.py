@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from math import inf
 from typing import Any
 
 from perf import onednn  # before NumPy
@@ -14,23 +13,17 @@ import numpy as np
 import tilebook as tb
 from perf import arithmetic, numpy_peer, plain_copy
 from perf.cases import ARITHMETIC, GROUPS, SUITES, Case
+from perf.contest import PERIOD, Mismatch, fastest, timed
 from perf.numpy_peer import Ways
 from tilebook.testing.timing import bench, race
 from tilebook.viz.results import Result
 
-_PERIOD = 65_521  # of the data: a prime, so that no stride of a case repeats it
 _TINY = (1, 8, 2, 2)
-_STALL = 1e-3  # seconds: more than starting threads ever costs on an idle machine
-_ATTEMPTS = 3
-
-
-class Mismatch(RuntimeError):
-    """Two rivals disagree, so their times would mean nothing."""
 
 
 def measure(case: Case, threads: int, rounds: int, with_onednn: bool) -> Result:
     """Race one case. The rivals share their input and output buffers."""
-    srcs, dst = _operands(case)
+    srcs, dst = operands(case)
     note = ""
     if with_onednn and case.primitive == "binary":
         onednn.set_threads(threads)
@@ -38,13 +31,13 @@ def measure(case: Case, threads: int, rounds: int, with_onednn: bool) -> Result:
         note = f", b in {tag}"
     total = sum(tensor.data.nbytes for tensor in (*srcs, dst))
     tb.set_num_threads(threads)
-    impl, call, _ = _tilebook(case, srcs, dst)
+    impl, call, _ = tilebook_call(case, srcs, dst)
     rivals: dict[str, Ways] = {"tilebook": {impl: call}}
-    fallback, alone = False, inf
+    fallback, alone = False, {}
     if with_onednn:
         if threads > 1:
             onednn.set_threads(1)
-            alone = bench(_onednn(case, srcs, dst).run, rounds=1).seconds
+            alone["oneDNN"] = bench(_onednn(case, srcs, dst).run, rounds=1).seconds
         onednn.set_threads(threads)
         primitive = _onednn(case, srcs, dst)
         rivals["oneDNN"] = {primitive.impl + note: primitive.run}
@@ -57,17 +50,7 @@ def measure(case: Case, threads: int, rounds: int, with_onednn: bool) -> Result:
         _check(case, rivals, dst)
 
     rivals["copy"] = plain_copy.ways(total, threads)
-    impls = {rival: _fastest(ways) for rival, ways in rivals.items()}
-    runners = {rival: rivals[rival][name] for rival, name in impls.items()}
-    # When another program holds a core, OpenMP's barrier waits for whole time slices.
-    # That is no win for tilebook: try again, and at last take oneDNN's time alone.
-    for _ in range(_ATTEMPTS):
-        seconds = {r: t.seconds for r, t in race(runners, rounds=rounds).items()}
-        if seconds.get("oneDNN", 0) < 1.5 * alone + _STALL:
-            break
-    else:
-        seconds["oneDNN"] = alone
-        impls["oneDNN"] += " (stalled: time of 1 thread)"
+    seconds, impls = timed(rivals, rounds, alone)
     return Result(case.primitive, case.name, threads, total, seconds, impls, fallback)
 
 
@@ -81,13 +64,13 @@ def overhead(primitives: Sequence[str], rounds: int) -> dict[str, float]:
         if name in ARITHMETIC:
             first = SUITES[name][0]
             case = replace(first, shapes=(_TINY,) * len(first.shapes))
-        _, rivals[f"{name} call"], rivals[f"{name} plan.run()"] = _tilebook(
-            case, *_operands(case)
+        _, rivals[f"{name} call"], rivals[f"{name} plan.run()"] = tilebook_call(
+            case, *operands(case)
         )
     return {name: t.seconds for name, t in race(rivals, rounds=rounds).items()}
 
 
-def _operands(case: Case) -> tuple[list[tb.Tensor], tb.Tensor]:
+def operands(case: Case) -> tuple[list[tb.Tensor], tb.Tensor]:
     rng = np.random.default_rng(0)
     tags = [case.src_tag] * len(case.shapes)
     if case.primitive in ("binary", "chain"):
@@ -98,7 +81,7 @@ def _operands(case: Case) -> tuple[list[tb.Tensor], tb.Tensor]:
     srcs = [tb.empty(layout, case.src_type) for layout in layouts]
     for src in srcs:
         # Quarters hit the ties of rounding, and the range saturates a byte.
-        numbers = rng.integers(-600, 1200, _PERIOD)
+        numbers = rng.integers(-600, 1200, PERIOD)
         values = numbers if src.dtype.kind in "iu" else numbers / 4
         if case.primitive == "eltwise":  # where activations bend
             values = numbers / 150
@@ -115,13 +98,13 @@ def _best_operand(
     """The second operand in the layout that oneDNN is fastest with, and its tag."""
     a, b = srcs
     tags = arithmetic.operand_tags(b.shape, case.src_tag)
-    operands, taken = {tag: tb.reorder(b, tag) for tag in tags}, {}
-    for tag, operand in operands.items():
+    choices, taken = {tag: tb.reorder(b, tag) for tag in tags}, {}
+    for tag, operand in choices.items():
         with suppress(onednn.Unimplemented):
             taken[tag] = _onednn(case, [a, operand], dst)
     tuned = {t: p for t, p in taken.items() if not onednn.is_fallback("binary", p.impl)}
-    best = _fastest({tag: primitive.run for tag, primitive in (tuned or taken).items()})
-    return best, operands[best]
+    best = fastest({tag: primitive.run for tag, primitive in (tuned or taken).items()})
+    return best, choices[best]
 
 
 def _zero_padding(tensor: tb.Tensor) -> None:
@@ -133,7 +116,7 @@ def _zero_padding(tensor: tb.Tensor) -> None:
         np.copyto(view, 0, where=is_padding.reshape(view.shape))
 
 
-def _tilebook(
+def tilebook_call(
     case: Case, srcs: list[tb.Tensor], dst: tb.Tensor
 ) -> tuple[str, Callable[[], object], Callable[[], object]]:
     """The implementation's name, the public call, and the run of its plan."""
@@ -196,15 +179,9 @@ def _check_bounds(
         for name, run in ways.items():
             dst.data[:] = np.nan
             run()
-            wrong = arithmetic.out_of_bounds(case, src.data[:_PERIOD], dst.data, rival)
+            wrong = arithmetic.out_of_bounds(case, src.data[:PERIOD], dst.data, rival)
             if wrong.size:
                 raise Mismatch(
                     f"{case.primitive} {case.name}: {rival} ({name}) is out of bounds "
                     f"in {wrong.size} values, first at element {wrong[0]}"
                 )
-
-
-def _fastest(ways: Ways) -> str:
-    if len(ways) == 1:
-        return next(iter(ways))
-    return min(ways, key=lambda name: bench(ways[name], rounds=1).seconds)

@@ -5,8 +5,9 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 from perf.cases import ARITHMETIC
+from perf.goals import GOALS, Goal
 from tilebook.testing.timing import Timing
-from tilebook.viz.results import Result, Results
+from tilebook.viz.results import DEVICE, Result, Results
 
 
 class Targets(NamedTuple):
@@ -62,22 +63,54 @@ class Score(NamedTuple):
 SCORE_HEADER = "figure", "measured", "target", "verdict", "case"
 
 
-def primitives(results: Results) -> list[str]:
-    return list(dict.fromkeys(case.primitive for case in results.cases))
+def thread_counts(results: Results, primitive: str) -> list[int]:
+    return sorted({case.threads for case in results.select(primitive)})
 
 
 def scores(results: Results, primitive: str) -> list[Score]:
-    """A primitive's figures at each thread count, and the cost of calling it."""
-    found = [
-        score._replace(what=f"{threads} thread{'s' * (threads > 1)}: {score.what}")
-        for threads in results.threads
-        for score in _speeds(results.select(primitive, threads), results.peer)
-    ]
+    """A suite's figures at each thread count, and the cost of calling it."""
+    found = []
+    for threads in thread_counts(results, primitive):
+        cases = results.select(primitive, threads)
+        where = f"{threads} thread{'s' * (threads > 1)}"
+        where = "device" if threads == DEVICE else where
+        some = _goals(cases) if primitive in GOALS else _speeds(cases, results.peer)
+        found += [score._replace(what=f"{where}: {score.what}") for score in some]
     for how, most in OVERHEAD.items():
-        target = None if primitive in ARITHMETIC else most
-        ratio = results.overhead[f"{primitive} {how}"] / results.overhead["np.add"]
-        found.append(Score(f"tiny {how}, time over np.add", ratio, target, True))
+        if seconds := results.overhead.get(f"{primitive} {how}"):
+            target = None if primitive in ARITHMETIC else most
+            ratio = seconds / results.overhead["np.add"]
+            found.append(Score(f"tiny {how}, time over np.add", ratio, target, True))
     return found
+
+
+def _goals(cases: list[Result]) -> Iterator[Score]:
+    """Every rival has its rows, with a target or without."""
+    goals = GOALS[cases[0].primitive]
+    rivals = dict.fromkeys(rival for case in cases for rival in case.rivals)
+    judged = {goal.rival for goal in goals if not goal.only}
+    saturates = any(case.peer_wrong for case in cases)
+    for goal in *goals, *(Goal(rival) for rival in rivals if rival not in judged):
+        among = [case for case in cases if goal.covers(case)]
+        if not among:
+            continue
+        what = f"{len(among)} {goal.kind}"
+        mean = geometric_mean(case.ratio(goal.rival) for case in among)
+        target = goal.mean_without_vnni if saturates else None
+        yield Score(f"mean over {goal.rival}, {what}", mean, target or goal.mean)
+        case = min(among, key=lambda case: case.ratio(goal.rival))
+        worst = case.ratio(goal.rival)
+        if goal.time:
+            what = f"worst time over {goal.rival}'s"
+            yield Score(what, 1 / worst, goal.time, True, case.name)
+        else:
+            what = f"worst over {goal.rival}, {what}"
+            yield Score(what, worst, goal.worst, case=case.name)
+    if tried := [case for case in cases if case.peer_wrong is not None]:
+        case = max(tried, key=lambda case: case.peer_wrong or 0)
+        share = 100 * (case.peer_wrong or 0)
+        what = "most of oneDNN's full-range outputs wrong, in % (tilebook's are exact)"
+        yield Score(what, share, case=case.name if share else "")
 
 
 def _speeds(cases: list[Result], peer: str) -> Iterator[Score]:
@@ -110,20 +143,52 @@ def _speeds(cases: list[Result], peer: str) -> Iterator[Score]:
         yield worst("large over", large, "copy", target)
 
 
-def case_header(peer: str) -> Row:
-    ratios = (f"over {rival}" for rival in dict.fromkeys((peer, "NumPy", "copy")))
-    return "case", "threads", "tilebook", peer, *ratios, "ours", "theirs"
-
-
-def case_row(case: Result, peer: str) -> Row:
-    """An asterisk marks one of oneDNN's slow fallbacks."""
-    times = (repr(Timing(case.seconds[rival])) for rival in ("tilebook", peer))
-    ratios = (
-        f"{case.ratio(rival):.2f}" if rival in case.seconds else ""
-        for rival in dict.fromkeys((peer, "NumPy", "copy"))
+def line(case: Result, width: int) -> str:
+    """A case in the terminal. An asterisk marks one of oneDNN's slow fallbacks."""
+    time = Timing(case.seconds["tilebook"])
+    rate = (
+        f"{case.gflops():6.1f} GF/s" if case.flops else f"{_gb_per_s(case):6.1f} GB/s"
     )
-    impls = case.impl["tilebook"], case.impl[peer] + " *" * case.fallback
-    return case.name, str(case.threads), *times, *ratios, *impls
+    ratios = "  ".join(f"{rival} {case.ratio(rival):5.2f}" for rival in case.rivals)
+    threads = "" if case.threads == DEVICE else f" {case.threads}t"
+    impls = " | ".join(_impls(case))
+    return f"{case.name:{width}}{threads} {time!r:>8} {rate}  {ratios}  {impls}"
+
+
+def every_case(results: Results, primitive: str) -> str:
+    """A suite as a table. The peak is that of f32, so int8 may pass it."""
+    cases = results.select(primitive)
+    rivals = dict.fromkeys(rival for case in cases for rival in case.rivals)
+    main = results.rival(primitive)
+
+    def cells(case: Result) -> Iterator[tuple[str, str]]:
+        yield "case", case.name
+        if case.threads != DEVICE:
+            yield "threads", str(case.threads)
+        for who in "tilebook", main:
+            yield who, repr(Timing(case.seconds[who])) if who in case.seconds else ""
+        if case.flops:
+            yield "GFLOP/s", f"{case.gflops():.1f}"
+        if case.flops and case.threads != DEVICE and results.peak_gflops:
+            peak = results.peak_gflops * case.threads
+            yield "of peak", f"{case.gflops() / peak:.0%}"
+        for rival in rivals:
+            ratio = f"{case.ratio(rival):.2f}" if rival in case.seconds else ""
+            yield f"over {rival}", ratio
+        if any(other.peer_wrong for other in cases):
+            yield "oneDNN wrong", f"{case.peer_wrong or 0:.1%}"
+        yield from zip(("ours", "theirs"), _impls(case), strict=True)
+
+    rows = [dict(cells(case)) for case in cases]
+    return markdown(list(rows[0]), [list(row.values()) for row in rows])
+
+
+def _gb_per_s(case: Result) -> float:
+    return Timing(case.seconds["tilebook"], case.bytes).gb_per_s
+
+
+def _impls(case: Result) -> tuple[str, str]:
+    return case.impl["tilebook"], case.impl[case.rivals[0]] + " *" * case.fallback
 
 
 def markdown(header: Row, rows: Sequence[Row]) -> str:

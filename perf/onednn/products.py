@@ -89,7 +89,7 @@ def _product(
     given = {_ROLES[name]: x for name, x in operands.items() if x}
     attributes, arguments = attributes_of(given, post_ops)
     descs = [
-        x and (any_layout(x.shape, x.dtype) if name in free else x.desc)
+        None if x is None else any_layout(x.shape, x.dtype) if name in free else x.desc
         for name, x in operands.items()
     ]
     desc = describe(descs, attributes)

@@ -31,7 +31,7 @@ def test_every_strategy_is_raced():
 def test_every_numpy_way_matches_the_reference(suite, monkeypatch):
     monkeypatch.setattr(arithmetic, "_PIECE", 100)
     for case in dict.fromkeys(map(shrunk, SUITES[suite])):
-        (a, b, *scale), dst = srcs, _ = measure._operands(case)
+        (a, b, *scale), dst = srcs, _ = measure.operands(case)
         post_ops = scale and [tb.Eltwise("relu"), tb.Binary("mul", *scale)]
         for run in measure._numpy(case, srcs, dst).values():
             dst.data.view(np.uint8)[:] = 0xFF
@@ -42,7 +42,7 @@ def test_every_numpy_way_matches_the_reference(suite, monkeypatch):
 @pytest.mark.parametrize("case", SUITES["eltwise"][:3], ids=lambda case: case.variant)
 def test_eltwise_is_checked_within_bounds(case):
     case = shrunk(case)
-    (x,), dst = measure._operands(case)
+    (x,), dst = measure.operands(case)
     ways = measure._numpy(case, [x], dst)
     measure._check_bounds(case, {"NumPy": ways}, x, dst)
 

@@ -8,7 +8,7 @@ import pytest
 
 import tilebook as tb
 from perf import __main__ as command
-from perf import measure, numpy_peer, plain_copy, report
+from perf import contest, measure, numpy_peer, plain_copy, report
 from perf.cases import SUITES, Case
 from tilebook.testing.timing import Timing
 from tilebook.viz import load_results
@@ -48,7 +48,7 @@ def small(monkeypatch, tmp_path):
 def test_every_numpy_way_matches_the_reference(primitive):
     assert len({case.name for case in SUITES[primitive]}) == len(SUITES[primitive])
     for case in dict.fromkeys(map(shrunk, SUITES[primitive])):
-        srcs, dst = measure._operands(case)
+        srcs, dst = measure.operands(case)
         arguments = {"concat": {"axis": 1}, "shuffle": {"groups": 4}}.get(primitive, {})
         x = srcs if primitive == "concat" else srcs[0]
         getattr(tb, primitive)(x, out=dst, backend="reference", **arguments)
@@ -61,7 +61,7 @@ def test_every_numpy_way_matches_the_reference(primitive):
 
 def test_a_rival_that_does_no_work_is_caught(small, monkeypatch, capsys):
     monkeypatch.setattr(numpy_peer, "shuffle", lambda *args: {"idle": lambda: None})
-    assert command.main(["-r", "1"]) == 1
+    assert command.main(["shuffle", "-r", "1"]) == 1
     assert "tilebook and NumPy (idle) differ" in capsys.readouterr().err
     assert not list(small.iterdir())
 
@@ -82,7 +82,7 @@ def test_a_stall_of_onednns_threads_is_no_win(onednn, monkeypatch, times, kept):
     theirs = iter(times)
     monkeypatch.setattr(measure, "bench", lambda fn, rounds: Timing(1e-5))
     monkeypatch.setattr(
-        measure, "race", lambda *a, **k: {"oneDNN": Timing(next(theirs))}
+        contest, "race", lambda *a, **k: {"oneDNN": Timing(next(theirs))}
     )
     result = measure.measure(SMALL["reorder"][0], 2, 1, with_onednn=True)
     assert result.seconds["oneDNN"] == kept
@@ -93,12 +93,33 @@ def test_a_full_run_is_recorded_and_names_no_host_or_path(small, onednn):
     assert command.main(["-r", "1"]) == 0
     (file,) = (small / "results").iterdir()
     results = load_results(file)
-    assert results.versions["oneDNN"] == onednn.version()
+    assert results.versions["oneDNN"].startswith(onednn.version())
     assert len(results.cases) == 3 * len({1, tb.get_num_threads()})
     assert set(results.cases[-1].seconds) == {"tilebook", "oneDNN", "NumPy", "copy"}
     assert {plot.stem for plot in (small / "plots").iterdir()} == set(SMALL)
     assert "/" not in file.read_text()
     assert f'"{socket.gethostname()}"' not in file.read_text()
+
+
+def test_a_suite_replaces_its_own_rows_and_plot_alone(small):
+    assert command.main(["concat", "shuffle", "-r", "1"]) == 0
+    (file,) = (small / "results").iterdir()
+    first = load_results(file)
+    assert first.partial
+    (small / "plots" / "shuffle.png").write_text("as it was")
+    assert command.main(["reorder", "concat", "-r", "1"]) == 0
+    second = load_results(file)
+    assert (second.suites, second.partial) == (["concat", "shuffle", "reorder"], False)
+    assert second.select("shuffle") == first.select("shuffle")
+    assert second.about("shuffle") == first.about("shuffle")
+    assert second.overhead["shuffle call"] == first.overhead["shuffle call"]
+    assert (small / "plots" / "shuffle.png").read_text() == "as it was"
+    assert len(second.select("concat")) == len(first.select("concat"))
+    assert second.select("concat") != first.select("concat")
+
+    replace(second, peer="another").save(file)
+    with pytest.raises(SystemExit, match="2"):
+        command.main(["concat"])
 
 
 def test_without_onednn_the_peer_is_numpy(small, monkeypatch, capsys):
@@ -108,13 +129,15 @@ def test_without_onednn_the_peer_is_numpy(small, monkeypatch, capsys):
     assert load_results(small / "results").peer == "NumPy"
 
 
-@pytest.mark.parametrize("options", [["concat"], ["-k", "u8 17x"], ["-t", "1"], ["-n"]])
+@pytest.mark.parametrize(
+    "options", [["concat", "-k", "24"], ["-k", "u8 17x"], ["-t", "1"], ["-n"]]
+)
 def test_a_selection_is_not_recorded(small, options):
     assert command.main([*options, "-r", "1"]) == 0
     assert not list(small.iterdir())
 
 
-@pytest.mark.parametrize("options", [["matmul"], ["-k", "u8 nhwc"], ["-t", "0"]])
+@pytest.mark.parametrize("options", [["softmax"], ["-k", "u8 nhwc"], ["-t", "0"]])
 def test_a_bad_selection_is_a_usage_error(small, options):
     with pytest.raises(SystemExit, match="2"):
         command.main(options)

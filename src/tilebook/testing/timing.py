@@ -169,13 +169,19 @@ def machine_limits() -> Limits:
             for copy in (_probes.copy_by_library, _probes.copy_by_loop)
         )
         bandwidths.append(max(timing.gb_per_s for timing in timings))
+    return Limits(_WORKING_SETS, tuple(bandwidths), peak_gflops())
+
+
+def peak_gflops() -> float:
+    """Measure one core's f32 peak alone, which is quick."""
+    from tilebook.testing import _probes  # loads Numba
+
     steps = 100_000
     flops = 2 * _probes.REGISTERS * steps
-    gflops = max(
+    return max(
         bench(partial(_probes.multiply_add, n, steps, 0.5), flops=flops * n).gflops
         for n in _probes.WIDTHS
     )
-    return Limits(_WORKING_SETS, tuple(bandwidths), gflops)
 
 
 def _time(fn: Callable[[], object], calls: int) -> float:

@@ -6,7 +6,7 @@ import os
 from statistics import geometric_mean
 from typing import TYPE_CHECKING
 
-from tilebook.viz.results import Result, Results, load_results
+from tilebook.viz.results import DEVICE, Result, Results, load_results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,13 +23,13 @@ def race_plot(
     Args:
         results: A recorded run, or a path for `load_results`.
         primitive: A suite of the benchmarks, such as `reorder` or `chain`.
-        rival: `oneDNN`, `NumPy` or `copy`. By default, the run's peer.
+        rival: Such as `oneDNN`, `OpenBLAS` or `copy`. By default, the main one.
     """
     from tilebook.viz._figure import BLUE, GREY, RED, panels, swatch
 
     if not isinstance(results, Results):
-        results = load_results(results)
-    rival = rival or results.peer
+        results = load_results(results, holding=primitive)
+    rival = rival or results.rival(primitive)
     cases = [case for case in results.select(primitive) if rival in case.seconds]
     if not cases:
         raise ValueError(f"this run did not race {primitive} against {rival!r}")
@@ -49,10 +49,10 @@ def race_plot(
     if any(_is_easy(case, rival) for case in cases):
         keys.append(swatch("pale: oneDNN's slow fallback", GREY, alpha=0.4))
     figure.legend(handles=keys, loc="outside lower center", ncols=3, frameon=False)
-    figure.suptitle(
-        f"{primitive}: tilebook's speed over {rival}'s ({results.cpu}, {results.isa})",
-        fontsize=11,
-    )
+    where = results.about(primitive).get("device", f"{results.cpu}, {results.isa}")
+    theirs = "that of the bare product" if rival == "bare" else f"{rival}'s"
+    title = f"{primitive}: tilebook's speed over {theirs} ({where})"
+    figure.suptitle(title, fontsize=11, wrap=True, parse_math=False)
     return figure
 
 
@@ -84,6 +84,7 @@ def _bars(panel: Axes, cases: list[Result], names: list[str], rival: str) -> Non
     panel.grid(axis="x", alpha=0.25)
     mean = geometric_mean(case.ratio(rival) for case in cases)
     threads = f"{cases[0].threads} thread{'s' * (cases[0].threads > 1)}"
+    threads = "On the device" if cases[0].threads == DEVICE else threads
     title = f"{threads}: geometric mean {mean:.2f}"
     tuned = [case.ratio(rival) for case in cases if not _is_easy(case, rival)]
     if 0 < len(tuned) < len(cases):

@@ -2,11 +2,12 @@
 
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import geometric_mean
 
 FORMAT = 1
+DEVICE = 0  # stands for the thread count where a case has a whole OpenCL device
 
 
 @dataclass(frozen=True)
@@ -14,14 +15,18 @@ class Result:
     """One case at one thread count.
 
     Attributes:
-        primitive: Its suite: `reorder`, `concat`, `shuffle`, `binary`, `chain` or
-            `eltwise`.
+        primitive: Its suite, such as `reorder`, `matmul_int8` or `opencl`.
         name: The case: shapes, layouts and types.
-        threads: The threads that tilebook, oneDNN and the copy were given.
+        threads: The threads that the rivals were given; 0 on an OpenCL device.
         bytes: What one call reads plus what it writes, padding included.
-        seconds: The time of `tilebook`, `oneDNN`, `NumPy` and `copy`, where they ran.
+        seconds: The time of `tilebook`, then of its main rival, then of any others.
+            Rivals are `oneDNN`, `OpenBLAS`, `NumPy`, `CLBlast`, `copy`, and `bare`,
+            which is tilebook's product without an epilogue.
         impl: The implementation that each of them used.
         fallback: Whether oneDNN's is one of its slow, general ones.
+        flops: Two for each multiply-add of a product, integer or not; else 0.
+        peer_wrong: For int8 products, the share of oneDNN's outputs that are wrong on
+            full-range data. A case is recorded only if all of tilebook's are right.
     """
 
     primitive: str
@@ -31,6 +36,17 @@ class Result:
     seconds: dict[str, float]
     impl: dict[str, str]
     fallback: bool = False
+    flops: int = 0
+    peer_wrong: float | None = None
+
+    @property
+    def rivals(self) -> list[str]:
+        """Whom tilebook raced, the main rival first."""
+        return [name for name in self.seconds if name != "tilebook"]
+
+    def gflops(self, who: str = "tilebook") -> float:
+        """Billions of a product's operations a second."""
+        return self.flops / self.seconds[who] / 1e9
 
     def ratio(self, rival: str) -> float:
         """The rival's time over tilebook's: above 1, tilebook is faster."""
@@ -39,16 +55,20 @@ class Result:
 
 @dataclass(frozen=True)
 class Results:
-    """One run of the benchmarks.
+    """One machine's record of the benchmarks.
 
     Attributes:
-        recorded: The date and time, in ISO form and UTC.
+        recorded: The date and time of the latest suite, in ISO form and UTC.
         cpu: The processor's name.
         isa: The instruction set of tilebook's kernels.
-        versions: The version of each package.
+        versions: The version of each package, at that time.
         peer: `oneDNN`, or `NumPy` on a machine without it.
         cases: Every case at every thread count.
         overhead: The seconds of `np.add` and of tilebook's calls, on a tiny tensor.
+        peak_gflops: One core's f32 peak, if a suite of products was run.
+        conditions: For each suite, when it was `recorded`, the versions then, and any
+            OpenCL device. :meth:`about` reads it.
+        partial: Whether this machine has run only some of the suites.
     """
 
     recorded: str
@@ -58,27 +78,56 @@ class Results:
     peer: str
     cases: tuple[Result, ...]
     overhead: dict[str, float]
+    peak_gflops: float | None = None
+    conditions: dict[str, dict[str, str]] = field(default_factory=dict)
+    partial: bool = False
+
+    @property
+    def suites(self) -> list[str]:
+        """The suites that were run."""
+        return list(dict.fromkeys(case.primitive for case in self.cases))
 
     @property
     def threads(self) -> list[int]:
         """The thread counts that were measured."""
-        return sorted({case.threads for case in self.cases})
+        return sorted({case.threads for case in self.cases} - {DEVICE})
 
     def select(self, primitive: str, threads: int | None = None) -> list[Result]:
         """A primitive's cases, at one thread count or at all."""
         cases = [c for c in self.cases if c.primitive == primitive]
         if cases := [c for c in cases if threads in (None, c.threads)]:
             return cases
-        known = ", ".join(dict.fromkeys(case.primitive for case in self.cases))
+        known = ", ".join(self.suites)
         raise ValueError(
             f"no result for {primitive!r} with threads={threads}: "
             f"this run holds {known}, with threads {self.threads}"
         )
 
+    def rival(self, primitive: str) -> str:
+        """A suite's main rival."""
+        return self.select(primitive)[0].rivals[0]
+
     def mean(self, primitive: str, threads: int | None = None) -> float:
-        """The geometric mean of tilebook's speed over the peer's."""
-        cases = self.select(primitive, threads)
-        return geometric_mean(case.ratio(self.peer) for case in cases)
+        """The geometric mean of tilebook's speed over the main rival's."""
+        cases, rival = self.select(primitive, threads), self.rival(primitive)
+        return geometric_mean(c.ratio(rival) for c in cases if rival in c.seconds)
+
+    def about(self, primitive: str) -> dict[str, str]:
+        """When a suite was `recorded`, and with what."""
+        whole = {"recorded": self.recorded, **self.versions}
+        return self.conditions.get(primitive, whole)
+
+    def updated(self, new: "Results") -> "Results":
+        """This record, with the suites of `new` replaced or added."""
+        rows = {s: run.select(s) for run in (self, new) for s in run.suites}
+        return replace(
+            new,
+            cases=tuple(case for cases in rows.values() for case in cases),
+            overhead=self.overhead | new.overhead,
+            peak_gflops=new.peak_gflops or self.peak_gflops,
+            conditions={s: run.about(s) for run in (self, new) for s in run.suites},
+            partial=self.partial,
+        )
 
     def save(self, path: Path) -> None:
         """Write the file that `load_results` reads."""
@@ -86,13 +135,22 @@ class Results:
         path.write_text(json.dumps(data, indent=1) + "\n", encoding="utf-8")
 
 
-def load_results(path: str | os.PathLike[str]) -> Results:
-    """Read a results file, or the most recently recorded one in a folder."""
+def load_results(path: str | os.PathLike[str], *, holding: str = "") -> Results:
+    """Read a results file, or the most recently recorded one in a folder.
+
+    A machine that ran all suites comes before one that ran a few. With `holding`, the
+    most recent record of that suite comes before both, if there is one.
+    """
     path = Path(path)
     files = [path] if path.is_file() else sorted(path.glob("*.json"))
     if not files:
         raise FileNotFoundError(f"no results at {path}: `make perf` records them")
-    return max(map(_read, files), key=lambda results: results.recorded)
+
+    def rank(results: Results) -> tuple[str, bool, str]:
+        held = results.about(holding)["recorded"] if holding in results.suites else ""
+        return held, not results.partial, results.recorded
+
+    return max(map(_read, files), key=rank)
 
 
 def _read(file: Path) -> Results:
