@@ -5,11 +5,11 @@ import os
 import sys
 from collections.abc import Sequence
 
-from tilebook.cli import explain, info, log
+from tilebook.cli import benchdnn, explain, info, log
 
 __all__ = ["main"]
 
-_COMMANDS = {"explain": explain, "log": log, "info": info}
+_COMMANDS = {"explain": explain, "log": log, "benchdnn": benchdnn, "info": info}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -28,7 +28,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.print_help()
         return 0
     try:
-        print(_COMMANDS[args.command].run(args), flush=True)
+        result = _COMMANDS[args.command].run(args)
+        if isinstance(result, int):  # the status of a command that prints as it goes
+            return result
+        print(result, flush=True)
     except BrokenPipeError:
         # A pager has left. Python flushes once more at exit, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

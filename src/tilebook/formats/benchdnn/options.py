@@ -1,0 +1,137 @@
+"""Every option that is understood: how to read a value, and the default."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from tilebook.formats.benchdnn import attributes
+from tilebook.formats.benchdnn.values import (
+    data_type,
+    dims,
+    joined,
+    natural,
+    one_of,
+    optional_type,
+    positive,
+    real,
+    tag,
+    truth,
+    whole,
+)
+
+
+class Option(NamedTuple):
+    read: Callable[[str], Any]
+    default: str = ""
+
+
+def _leading(text: str) -> int:
+    return natural(text or "0")
+
+
+_TYPE, _TYPES = Option(data_type, "f32"), Option(joined(data_type, 1, 3), "f32")
+_PLAIN, _ANY = Option(tag, "abx"), Option(tag, "any")
+_BIAS, _STRIDES = Option(optional_type, "undef"), Option(joined(dims, 3), "::")
+
+_ATTRIBUTES = {
+    "attr-scales": Option(attributes.scales),
+    "attr-zero-points": Option(attributes.zero_points),
+    "attr-post-ops": Option(attributes.post_ops),
+    "attr-acc-mode": Option(one_of("strict relaxed any f32 s32 f16"), "strict"),
+    "attr-rounding-mode": Option(attributes.is_stochastic),
+    "attr-dropout": Option(attributes.dropout),
+    # Every result meets these three: fpmath only allows a loss of precision.
+    "attr-fpmath": Option(attributes.fpmath, "strict"),
+    "attr-scratchpad": Option(one_of("library user"), "library"),
+    "attr-deterministic": Option(truth, "false"),
+}
+
+_OWN = {
+    "reorder": {
+        "sdt": _TYPE,
+        "ddt": _TYPE,
+        "stag": _PLAIN,
+        "dtag": _PLAIN,
+        "strides": Option(joined(dims, 2), ":"),
+        "oflag": Option(str),
+        "cross-engine": Option(one_of("none cpu2gpu gpu2cpu"), "none"),
+        "runtime-dim-mask": Option(natural, "0"),  # sizes are always run-time data
+    },
+    "concat": {
+        "sdt": _TYPE,
+        "ddt": _TYPE,
+        "stag": Option(joined(tag), "abx"),
+        "dtag": Option(tag, "undef"),
+        "axis": Option(whole, "1"),
+    },
+    "shuffle": {
+        "dir": Option(one_of("fwd_d fwd_i bwd_d"), "FWD_D"),
+        "dt": _TYPE,
+        "tag": _PLAIN,
+        "group": Option(positive, "1"),
+        "axis": Option(whole, "1"),
+    },
+    "binary": {
+        "sdt": Option(joined(data_type, 1, 2), "f32:f32"),
+        "ddt": _TYPE,
+        "stag": Option(joined(tag, 1, 2), "abx:any"),
+        "dtag": _ANY,
+        "alg": Option(
+            one_of("add sub mul div min max ge gt le lt eq ne select"), "ADD"
+        ),
+        "inplace": Option(truth, "false"),
+    },
+    "matmul": {
+        "dt": _TYPES,
+        "stag": _ANY,
+        "wtag": _ANY,
+        "dtag": _ANY,
+        "strides": _STRIDES,
+        "bia_dt": _BIAS,
+        "bia_mask": Option(natural, "2"),
+        "runtime_dims_masks": Option(joined(_leading, 1, 2), "0:0"),
+    },
+    "brgemm": {
+        "dt": _TYPES,
+        "bia_dt": _BIAS,
+        "wtag": _PLAIN,
+        "strides": _STRIDES,
+        "ld": Option(joined(_leading, 3), "::"),
+        "alpha": Option(real, "1"),
+        "beta": Option(real, "0"),
+        "bs": Option(positive, "1"),
+        "brgemm-attr": Option(attributes.brgemm_settings),
+        "batch-kind": Option(one_of("addr offs"), "addr"),
+    },
+    "conv": {
+        "dir": Option(one_of("fwd_b fwd_d fwd_i bwd_d bwd_w bwd_wb"), "FWD_B"),
+        "dt": _TYPES,
+        "bia_dt": _BIAS,
+        "stag": _ANY,
+        "wtag": _ANY,
+        "dtag": _ANY,
+        "strides": _STRIDES,
+        "alg": Option(one_of("direct auto wino"), "direct"),
+        "mb": Option(natural, "0"),
+    },
+}
+
+# Each takes a list, and the last one changes fastest.
+DRIVERS = {driver: own | _ATTRIBUTES for driver, own in _OWN.items()}
+
+# Each takes one value, which outlasts --reset.
+COMMON = {
+    "mode": Option(one_of("c p cp pc f r i l"), "C"),
+    "engine": Option(one_of("cpu gpu cpu:0 gpu:0"), "cpu"),
+    "start": Option(natural, "0"),
+    "repeats-per-prb": Option(positive, "1"),
+    "verbose": Option(natural, "0"),
+}
+
+# They steer oneDNN's dispatch, or benchdnn's own timer and report.
+NO_EFFECT = (
+    *("impl", "skip-impl", "global-impl", "global-skip-impl", "check-ref-impl"),
+    *("attr-same-pd-check", "cpu-isa-hints", "ctx-init", "ctx-exe", "fast-ref"),
+    *("memory-kind", "stream-kind", "num-streams", "mem-check", "mode-modifier"),
+    *("allow-enum-tags-only", "canonical", "summary", "perf-template", "cold-cache"),
+    *("fix-times-per-prb", "max-ms-per-prb"),
+)
