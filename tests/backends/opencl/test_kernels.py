@@ -130,8 +130,9 @@ def test_a_view_on_the_device_as_out_over_its_input():
 
 def test_the_spare_half_of_a_last_byte_is_zero():
     x = tb.asarray(np.float32([1, 2, 8])).to("opencl")
+    dirt = tb.asarray(np.full(2, 0xFF, np.uint8)).to("opencl")
     for _ in range(20):
-        upload(HostBuffer.of(np.full(2, 0xFF, np.uint8)))  # leave dirt to be reused
+        tb.reorder(dirt)  # leave it in the pool, to be reused
         assert tb.reorder(x, dtype="u4").to("cpu").data.tolist() == [0x21, 0x08]
 
 
@@ -168,6 +169,15 @@ def test_without_f64_it_is_moved_but_not_converted(monkeypatch):
     assert_same_bits(tb.reorder(x, backend="opencl"), x)
     with pytest.raises(RuntimeError, match="no f64"):
         tb.reorder(x, dtype="f32", backend="opencl")
+
+
+def test_more_arguments_than_a_gpu_takes(monkeypatch):
+    monkeypatch.setattr(program, "is_cpu", lambda device: False)
+    if program.queue().device.max_parameter_size > 1024:
+        pytest.skip("this device takes any chain")
+    rhs = tb.asarray(np.ones(3, "i1"), tb.Quant(0.5, 1))
+    with pytest.raises(RuntimeError, match=r"bytes of arguments.*1024.*split post_ops"):
+        tb.reorder(rhs, post_ops=[tb.Binary("add", rhs)] * 30, backend="opencl")
 
 
 def test_a_buffer_that_the_device_cannot_hold():

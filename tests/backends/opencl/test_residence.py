@@ -56,16 +56,16 @@ def test_a_chain_with_quants_copies_nothing_and_never_waits(traffic):
         for seed in (0, 1)
     ]
     a, b = (x.to("opencl") for x in on_host)
-    assert traffic == {"enqueue_copy": 4}  # the numbers and the scales of each
-    chain(a, b, quant)  # sends each plan's loops, and the Quant, once
-    traffic.clear()
+    assert traffic == {"Buffer": 4}  # the numbers and the scales of each
 
     # Nothing in the queue can start until this is set: a wait would never end.
     gate = cl.UserEvent(device.queue().context)
     cl.enqueue_barrier(device.queue(), wait_for=[gate])
     with ThreadPoolExecutor(1) as thread:
         try:
-            y = thread.submit(chain, a, b, quant).result(timeout=60)
+            thread.submit(chain, a, b, quant).result(timeout=120)
+            traffic.clear()  # that sent each plan's loops, and the Quant, once
+            y = thread.submit(chain, a, b, quant).result(timeout=120)
         finally:
             gate.set_status(cl.command_execution_status.COMPLETE)
     assert not traffic
@@ -81,7 +81,7 @@ def test_a_loop_reuses_its_buffers():
         y = tb.reorder(tb.reorder(x))
         del y
     assert 0 < buffer.pool().managed_bytes <= before
-    assert isinstance(x._buffer.space, cl.tools.PooledBuffer)
+    assert isinstance(tb.reorder(x)._buffer.space, cl.tools.PooledBuffer)
 
 
 def test_the_pool_gives_back_what_it_holds_too_much_of(monkeypatch):

@@ -8,11 +8,18 @@ from hypothesis import strategies as st
 import tilebook as tb
 import tilebook_reference as ref
 from tests.arithmetic import quarters
-from tests.support import TYPES, Memory, assert_same_bits, edge_values, spec
+from tests.support import TYPES, Memory, assert_same_bits, edge_values, filled, spec
 from tilebook.api.tensor import bind
 from tilebook.lowering import Declined
 from tilebook.problems.scales import describe
-from tilebook.testing._strategies import Blocked, Operand, readable, shapes
+from tilebook.testing._strategies import (
+    Blocked,
+    Operand,
+    concats,
+    readable,
+    shapes,
+    shuffles,
+)
 
 pytest.importorskip("pyopencl")
 
@@ -103,3 +110,39 @@ def test_there_and_back(shape, dtype, options, tag, monkeypatch):
     assert_same_bits(y, expected)
     assert y.quant == expected.quant
     assert_same_bits(tb.dequantize(y), tb.dequantize(expected, backend="reference"))
+
+
+@st.composite
+def quants(draw, size):
+    block = tuple(draw(st.sampled_from((None, 1, 2, 5, 16))) for _ in size)
+    count = tb.Granularity(size, block=block).count
+    rng = np.random.default_rng(count)
+    scale, zero_point = rng.uniform(0.5, 2, count), rng.integers(1, 8, count)
+    return tb.Quant(scale, zero_point, block=block)
+
+
+@pytest.mark.oclgrind
+@pytest.mark.parametrize("primitive", ["concat", "shuffle"])
+@affordable
+@given(data=st.data())
+def test_requantizing_on_the_way(shape, primitive, data):
+    if primitive == "concat":
+        case = data.draw(concats(["s8"], "u4", degenerate=False))
+        operands, options = case.srcs, {}
+    else:
+        case = data.draw(shuffles("s8", degenerate=False))
+        operands, options = [case.src], {"groups": case.groups}
+    y, expected = Memory(case.dst), Memory(case.dst)
+    assume_affordable(y.span)
+    xs = [filled(operand, seed)[0] for seed, operand in enumerate(operands)]
+    each = [data.draw(quants(m.operand.shape)) for m in (y, *xs)]
+
+    def run(tensors, backend):
+        out, *inputs = map(tb.asarray, tensors, each)
+        first = inputs if primitive == "concat" else inputs[0]
+        getattr(tb, primitive)(first, case.axis, out=out, backend=backend, **options)
+
+    run([m.tensor for m in (expected, *xs)], "reference")
+    with on_device(y, *xs) as tensors:
+        run(tensors, "opencl")
+    y.assert_holds(expected.values())

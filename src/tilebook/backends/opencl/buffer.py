@@ -13,6 +13,7 @@ from tilebook.backends.opencl.device import queue
 from tilebook.core.storage import HostBuffer
 
 HELD_SHARE = 1 / 8  # of the device's memory, that the pool may keep for later
+SMALL_UPLOAD = 2**16  # bytes
 
 
 @dataclass(slots=True)
@@ -43,16 +44,22 @@ class DeviceBuffer:
 
     @classmethod
     def upload(cls, host: HostBuffer) -> "DeviceBuffer":
+        """A write waits its turn in the queue, and the host must wait with it. So a
+        small buffer, such as a Quant's, is created with its contents instead."""
+        if host.size <= SMALL_UPLOAD:
+            return cls._holding(np.asarray(host), cl.mem_flags.READ_WRITE)
         buffer = cls.allocate(host.size)
-        if host.size:
-            cl.enqueue_copy(queue(), buffer.space, np.asarray(host))
+        cl.enqueue_copy(queue(), buffer.space, np.asarray(host))
         return buffer
 
     @classmethod
     def constant(cls, array: NDArray[Any]) -> "DeviceBuffer":
         """A small table that kernels only read. It does not wait for the queue."""
-        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-        data = array.tobytes() or bytes(1)
+        return cls._holding(array, cl.mem_flags.READ_ONLY)
+
+    @classmethod
+    def _holding(cls, array: NDArray[Any], access: Any) -> "DeviceBuffer":
+        flags, data = access | cl.mem_flags.COPY_HOST_PTR, array.tobytes() or bytes(1)
         return cls(cl.Buffer(queue().context, flags, hostbuf=data), 0, array.nbytes)
 
     def part(self, start: int, size: int) -> "DeviceBuffer":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from math import prod
 
 from tilebook.backends import Kernel
 from tilebook.backends.opencl.device import kernel_shape
@@ -17,9 +18,10 @@ from tilebook.lowering.panels import panels
 from tilebook.lowering.walk import walk
 from tilebook.problems import Problem
 
-# Each shape of tile is a program to compile. A smaller nest is not worth that: it takes
-# about as long as its launch in any kernel.
+# Each shape of tile is a program to compile. A smaller result is not worth that, nor is
+# a sliver of a larger one: in any kernel it takes about as long as its launch.
 MIN_TILED = 2**14
+SLIVER = 1 / 16  # of MIN_TILED
 LARGE_BYTES = 2**23  # of a result that does not stay in a CPU's cache
 WALK_GROUP = 64
 
@@ -36,9 +38,10 @@ def by_nests(problem: Problem, moves: Iterable[Move]) -> Kernel:
 def nest_jobs(
     problem: Problem, nest: Nest, epilogue: Epilogue, buffers: tuple[int, ...]
 ) -> Iterator[Job]:
-    if kernel_shape() == "cpu" and nest.size >= MIN_TILED:
+    if _is_tiled(problem) and nest.size >= SLIVER * MIN_TILED:
+        steps = epilogue if len(nest.origins) > 1 else Epilogue(epilogue.dst)  # padding
         cut = list(
-            panels(nest, epilogue, once=problem.reads_dst, large=_is_large(problem))
+            panels(nest, steps, once=problem.reads_dst, large=_is_large(problem))
         )
         if all(on_whole_bytes(each, epilogue) for each in cut):
             yield from (tile_job(each, epilogue, buffers) for each in cut)
@@ -47,7 +50,7 @@ def nest_jobs(
 
 
 def by_gathers(problem: Problem, moves: Iterable[Move]) -> Kernel:
-    tiled = kernel_shape() == "cpu" and problem.dst.layout.span >= MIN_TILED
+    tiled = _is_tiled(problem)
     jobs = []
     for move in moves:
         cut = list(gathered_panels(move, _is_large(problem)))
@@ -59,6 +62,10 @@ def by_gathers(problem: Problem, moves: Iterable[Move]) -> Kernel:
 
 def by_walks(moves: Iterable[Move]) -> Kernel:
     return launcher(map(walk_job, moves))
+
+
+def _is_tiled(problem: Problem) -> bool:
+    return kernel_shape() == "cpu" and prod(problem.dst.layout.shape) >= MIN_TILED
 
 
 def _is_large(problem: Problem) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 import pyopencl as cl
 
-from tilebook.backends.opencl.device import divides_exactly, has_f64, queue
+from tilebook.backends.opencl.device import divides_exactly, has_f64, is_cpu, queue
 from tilebook.core import dtypes
 from tilebook.lowering import Declined
 from tilebook.lowering.epilogue import Epilogue, Stage
@@ -28,6 +28,13 @@ def compiled(
     uses_f64, device = "f64" in (epilogue.dst, *epilogue.sources), queue().device
     if uses_f64 and not has_f64(device):
         raise Declined(f"{device.name.strip()} has no f64 arithmetic to convert with")
+    # OpenCL promises a kernel 1024 bytes of arguments. A CPU has no real limit.
+    size = 32 + 16 * len(epilogue.bits) + 4 * epilogue.parameters
+    if size > device.max_parameter_size and not is_cpu(device):
+        raise Declined(
+            f"its tensors, scales and numbers take {size} bytes of arguments, and "
+            f"{device.name.strip()} allows {device.max_parameter_size}; split post_ops"
+        )
     value, carrier = expression(epilogue)
     texts = [types(carrier, uses_f64, lanes)]
     texts += [read("binary"), *[read("eltwise")] * ("eltwise_" in value)]

@@ -32,7 +32,8 @@ kernel void ranges(ARGUMENTS) {
     long left = group % patches_across * p.width, top = group / patches_across * p.height;
     long right = min(left + p.width, p.across.extent);
     long bottom = min(top + p.height, p.down.extent);
-    int me = get_local_id(0), team = p.team, teams = get_local_size(0) / team;
+    int me = get_local_id(0), team = LANES > 1 ? 1 : p.team;
+    int teams = get_local_size(0) / team;
     long start = left + me % team * LANES, step = team * LANES;
 // The last vector of a row steps back, so that it ends at the edge.
 #define OFFSET(k, x, y) \

@@ -140,12 +140,11 @@ def _store(tile: Tile, epilogue: Epilogue) -> Iterator[str]:
         held = [next(results) if real else Lane(f"({element})0") for real in tile.real]
         for start, width in _pieces(len(held)):
             at = f"dst_at + at[0] + lines[{row}]" + f" + {start}" * bool(start)
-            lanes = held[start : start + width]
-            if epilogue.bits[0] == 4:
-                low, high = _vector(element, lanes[::2]), _vector(element, lanes[1::2])
-                value, at, width = f"{low} | {high} << 4", f"({at}) >> 1", width // 2
-            else:
-                value = _vector(element, lanes)
+            value = _vector(element, held[start : start + width])
+            if epilogue.bits[0] == 4:  # as a ushort, two neighbours are 0x0b0a
+                at, width = f"({at}) >> 1", width // 2
+                pairs = f"as_{_wide('ushort', width)}({value})"
+                value = f"convert_{_wide('uchar', width)}({pairs} | {pairs} >> 4)"
             yield f"{_memory(element, width, 'dst', at)} = {value}"
 
 
