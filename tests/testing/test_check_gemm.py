@@ -200,11 +200,16 @@ def test_a_narrow_accumulator(sums, name, types):
     assert judge_sums(sums, types, dtype=TYPES[name]).cause == f"{name} accumulator"
 
 
+def test_two_faults_that_both_overflow_to_nan_are_told_apart():
+    report = judge_sums(kernels.pairwise, "s32 s32 f8_e4m3", dtype=np.float16)
+    assert report.cause == "f16 accumulator"
+
+
 ROUNDED = [t for t in EVERY if t.split()[0] not in INTEGERS and t[-4:] != " f32"]
 
 
 @over(
-    [f"f32 f32 {dst}" for dst in NAMES[1:]] + ["u8 s8 bf16", "s4 s4 f16"],
+    [f"f32 f32 {dst}" for dst in NAMES[1:]] + ["u8 s8 bf16", "f4_e2m1 f4_e2m1 f16"],
     ROUNDED,
 )
 @pytest.mark.parametrize(

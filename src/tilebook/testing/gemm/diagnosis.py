@@ -57,7 +57,8 @@ def _breach(kernel: Kernel, failure: Trial) -> Finding:
 def _known_fault(kernel: Kernel, failure: Trial, known: list[Model]) -> Finding | None:
     suspects = [model for model in known if model.explains(failure)]
     # Results that are few, or that saturate, may fit a model by chance.
-    for family in (SMALL, *probes.BYTES, *[failure.family] * 3):
+    milder = SMALL, *probes.BYTES, probes.cancelling(2**15 - 1, top=63)
+    for family in (*milder, *[failure.family] * 3):
         if suspects:
             trial = kernel.probe(family, failure.shape)
             suspects = [model for model in suspects if not model.refuted_by(trial)]

@@ -57,7 +57,7 @@ def probes(types: GemmTypes, extra: Sequence[Shape]) -> Iterator[tuple[Family, S
     for shape in (MEDIUM, LONG, *extra):
         yield rising(F32_LIMIT), shape
     # Sums a few digits longer than the destination's are often ties.
-    for shape in (MEDIUM, (5, 7, 1031)):
+    for shape in (MEDIUM, (17, 19, 1031)):
         yield rising(min(8 * whole_range(types.dst)[1], F32_LIMIT)), shape
     for limit in (6, 24, 400):
         yield Family("fractions", partial(_fractions, limit=limit)), MEDIUM
