@@ -24,18 +24,30 @@ from tilebook.problems import scales as scales_problem
 _SCANNED = 1 << 16  # elements at a time, in the search for one that is not finite
 
 
+def _plans_cannot_search() -> ValueError:
+    return ValueError(
+        "a plan cannot find scales, since the result carries new ones each time. "
+        "Pass quant or an out that has one, or call tb.quantize."
+    )
+
+
+def _describe_into(srcs: Any, out: Any, *options: Any) -> Any:
+    if out is None or not out.scaling:
+        raise _plans_cannot_search()
+    return reorder_problem.describe(srcs, out, *options)
+
+
 def _given(x: Any, dtype: Any, quant: Any, layout: Any, **search: Any) -> Request:
-    if quant is None:
-        raise ValueError(
-            "a plan cannot find scales, since the result carries new ones each time. "
-            "Pass quant, or call tb.quantize."
-        )
     if asked := [f"{name}={x!r}" for name, x in search.items() if x is not None]:
+        if quant is None:
+            raise _plans_cannot_search()
         raise ValueError(
             f"{', '.join(asked)} would say how to find scales, but quant or out gives "
             "them. Leave one or the other out."
         )
     options = layout, dtypes.resolve(dtype), ()
+    if quant is None:
+        return _describe_into, [x], options, (), None
     return reorder_problem.describe, [x], options, (), checked_quant(quant)
 
 
@@ -63,7 +75,8 @@ def quantize(
     the scale 1, and no scale is below the smallest normal f32. The result saturates.
 
     Args:
-        x: A Tensor or an array. To find scales, all its values must be finite.
+        x: A Tensor or an array. To find scales, all its values must be finite, and
+            one that is quantized already is first dequantized into a temporary.
         dtype: ``s8 u8 s4 u4 f8_e4m3 f8_e5m2 f4_e2m1``; with `quant`, any number type.
         axis: As for :class:`Granularity`. By default one scale serves all.
         block: Likewise.
@@ -84,7 +97,9 @@ def quantize(
     >>> np.asarray(t).tolist(), t.quant.scale.tolist()
     ([[2, -7], [7, 2]], [[0.5], [10.0]])
     """
-    if quant is None and isinstance(out, Tensor):
+    if isinstance(out, Tensor) and not out._scales:
+        out = asarray(out, quant)
+    elif isinstance(out, Tensor) and quant is None:
         quant = out.quant
     if quant is not None:
         search = {"axis": axis, "block": block, "mask": mask, "groups": groups}

@@ -21,7 +21,7 @@ class Table(NamedTuple):
     block: Block
 
     def same(self, other: "Table") -> bool:
-        """Whether each element gets the same number. A device is not made to wait."""
+        """Whether each element gets the same number."""
         one, two = self.values, other.values
         if one.shape != two.shape or any(
             n > 1 and a != b
@@ -31,9 +31,9 @@ class Table(NamedTuple):
         places = [
             (t._kind.spec, id(t._buffer.space), t._buffer.address) for t in (one, two)
         ]
-        if places[0] == places[1] or one.device != "cpu":
-            return places[0] == places[1]
-        return np.array_equal(np.asarray(one, np.float64), np.asarray(two, np.float64))
+        return places[0] == places[1] or np.array_equal(
+            np.asarray(one, np.float64), np.asarray(two, np.float64)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,9 +75,14 @@ class Scales:
         return replace(moved, given=self.given)
 
     def same(self, other: "Scales | None") -> bool:
-        return self is other or (
-            other is not None
-            and self.scaling[1:] == other.scaling[1:]
+        """For tensors of one shape. Only if they came from different Quants are the
+        numbers compared, which waits for a device."""
+        if other is None:
+            return False
+        if self is other or (self.given is not None and self.given is other.given):
+            return True
+        return (
+            self.scaling[1:] == other.scaling[1:]
             and len(self.tables) == len(other.tables)
             and all(map(Table.same, self.tables, other.tables))
         )

@@ -172,6 +172,13 @@ class Quant:
         blocks = (table.size > 1 and spelling.simplest() for spelling, table in pairs)
         return *data, *blocks, self._convention, self._saturate
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(
+                f"a Quant never changes. Make one with the new {name}."
+            )
+        super().__setattr__(name, value)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Quant) and self._key() == other._key()
 

@@ -1,5 +1,6 @@
 """What scales, zero points and the search for them must satisfy."""
 
+import reprlib
 from math import prod
 from typing import Any
 
@@ -56,12 +57,17 @@ def scale_overflow(scale_type: dtypes.DType) -> ValueError:
 
 
 def _numbers(values: Any, argument: str) -> NDArray[Any]:
+    if isinstance(values, np.ndarray) and hasattr(values, "mask"):
+        raise TypeError(
+            f"{argument} would lose its mask. Pass {argument}.filled(value)."
+        )
     try:
         array = np.array(values, order="C")
     except ValueError:  # rows of different lengths
         array = np.array(None)
     if array.dtype not in dtypes.NAMES or array.dtype == np.bool_:
-        raise TypeError(f"{argument} must be a number or an array of them: {values!r}.")
+        shown = reprlib.repr(values)
+        raise TypeError(f"{argument} must be a number or an array of them: {shown}.")
     return array
 
 

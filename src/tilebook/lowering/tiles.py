@@ -143,10 +143,10 @@ def _straight(nest: Nest, epilogue: Epilogue) -> tuple[Box, Box]:
         else prod(lanes.values())
     )
     k = len(nest.loops) - 1 - len(lanes)
-    if k >= 0 and (scales := epilogue.inverted):
+    scales = epilogue.inverted
+    if scales and k >= 0 and row.strides[scales] and not nest.loops[k].strides[scales]:
         # A division takes as long as all the rest, so let several rows share it.
-        if row.strides[scales] and not nest.loops[k].strides[scales]:
-            return {k: _step(nest.loops[k].extent, NARROW)}, lanes
+        return {k: _step(nest.loops[k].extent, NARROW)}, lanes
     if k < 0 or 2 * width > most:
         return {}, lanes
     return {k: _step(nest.loops[k].extent, min(NARROW, most // width))}, lanes
