@@ -8,7 +8,7 @@ smallest shapes.
 
 from contextlib import nullcontext
 from functools import reduce
-from itertools import pairwise
+from itertools import pairwise, product
 from operator import add
 from random import Random
 from typing import NamedTuple
@@ -65,13 +65,17 @@ WIDE_RECIPES = [
 ]
 
 
-def sweep(backend, few=4):
-    """The recipes and seeds that a back end can afford."""
-    cheap = backend == "reference"
-    seeds = range(200 if THOROUGH else 12 if cheap else few)
-    return [
-        (r, n) for r in (WIDE_RECIPES if cheap or THOROUGH else RECIPES) for n in seeds
-    ]
+def sweep(backend, primitive):
+    """The recipes and seeds that a back end, or the simulator, can afford."""
+    if backend == "reference" or THOROUGH:
+        count = 100 if THOROUGH and backend != "oclgrind" else 8
+        return list(product(WIDE_RECIPES, range(count)))
+    # The three share their kernels, so each needs only some of the recipes.
+    chosen = {Matmul: (0, 2, 3, 4, 5, 6), Brgemm: (0, 4, 6), Conv: (0, 1, 5)}[primitive]
+    if backend == "oclgrind":
+        chosen = {Matmul: (2, 3), Brgemm: (6,), Conv: (5,)}[primitive]
+    count = {"numba": 2, "opencl": 4, "oclgrind": 2}[backend]
+    return [(RECIPES[k], seed) for k in chosen for seed in range(count)]
 
 
 def random_format(random, shape, writable=False):

@@ -10,7 +10,7 @@
 
 uchar16 nibbles_at(global const uchar *bytes, long at) {
     uchar8 low = UNALIGNED(uchar8, bytes + (at >> 1));
-    uchar8 high = UNALIGNED(uchar8, bytes + (at + 1 >> 1));
+    uchar8 high = UNALIGNED(uchar8, bytes + ((at + 1) >> 1));
     uchar16 halves = at & 1 ? (uchar16)(low >> 4, high) : (uchar16)(low, high >> 4);
     return halves.s08192a3b4c5d6e7f & (uchar)0xF;
 }
