@@ -54,9 +54,20 @@ def constant(builder: Any, table: Any, at: int) -> Any:
 
 @contextmanager
 def loop(builder: Any, count: Any) -> Iterator[Any]:
-    """Emit `for index in range(count)`."""
-    with cgutils.for_range(builder, count) as turn:
-        yield turn.index
+    """Emit `for index in range(count)`, for a count of at least 1. Without a test at
+    the top, LLVM has no empty case to compile a second copy of the code for."""
+    counter, top = (
+        cgutils.alloca_once_value(builder, I64(0)),
+        builder.append_basic_block(),
+    )
+    builder.branch(top)
+    builder.position_at_end(top)
+    index = builder.load(counter)
+    yield index
+    following, done = builder.add(index, I64(1)), builder.append_basic_block()
+    builder.store(following, counter)
+    builder.cbranch(builder.icmp_signed("<", following, count), top, done)
+    builder.position_at_end(done)
 
 
 @contextmanager

@@ -45,8 +45,8 @@ class Micro(NamedTuple):
     The table of rows counts the tiles and lists, row by row, each operand's offset; so
     does that of strips, where a gathered operand then has an offset for each column.
 
-    factors  a and b. If there are scales (a_scale, b_scale), they apply to each entry's
-             own sum. b_zero_point is subtracted as b is converted.
+    factors  a and b, unless the sum is empty. If there are scales (a_scale, b_scale),
+             they apply to each entry's own sum. b_zero_point is taken from b.
     results  old, the sum of earlier passes, if there are any; column_sums and
              a_zero_point, to correct for an a that is not centred; then the operands
              of the epilogue, dst and sources, without the sum itself.
@@ -80,6 +80,8 @@ class Micro(NamedTuple):
         return scaled or self.dot.sum != self.epilogue.sources[0]
 
     def __str__(self) -> str:
+        if not self.factors:
+            return "an empty sum"
         b, dot = self.factors[1].type, self.dot
         tile = f"{self.rows} x {self.strips * self.width} sums of {dot.a} x {dot.b}"
         converted = f", from {b} in registers" * (b != dot.b)

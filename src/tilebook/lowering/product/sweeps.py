@@ -110,7 +110,7 @@ def _sweep(
 ) -> Iterator[Call]:
     rows, taps = box
     entries = entries if all(taps) else []
-    factors = _factors(method, entries[0]) if entries else _no_factors(method, results)
+    factors = _factors(method, entries[0]) if entries else []
     operands = factors + results
     reads = [method.read(role, x) for role, x in operands]
     size = np.array([x.bits for _, x in operands])
@@ -121,8 +121,9 @@ def _sweep(
     column_offsets = (
         np.stack([x.along(COLUMN, columns) for _, x in operands], 1) * size // 8
     )
-    b = factors[1][1]
-    b_step = depth_walk(b, method.b_group)[0] * b.bits // 8
+    b_step = sum(
+        depth_walk(b, method.b_group)[0] * b.bits // 8 for _, b in factors[1:2]
+    )
     batch = [
         each for entry in entries for each in _batch(method, task, entry, rows, taps)
     ]
@@ -176,18 +177,6 @@ def _factors(method: Method, entry: Entry) -> list[tuple[str, View]]:
     elif not method.problem.integer:
         found |= {"b_scale": b.scale, "b_zero_point": b.zero_point}
     return [(role, x) for role, x in found.items() if x]
-
-
-def _no_factors(
-    method: Method, results: list[tuple[str, View]]
-) -> list[tuple[str, View]]:
-    """For an empty sum, which still has its epilogue."""
-    rank, dot = len(results[0][1].first), method.dot
-    b = dot.b if method.copy_b else method.b[0].data.type
-    return [
-        ("a", constant(ABSOLUTE, 0, dot.a, rank)),
-        ("b", constant(ABSOLUTE, 0, b, rank)),
-    ]
 
 
 def _rows(method: Method, role: str, x: View, rows: Box, taps: Box) -> Offsets:

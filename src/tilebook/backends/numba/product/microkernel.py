@@ -128,6 +128,8 @@ def sum_batch(x: Operands) -> Tile:
     element = F32 if micro.dot.a in ("f32", "bf16") else I32
     one_entry = multiply_lanewise if micro.lanewise else multiply
     totals = Tile(x.builder, micro, F32 if micro.in_groups else element)
+    if not micro.factors:
+        return totals
     if not micro.in_groups:
         with x.batch():
             one_entry(x, totals)
@@ -180,7 +182,7 @@ def emit_sweep(builder: Any, frame: Any, micro: Micro) -> None:
         records(builder, strips, micro.strips * strip_words(micro)) as along,
     ):
         x = Operands(builder, micro, frame, down, along)
-        if micro.dot.steps > 1:
+        if micro.dot.steps > 1 and micro.factors:
             amx.emit_tile(x, finish)
         else:
             totals = sum_batch(x)
