@@ -34,9 +34,9 @@ from tilebook.problems.scales import FindScales
 _TABLE, _SCALES, _SOURCE, _ZERO_POINTS = range(4)  # the frame
 # The table has these words and then the axes. A strip covers `_SPAN` indices of an
 # axis, which has `_COUNT` such strips; its digits follow as (extent, stride).
-_FINISH, _STRIPS, _RANK, _ORIGIN, _AXES = range(5)
+_SCAN, _FINISH, _STRIPS, _RANK, _ORIGIN, _AXES = range(6)
 _LENGTH, _SIZE, _GROUP, _STEP, _SPAN, _COUNT, _DIGITS = range(7)
-_STRIP_WORDS = MAX_BLOCKS + 1  # the ranges, then the frame's address
+_FRAME = MAX_BLOCKS  # on the stack, the frame's address follows a strip's ranges
 
 # Each variant of a kernel is compiled with values of its own for these.
 widen_one: Any = None
@@ -74,12 +74,12 @@ def _build(problem: FindScales) -> Kernel:
 def _pass(axes: list[Cut], name: str, origin: int, finish: Any) -> Bindable:
     spans = [axes[0].group * strip_width(axes), *(cut.group for cut in axes[1:])]
     counts = [max(1, -(-x.size // span)) for x, span in zip(axes, spans, strict=True)]
-    table = [finish.address, prod(counts), len(axes), origin]
+    table = [_scanner(name).address, finish.address, prod(counts), len(axes), origin]
     for cut, span, count in zip(axes, spans, counts, strict=True):
         digits = [word for digit in cut.digits for word in digit[1:]]
         table += _DIGITS + len(digits), *cut[:3], span, count, *digits
     parts = count_parts(4 * prod(cut.size for cut in axes), 1)
-    return launcher(_scanner(name), np.array(table, np.int64), min(parts, prod(counts)))
+    return launcher(_kernel(), np.array(table, np.int64), min(parts, prod(counts)))
 
 
 @helper
@@ -93,21 +93,17 @@ def _offset(axis: Words, index: int) -> int:
 
 @emitted(WORDS)
 def _strip_on_stack(builder: Any) -> Any:
-    strip = cgutils.alloca_once(builder, I64, size=_STRIP_WORDS)
+    strip = cgutils.alloca_once(builder, I64, size=_FRAME + 1)
     strip.align = 64
     return strip
 
 
-def _scan_strips(frame: Words, first: int, stop: int, parts: int, unused: int) -> None:
-    table, source, strip = words(frame[_TABLE]), frame[_SOURCE], _strip_on_stack()
+def _scan_strips(frame: Words, first: int, stop: int, parts: int, _: int) -> None:
+    table, strip = words(frame[_TABLE]), _strip_on_stack()
     row, starts, lengths = after(table, _AXES), scratch(), scratch()
-    column = after(row, row[_LENGTH])
-    group, stride, blocked = row[_GROUP], row[_DIGITS + 1], row[_LENGTH] > _DIGITS + 2
-    dense = WHOLE_BYTES and stride == 1
-    strip[MAX_BLOCKS] = address_of(frame)
-    for number in range(
-        table[_STRIPS] * first // parts, table[_STRIPS] * stop // parts
-    ):
+    column, strips = after(row, row[_LENGTH]), table[_STRIPS]
+    strip[_FRAME] = address_of(frame)
+    for number in range(strips * first // parts, strips * stop // parts):
         axis, rest, entry, planes = row, number, 0, 1
         for a in range(table[_RANK]):
             rest, k = divmod(rest, axis[_COUNT])
@@ -116,9 +112,9 @@ def _scan_strips(frame: Words, first: int, stop: int, parts: int, unused: int) -
             entry += starts[a] // axis[_GROUP] * axis[_STEP]
             planes *= lengths[a] if a > 1 else 1
             axis = after(axis, axis[_LENGTH])
-        blocks, end = (lengths[0] + group - 1) // group, starts[0] + lengths[0]
+        blocks = (lengths[0] + row[_GROUP] - 1) // row[_GROUP]
         for k in range((blocks + LANES - 1) // LANES * LANES // 2):
-            strip[k] = strip[MAX_BLOCKS // 2 + k] = 0
+            strip[k] = strip[MAX_BLOCKS // 2 + k] = 0  # every range holds 0
         for plane in range(planes):
             axis, base, rest = column, table[_ORIGIN], plane
             for a in range(2, table[_RANK]):
@@ -126,34 +122,45 @@ def _scan_strips(frame: Words, first: int, stop: int, parts: int, unused: int) -
                 rest, k = divmod(rest, lengths[a])
                 base += _offset(axis, starts[a] + k)
             for line in range(starts[1], starts[1] + lengths[1]):
-                origin, index, slot = base + _offset(column, line), starts[0], 0
-                while index < end:  # a run: as far as one stride goes
-                    run, at = end - index, origin + _offset(row, index)
-                    if blocked:
-                        run = min(run, row[_DIGITS] - index % row[_DIGITS])
-                    left = group - index % group if blocked else group
-                    index += run
-                    if group == 1 and dense and run >= LANES:
-                        for k in range(0, run - LANES, LANES):
-                            widen_each(strip, slot + k, source, at + k)
-                        widen_each(strip, slot + run - LANES, source, at + run - LANES)
-                        slot, run = slot + run, 0
-                    while run:  # the part of one block that lies in the run
-                        count = min(run, left)
-                        if dense and count >= LANES:
-                            widen_by_all(strip, slot, source, at, count)
-                        else:
-                            for k in range(count):
-                                widen_one(strip, slot, source, at + k * stride)
-                        slot += count == left
-                        run, at, left = run - count, at + count * stride, group
+                origin = base + _offset(column, line)
+                call_kernel(table[_SCAN], strip, origin, starts[0], lengths[0], 0)
         call_kernel(table[_FINISH], strip, blocks, entry, row[_STEP], 0)
+
+
+def _scan_row(strip: Words, origin: int, index: int, length: int, _: int) -> None:
+    """Widen the ranges by one row, in runs that each have a single stride."""
+    frame = words(strip[_FRAME])
+    source, row = frame[_SOURCE], after(words(frame[_TABLE]), _AXES)
+    group, stride, blocked = row[_GROUP], row[_DIGITS + 1], row[_LENGTH] > _DIGITS + 2
+    dense = WHOLE_BYTES and stride == 1
+    end, slot, left = index + length, 0, group
+    while index < end:
+        run, at = end - index, origin + _offset(row, index)
+        if blocked:
+            run = min(run, row[_DIGITS] - index % row[_DIGITS])
+        index += run
+        if group == 1 and dense and run >= LANES:  # each lane is in a block of its own
+            for k in range(0, run - LANES, LANES):
+                widen_each(strip, slot + k, source, at + k)
+            widen_each(strip, slot + run - LANES, source, at + run - LANES)
+            slot += run
+            continue
+        while run:  # the part of one block that lies in the run
+            count = min(run, left)
+            if dense and count >= LANES:
+                widen_by_all(strip, slot, source, at, count)
+            else:
+                for k in range(count):
+                    widen_one(strip, slot, source, at + k * stride)
+            run, at, left = run - count, at + count * stride, left - count
+            if not left:
+                slot, left = slot + 1, group
 
 
 def _finish_strip(
     strip: Words, blocks: int, entry: int, step: int, unused: int
 ) -> None:
-    frame = words(strip[MAX_BLOCKS])
+    frame = words(strip[_FRAME])
     for slot in range(0, blocks, LANES):
         finish_vector(strip, slot)
     for slot in range(blocks):
@@ -163,6 +170,11 @@ def _finish_strip(
 def _address(builder: Any, strip: Any, slot: Any, start: int = 0) -> Any:
     first = builder.add(builder.ptrtoint(strip, I64), I64(start))
     return builder.add(first, builder.mul(slot, I64(4)))
+
+
+@cache
+def _kernel() -> Any:
+    return compiled(_scan_strips, *KERNEL)
 
 
 @cache
@@ -181,7 +193,7 @@ def _scanner(name: str) -> Any:
         ranges.widen(_address(builder, strip, slot), ends)
 
     return compiled(
-        _scan_strips,
+        _scan_row,
         *KERNEL,
         variant=name,
         widen_one=by_lane(1),
