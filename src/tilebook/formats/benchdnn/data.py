@@ -65,7 +65,8 @@ def fill(job: Job) -> Data:
     if job.depth is not None:
         gain = (dst.scale and dst.scale.value) or 1
         sides = fills.factors(job.srcs[0], job.srcs[1], job.depth, aim * gain)
-        srcs = [_factor(x, s, random) for x, s in zip(job.srcs, sides, strict=True)]
+        k_axes = (1, 1) if job.primitive == "conv" else (-1, -2)
+        srcs = list(map(_factor, job.srcs, sides, k_axes, [random] * 2))
     elif job.primitive == "binary":
         ties = not names.isdisjoint(("ge", "gt", "le", "lt", "eq", "ne"))
         wide = 4 if ties else 11
@@ -100,10 +101,12 @@ def _numbers(x: Operand, reach: float, random: fills.Random, **how: bool) -> Fil
     return filled(x, fills.numbers(x, reach, random, **how), _quant(x, random))
 
 
-def _factor(x: Operand, side: fills.Factor, random: fills.Random) -> Filled:
+def _factor(
+    x: Operand, side: fills.Factor, k_axis: int, random: fills.Random
+) -> Filled:
     quant = _quant(x, random)
     points = fills.spread(x, x.zero_point, quant.zero_point if quant else np.array(0))
-    return filled(x, fills.factor(x, side, points, random), quant)
+    return filled(x, fills.factor(x, side, k_axis, points, random), quant)
 
 
 def _quant(x: Operand, random: fills.Random) -> tb.Quant | None:

@@ -84,7 +84,7 @@ class Factor(NamedTuple):
     @property
     def choices(self) -> NDArray[np.int32]:
         every = np.arange(self.low, self.high + 1, dtype=np.int32)
-        return every[every != 0]
+        return np.extract(every != 0, every)
 
 
 def factors(a: Operand, b: Operand, depth: int, aim: float) -> tuple[Factor, Factor]:
@@ -143,12 +143,14 @@ def _around(dtype: str, point: int, top: int) -> Factor:
 
 
 def factor(
-    x: Operand, side: Factor, points: NDArray[Any], random: Random
+    x: Operand, side: Factor, k_axis: int, points: NDArray[Any], random: Random
 ) -> NDArray[Any]:
     """Stored numbers at these distances from each element's zero point."""
     choices, dtype = side.choices, dtypes.BY_NAME[x.dtype]
     distances = choices[random.integers(len(choices), size=x.shape, dtype=np.int16)]
     if side.density < 1:
-        distances *= random.random(x.shape, np.float32) < side.density
+        kept = random.random(x.shape, np.float32) < side.density
+        np.moveaxis(kept, k_axis, 0)[-1:] = True  # a tail is what kernels drop
+        distances *= kept
     stored = (distances + points.astype(np.int32)).clip(*whole_range(dtype))
     return ref.convert(stored, dtype)

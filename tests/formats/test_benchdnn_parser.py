@@ -1,0 +1,268 @@
+"""benchdnn's files are read as benchdnn reads them, and bad ones are explained."""
+
+import random
+import re
+import shlex
+
+import pytest
+
+from tests.support import THOROUGH
+from tilebook.formats.benchdnn import cases, check, words
+from tilebook.formats.benchdnn.cases import Batch
+from tilebook.formats.benchdnn.descriptors import convolution
+from tilebook.formats.benchdnn.drivers import describe
+from tilebook.formats.benchdnn.job import Job
+from tilebook.formats.benchdnn.words import InputError
+
+FILE = """\
+# A comment, then a list that goes on.
+--reset --sdt=f32,s8 --attr-post-ops=, \\
+        sum:0.5,\\
+        relu  # --ddt=u8
+2x3_n"first"
+
+--reset
+4x5
+"""
+
+
+def texts(*arguments):
+    return [case.text for case in Batch(arguments)]
+
+
+def jobs(line):
+    return [describe(case) for case in Batch(shlex.split(line))]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, text):
+        (path := tmp_path / name).parent.mkdir(exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return f"--batch={path}"
+
+    return write
+
+
+def test_lists_multiply_until_a_reset(write):
+    expected = [
+        f"--reorder {sdt}{post_op}'2x3_n\"first\"'"
+        for sdt in ("", "--sdt=s8 ")
+        for post_op in ("", "--attr-post-ops=sum:0.5 ", "--attr-post-ops=relu ")
+    ]
+    assert texts("--reorder", write("a", FILE)) == [*expected, "--reorder 4x5"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        FILE.replace("\n", "\r\n"),
+        FILE.replace("\n", "\r"),
+        FILE.replace("\n", " \t\n\n"),
+        FILE.replace(" ", "\N{NO-BREAK SPACE}"),
+        "\N{BYTE ORDER MARK}" + FILE.rstrip(),
+        FILE.upper(),
+        ("# caf\xe9\n" + FILE).encode("latin-1"),
+    ],
+    ids=["crlf", "cr", "blanks", "nbsp", "bom", "capitals", "latin-1 comment"],
+)
+def test_a_file_as_people_save_it(write, saved):
+    clean, other = (shlex.quote(write(*x)) for x in (("a", FILE), ("b", saved)))
+    assert jobs(f"--reorder {other}") == jobs(f"--reorder {clean}")
+
+
+def test_an_included_file_shares_the_settings_and_the_folder(write):
+    write("sub/shapes", "1x4 --dt=u8")
+    outer = write("sub/outer", "--dt=s8 --batch=shapes 1x8 --batch=shapes")
+    assert texts("--shuffle", outer) == [
+        f"--shuffle --dt={x}" for x in ("s8 1x4", "u8 1x8", "u8 1x4")
+    ]
+
+
+def test_match_sees_names_and_options_and_mode_outlasts_reset():
+    line = "--shuffle --mode=L --match=s8.*b$ --dt=f32,s8 1x2na 1x2nb --reset 1x3"
+    batch = Batch(line.split())
+    assert [(case.text, case.common["mode"]) for case in batch] == [
+        ("--shuffle --dt=s8 1x2nb", "l"),
+        ("--shuffle 1x3", "l"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("--dt=f33", "'f33' is not a data type"),
+        ("--dt=f32:f32", "Join 1 or 3"),
+        ("--dt = f32", "needs a value"),
+        ("--wtga=ab", "Did you mean --wtag"),
+        ("--attr-post-ops=rellu", "Did you mean relu"),
+        ("--attr-post-ops=add", "needs the type of its operand"),
+        ("--attr-post-ops=linear:1:2:3", "too many fields"),
+        ("--attr-post-ops=relu:nan", "not a number"),
+        ("--attr-scales=wei:per_oc:0.5", "not a type for wei:per_oc"),
+        ("--attr-scales=src:common:-1", "negative"),
+        ("--attr-scales=wei:per_ocic:f32:0x1", "group of 0"),
+        ("--attr-zero-points=wei:common:9:s4", "does not fit s4"),
+        ("--match=(", "not a regular expression"),
+        ("--stag=abc 2x3:3x4", "tag 'abc' does not fit"),
+        ("--stag=ba --strides=8x1:: 2x3:3x4", "both --strides and the tag"),
+        ("2x3:4x5", "not MxK:KxN"),
+        ("2x3", "neither an option nor a problem"),
+        ("Matmul shapes", "not numbers joined by x"),
+        ("2x3:3x4_n\x1b[2J", "cannot be printed"),
+        ("--batch=absent", "cannot read absent"),
+        ("--batch=.", "cannot read ."),
+        ("--shuffle --group=4 2x6", "must divide"),
+        ("--concat --stag=ab:ab:ab 2x3:2x3", "3 tags for 2 inputs"),
+        ("--binary 2x3:2x2", "does not broadcast"),
+        ("--brgemm --bs=2 --ld=4:: 2x4:4x4", "--ld=8:4:4"),
+        ("--conv ic4oc4_ih5kh3_q1", "'q1' does not start"),
+        ("--conv g3ic4oc4_ih5kh3", "must divide"),
+        ("--conv ic4oc4_iw2kw5", "spans 5"),
+    ],
+)
+def test_a_bad_line_gets_its_file_and_number(write, text, why):
+    write("inner", f"# one\n1x1:1x1\n{text}\n")
+    outer = shlex.quote(write("outer", "--batch=inner"))
+    with pytest.raises(InputError, match=f"inner:3: (?s:.*){re.escape(why)}"):
+        jobs(f"--matmul {outer}")
+
+
+@pytest.mark.parametrize(
+    ("line", "why"),
+    [
+        ("", "no problem to run"),
+        ("2x3", "a driver must come first"),
+        ("--pool 2x3", "a driver must come first"),
+        ("--reorder 2x3 --ddt=s8", "no problem follows"),
+    ],
+)
+def test_a_bad_command_line(line, why):
+    with pytest.raises(InputError, match=why):
+        jobs(line)
+
+
+def test_utf16_is_named(write):
+    with pytest.raises(InputError, match="not UTF-8"):
+        texts("--reorder", write("a", FILE.encode("utf-16")))
+
+
+def test_a_file_that_includes_itself_is_refused(write):
+    write("sub/b", "2x2\n--batch=../sub/../a")
+    with pytest.raises(InputError, match=r"b:2: .* includes itself: .*a -> .*b -> "):
+        texts("--reorder", write("a", "--batch=sub/b"))
+
+
+def test_the_limit_on_cases_holds_before_any_is_made():
+    def lists(count):
+        return [f"--{x}={',' * (count - 1)}" for x in ("sdt", "ddt")]
+
+    assert cases.MAX_CASES == 500 * 500
+    Batch(["--reorder", *lists(500), "1"])
+    with pytest.raises(InputError, match="250,001 cases, and the limit is 250,000"):
+        Batch(["--reorder", *lists(500), "1", "--reset", "1"])
+
+
+def test_the_limits_on_files(write, monkeypatch):
+    monkeypatch.setattr(words, "MAX_INCLUDES", 100)
+    write("0", "")
+    for k in range(1, 40):
+        doubling = write(str(k), f"--batch={k - 1} --batch={k - 1}")
+        if k in (20, 39):  # too many, and too deep
+            with pytest.raises(InputError, match="may include 100 files, nested 32"):
+                texts("--reorder", doubling)
+    with pytest.raises(InputError, match="characters"):
+        texts("--reorder", write("long", "#" * words.MAX_CHARACTERS + "\n"))
+
+
+@pytest.mark.parametrize(
+    ("problem", "axes"),
+    [  # size, output, taps, stride, dilation, before, after
+        ("ic1oc1iw5kw3", [(5, 3, 3, 1, 1, 0, 0)]),
+        ("ic1oc1_ih5oh5kh3", [(5, 5, 3, 1, 1, 1, 1)] * 2),
+        ("ic1oc1_id8od4kd1pd0sd2", [(8, 4, 1, 2, 1, 0, -1)] * 3),
+        ("ic1oc1_iw9ow4kw2", [(9, 4, 2, 1, 1, -2, -2)]),
+        ("ic1oc1_ih7kh3dh1ph2_iw4kw1", [(7, 7, 3, 1, 2, 2, 2), (4, 4, 1, 1, 1, 0, 0)]),
+    ],
+)
+def test_convolution_descriptors(problem, axes):
+    assert [(*axis, axis.after) for axis in convolution(problem).axes] == axes
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        ("--reorder --oflag=zp_comp:1 2x2", "not supported: compensation sums"),
+        ("--reorder --ddt=f4_e3m0 2x2", "not supported: the type f4_e3m0"),
+        ("--reorder 65536x65536", "not supported: over 134,217,728 elements"),
+        ("--reorder --attr-zero-points=src:common:1 2", "invalid case: a zero point"),
+        ("--reorder --attr-scales=wei:common:2 2", "invalid case: scales or zero"),
+        ("--reorder --attr-scales=src:per_dim_1 2", "invalid case: a policy"),
+        ("--shuffle --attr-scales=src:common:2 2x2", "invalid case: scales or zero"),
+        ("--concat --attr-scales=msrc2:common:2 2x2:2x2", "invalid case: scales or"),
+        ("--concat --attr-post-ops=relu 2x2:2x2", "not supported: post-ops in concat"),
+        ("--binary --alg=SELECT 2:2", "not supported: the select"),
+        ("--binary --inplace=true 1:2", "invalid case: in place"),
+        ("--matmul --dt=f64 1x1:1x1", "not supported: arithmetic on f64"),
+        ("--matmul --attr-dropout=0.5 1x1:1x1", "not supported: dropout"),
+        ("--matmul --attr-acc-mode=f16 1x1:1x1", "not supported: --attr-acc-mode"),
+        ("--matmul --attr-rounding-mode=dst:stochastic 1x1:1x1", "not supported: sto"),
+        ("--brgemm --brgemm-attr=generate_skip_accumulation:1 1x1:1x1", "not supp"),
+        ("--brgemm --beta=1 --attr-scales=src:common:2 1x1:1x1", "not supported: --b"),
+        ("--conv --dir=BWD_D ic1oc1iw1kw1", "not supported: backward"),
+        ("--conv --attr-post-ops=dw:k3s1p1 ic1oc1ih1kh1", "not supported: a fused"),
+    ],
+)
+def test_what_is_not_done_is_skipped_by_name(line, reason):
+    (found,) = jobs(line)
+    assert found.startswith(reason)
+
+
+def test_only_options_that_change_nothing_share_a_job():
+    same = "--attr-fpmath=,bf16 --runtime_dims_masks=,3:3 --skip-impl=ref"
+    assert len(set(jobs(f"--matmul {same} 2x3:3x4 2x3:3x4nother"))) == 1
+    differ = jobs(
+        "--brgemm --dt=s8,u8:s8:f32 --bia-dt=,f32 --wtag=,ba --ld=,32::32 --bs=1,2 "
+        "--alpha=1,2 --beta=0,1 --batch-kind=addr,offs --attr-scales=,src:common:2 "
+        "--attr-zero-points=,dst:common:1 2x3:3x4"
+    )
+    assert len(set(differ)) == 2**10
+
+
+SEEDS = [
+    "--reorder --sdt=s8,f32 --ddt=u4 --stag=aBx4b --strides=:12x2 --attr-post-ops=sum:2"
+    " --attr-scales=src:per_ocic:f16:1x2+dst:common:2 3x5_nx",
+    "--concat --axis=1 --stag=ab:ba --dtag=any --attr-scales=msrc1:common:1.5 2x3:2x4",
+    "--shuffle --dir=BWD_D --tag=axb --group=2 --axis=1 --match=.*2 2x4x3",
+    "--binary --inplace=true --sdt=f16:s8 --ddt=f16 --alg=DIV -v1"
+    " --attr-post-ops=tanh+mul:s8:2:ab+prelu:per_oc+sum:1:0:bf16 4x3:4",
+    "--matmul --dt=u8:s4:f32 --bia_dt=f32 --bia_mask=6 --attr-fpmath=bf16:true"
+    " --attr-zero-points=wei:per_ocic:s4:2x1+dst:common:3 2x3x4:1x4x2",
+    "--brgemm --bs=2 --ld=9:5:5 --beta=1 --brgemm-attr=use_uker:1 --dt=s8 2x4:4x3",
+    "--conv --mb=1 --wtag=hwigo --attr-scales=wei:per_oc g2ic4oc2_ih5oh3kh2sh2dh1ph1",
+]
+PIECES = [
+    *"0123456789x:+,=_-.n#\\\"' \n\0\u0663\xb2",
+    *("", "-1", "1e40", "1e-50", "2147483647", "9" * 5000, "x0", "x1x1", ":0", "any"),
+    *("f64", "e8m0", "f4_e2m1", "f4_e3m0", "s32", "per_tensor", "--reset", "--batch="),
+]
+
+
+def test_fuzzed_files_raise_only_our_errors(write):
+    rng, ran = random.Random(7), 0
+    for _ in range(30_000 if THOROUGH else 1500):
+        tokens = re.findall(r"[a-zA-Z_]+[0-9]*|.", rng.choice(SEEDS))
+        for _ in range(rng.randint(0, 3)):
+            at = rng.randrange(len(tokens))
+            others = re.findall(r" \S+|\w+", rng.choice(SEEDS))
+            tokens[at : at + rng.randint(0, 1)] = [rng.choice(PIECES + others)]
+        try:
+            found = jobs(shlex.quote(write("fuzzed", text := "".join(tokens))))
+        except InputError:
+            continue
+        for job in found[:2]:
+            if isinstance(job, Job) and max(x.nbytes for x in job.operands) < 10**4:
+                outcome = check.run(job, "reference")
+                assert outcome.state != "FAILED", (text, outcome)
+                ran += outcome.state == "PASSED"
+    assert ran > 300
