@@ -1,6 +1,7 @@
 """For test_oclgrind.py to run: the library's kernel with one fault put in at a time.
 
-No result is looked at, so only a report can make these fail.
+They run last, since the faulty programs stay in the cache. No result is looked at,
+so only a report can make these fail.
 """
 
 import numpy as np
@@ -17,6 +18,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.oclgrind
 @pytest.mark.parametrize("shape", ["gpu"], indirect=True)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_transpose(shape, fault, monkeypatch):

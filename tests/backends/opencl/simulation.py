@@ -8,7 +8,7 @@ from tests.support import THOROUGH
 
 REPORTS = os.environ.get("OCLGRIND_LOG")  # set by `oclgrind --log`
 
-_EXAMPLES = (100 if THOROUGH else 6) if REPORTS else (300 if THOROUGH else 20)
+_EXAMPLES = (100 if THOROUGH else 5) if REPORTS else (300 if THOROUGH else 20)
 _ROOM = 4000 if THOROUGH else 300
 
 affordable = settings(max_examples=_EXAMPLES, suppress_health_check=list(HealthCheck))

@@ -3,6 +3,7 @@ accesses out of bounds or unaligned, and barriers that only some work-items reac
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -41,14 +42,18 @@ def simulate(opencl, tmp_path):
     return run
 
 
-def test_nothing_is_reported(simulate):
-    result = simulate("-x", "-m", "oclgrind", HERE)
-    assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-2000:]
-    assert "skipped" not in result.stdout
-
-
-def test_broken_kernels_are_reported(simulate):
-    result = simulate(HERE / "broken_kernels.py")
-    assert "4 passed, 3 errors" in result.stdout, result.stdout[-6000:]
+def test_only_broken_kernels_are_reported(simulate):
+    """One run for all, since starting it takes as long as several tests."""
+    files = *sorted(HERE.glob("test_*.py")), HERE / "broken_kernels.py"
+    result = simulate("-rfEs", "-m", "oclgrind", *files)
+    said = result.stdout[-8000:] + result.stderr[-2000:]
+    flagged = re.findall(
+        r"^(?:ERROR|FAILED|SKIPPED) (.*?)(?: - .*)?$", result.stdout, re.M
+    )
+    assert flagged == [
+        f"tests/backends/opencl/broken_kernels.py::test_a_transpose[{fault}-gpu]"
+        for fault in ("no barrier", "no edge", "half a byte each")
+    ], said
     for report in ("data race at local", "Invalid read", "data race at global"):
         assert report in result.stdout
+    assert int(re.search(r"(\d+) passed", result.stdout)[1]) > 40

@@ -8,7 +8,15 @@ from hypothesis import strategies as st
 import tilebook as tb
 import tilebook_reference as ref
 from tests.arithmetic import quarters
-from tests.support import TYPES, Memory, assert_same_bits, edge_values, filled, spec
+from tests.support import (
+    THOROUGH,
+    TYPES,
+    Memory,
+    assert_same_bits,
+    edge_values,
+    filled,
+    spec,
+)
 from tilebook.api.tensor import bind
 from tilebook.lowering import Declined
 from tilebook.problems.scales import describe
@@ -24,7 +32,7 @@ from tilebook.testing._strategies import (
 pytest.importorskip("pyopencl")
 
 from tests.backends.opencl.guarded import on_device
-from tests.backends.opencl.simulation import affordable, assume_affordable
+from tests.backends.opencl.simulation import REPORTS, affordable, assume_affordable
 from tilebook.backends.opencl import allocate, moves, scales
 
 pytestmark = pytest.mark.usefixtures("opencl")
@@ -122,6 +130,7 @@ def quants(draw, size):
 
 
 @pytest.mark.oclgrind
+@pytest.mark.skipif(not (REPORTS or THOROUGH), reason="it runs under Oclgrind")
 @pytest.mark.parametrize("primitive", ["concat", "shuffle"])
 @affordable
 @given(data=st.data())
