@@ -61,7 +61,7 @@ class Granularity:
 
     @property
     def grid(self) -> tuple[int, ...]:
-        """The number of blocks along each axis: the shape of the scales."""
+        """The number of blocks along each axis, which is the shape of the scales."""
         return grid_of(self.shape, self._block)
 
     @property
