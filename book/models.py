@@ -8,6 +8,7 @@ rewrite the files in `recorded`:
 
 import json
 import os
+import warnings
 from collections.abc import Callable
 from functools import cached_property
 from io import BytesIO
@@ -17,7 +18,6 @@ from typing import Any
 import huggingface_hub as hub
 import ml_dtypes  # noqa: F401  (teaches NumPy bf16, for safetensors)
 from huggingface_hub import constants
-from huggingface_hub.utils import disable_progress_bars, logging
 from IPython.display import Image, Markdown, display
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
@@ -27,7 +27,7 @@ from safetensors import safe_open
 BOOK = Path(__file__).parent
 RECORDED = BOOK / "recorded"
 CREDITS = {
-    "timm/resnet18.a1_in1k": "ResNet-18, trained on ImageNet-1k by Ross Wightman",
+    "timm/resnet18.a1_in1k": "ResNet-18, trained on ImageNet-1k with timm",
     "HuggingFaceTB/SmolLM2-135M-Instruct": "SmolLM2, by Hugging Face",
 }
 _LICENCE = "Apache-2.0"  # of both
@@ -35,6 +35,9 @@ _WEIGHTS = "model.safetensors"
 _LONGEST_WAIT = 60  # seconds for a first answer, even if HF_HUB_ETAG_TIMEOUT says more
 
 # Anything on stderr fails the book's build.
+with warnings.catch_warnings():
+    warnings.filterwarnings("ignore", "IProgress not found")
+    from huggingface_hub.utils import disable_progress_bars, logging
 disable_progress_bars()
 logging.set_verbosity_error()
 
