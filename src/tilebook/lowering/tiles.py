@@ -143,7 +143,7 @@ def _straight(nest: Nest, epilogue: Epilogue) -> tuple[Box, Box]:
         else prod(lanes.values())
     )
     k = len(nest.loops) - 1 - len(lanes)
-    scales = epilogue.inverted
+    scales = epilogue.inverted if len(row.strides) > 1 else 0  # padding has no sources
     if scales and k >= 0 and row.strides[scales] and not nest.loops[k].strides[scales]:
         # A division takes as long as all the rest, so let several rows share it.
         return {k: _step(nest.loops[k].extent, NARROW)}, lanes

@@ -53,6 +53,7 @@ IMAGE, CHANNEL = (2, 40, 6, 6), (None, 1, None, None)
 USUAL = {
     "nhwc": (IMAGE, NHWC, NHWC, CHANNEL, "s8"),
     "to blocked": (IMAGE, NCHW, BY_16, CHANNEL, "u8"),
+    "long padding": ((3, 70), AB, Blocked((0, 1), ((1, 64),)), (None, 1), "s8"),
     "groups along": ((6, 96), AB, AB, (1, 32), "s4"),
     "groups across": ((64, 64), AB, AB, (32, 1), "u4"),
     "pairs": ((64, 32), AB, Blocked((1, 0), ((1, 16), (0, 2))), (32, 1), "s4"),
