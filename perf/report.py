@@ -109,7 +109,7 @@ def _goals(cases: list[Result]) -> Iterator[Score]:
     if tried := [case for case in cases if case.peer_wrong is not None]:
         case = max(tried, key=lambda case: case.peer_wrong or 0)
         share = 100 * (case.peer_wrong or 0)
-        what = "most of oneDNN's full-range outputs wrong, in % (tilebook's are exact)"
+        what = "oneDNN's wrong outputs, at most, in %"
         yield Score(what, share, case=case.name if share else "")
 
 

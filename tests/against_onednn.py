@@ -21,6 +21,12 @@ def cases(table, on_every_backend):
     return pytest.mark.parametrize(("backend", "case"), rows, indirect=["backend"])
 
 
+def thorough_backends(test):
+    """The reference alone, unless the run is thorough."""
+    names = BACKENDS if THOROUGH else ["reference"]
+    return pytest.mark.parametrize("backend", names, indirect=True)(test)
+
+
 @contextmanager
 def oracle(onednn):
     """A refusal is a skip, never a pass."""

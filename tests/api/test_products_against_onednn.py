@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 import tilebook as tb
-from tests.against_onednn import assert_same, cases, oracle, powers
+from tests.against_onednn import assert_same, cases, oracle, powers, thorough_backends
 from tests.support import TYPES
 
 M, N, K = 7, 19, 64
@@ -81,7 +81,7 @@ MATMULS = {
 }
 
 
-@cases(MATMULS, on_every_backend=3)
+@cases(MATMULS, on_every_backend=2)
 def test_matmul(onednn, backend, case):
     source, weights, result, fused = case
     a, w = source.tensor(0), weights.tensor(1)
@@ -95,6 +95,7 @@ def test_matmul(onednn, backend, case):
     assert_same(ours, theirs)
 
 
+@thorough_backends
 def test_brgemm_is_a_matmul_over_all_its_blocks(onednn, backend):
     a, w, c = (Operand(s).tensor(n) for n, s in enumerate([(M, K), (K, N), (M, N)]))
     blocks = np.split(np.asarray(a), 4, axis=1), np.split(np.asarray(w), 4)
@@ -165,7 +166,7 @@ CONVS = {
 }
 
 
-@cases(CONVS, on_every_backend=3)
+@cases(CONVS, on_every_backend=1)
 def test_conv(onednn, backend, case):
     x, w = case.x.tensor(0), case.w.tensor(1)
     ours, theirs = case.y.tensor(2), case.y.tensor(2)

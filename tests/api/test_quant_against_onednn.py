@@ -9,7 +9,7 @@ import numpy as np
 
 import tilebook as tb
 import tilebook_reference as ref
-from tests.against_onednn import assert_same, cases, oracle, powers
+from tests.against_onednn import assert_same, cases, oracle, powers, thorough_backends
 from tests.support import TYPES
 
 SHAPE, MATRIX = (2, 19, 3, 5), (64, 96)
@@ -75,7 +75,7 @@ REORDERS = {
 }
 
 
-@cases(REORDERS, on_every_backend=3)
+@cases(REORDERS, on_every_backend=2)
 def test_reorder(onednn, backend, case):
     shape, source, target = case
     src, ours, theirs = (tensor(shape, *side) for side in (source, target, target))
@@ -84,6 +84,7 @@ def test_reorder(onednn, backend, case):
     assert_same(tb.reorder(src, out=ours, backend=backend), theirs)
 
 
+@thorough_backends
 def test_onednn_reads_the_scales_that_quantize_finds(onednn, backend):
     x = np.random.default_rng(0).standard_normal(MATRIX, "f4")
     stored = tb.quantize(x, "s4", block=(32, 1), backend=backend)
@@ -95,6 +96,7 @@ def test_onednn_reads_the_scales_that_quantize_finds(onednn, backend):
     assert (np.abs(np.asarray(theirs) - x) <= 0.5001 * step).all()
 
 
+@thorough_backends
 def test_concat_gives_each_source_its_scale(onednn, backend):
     xs = [tensor(SHAPE, "nhwc", "s8", Q(scale)) for scale in (0.5, 2)]
     ours, theirs = (tensor((2, 38, 3, 5), "nhwc", "f32", None) for _ in range(2))
@@ -103,6 +105,7 @@ def test_concat_gives_each_source_its_scale(onednn, backend):
     assert_same(tb.concat(xs, 1, out=ours, backend=backend), theirs)
 
 
+@thorough_backends
 def test_binary_scales_both_operands(onednn, backend):
     a, b = tensor(SHAPE, "nchw", "u8", Q(0.25)), tensor(SHAPE, "nchw", "s8", Q(0.5), 1)
     ours, theirs = (tensor(SHAPE, "nchw", "s8", None) for _ in range(2))

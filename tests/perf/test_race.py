@@ -2,6 +2,7 @@
 
 import socket
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -101,7 +102,10 @@ def test_a_full_run_is_recorded_and_names_no_host_or_path(small, onednn):
     assert f'"{socket.gethostname()}"' not in file.read_text()
 
 
-def test_a_suite_replaces_its_own_rows_and_plot_alone(small):
+def test_a_suite_replaces_its_own_rows_and_plot_alone(small, monkeypatch):
+    plot = SimpleNamespace(savefig=lambda path, dpi: path.write_text("new"))
+    monkeypatch.setattr(command, "race_plot", lambda *args: plot)
+    tb.set_num_threads(1)
     assert command.main(["concat", "shuffle", "-r", "1"]) == 0
     (file,) = (small / "results").iterdir()
     first = load_results(file)

@@ -10,7 +10,15 @@ from perf import __main__ as command
 from perf import clblast, contest, matmuls, quantizing, report, suites
 from perf.cases import Case
 from perf.goals import GOALS
-from perf.workloads import SUITES, Layer, OnDevice, Product, Scaled, Search
+from perf.workloads import (
+    DEVICE_SUITES,
+    SUITES,
+    Layer,
+    OnDevice,
+    Product,
+    Scaled,
+    Search,
+)
 from tests.support import THOROUGH
 from tilebook.viz import load_results, race_plot
 from tilebook.viz.results import DEVICE, Result, Results
@@ -65,7 +73,11 @@ def test_the_layers_are_those_of_the_two_networks():
     assert total == pytest.approx({"resnet": 1814, "mobilenet": 568}, abs=1)
 
 
-@pytest.mark.parametrize("suite", [s for s in SUITES if not s.startswith("opencl")])
+ON_HOST = [suite for suite in SUITES if suite not in DEVICE_SUITES]
+QUICK = ["quantize", "matmul", "matmul_packed", "matmul_int8", "conv"]
+
+
+@pytest.mark.parametrize("suite", ON_HOST if THOROUGH else QUICK)
 def test_the_rivals_of_a_suite_agree(onednn, suite):
     for case in few(suite):
         ready = suites.contest(case, 1, with_onednn=True)
