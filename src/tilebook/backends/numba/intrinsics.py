@@ -52,6 +52,15 @@ def constant(builder: Any, table: Any, at: int) -> Any:
     return word
 
 
+def opaque(builder: Any, value: Any) -> Any:
+    """The same integer, of which LLVM knows nothing, and so cannot be clever with."""
+    kind = ir.FunctionType(value.type, [value.type])
+    call = builder.asm(kind, "", "=r,0", [value], side_effect=False)
+    call.attributes.add("readnone")
+    call.attributes.add("nounwind")
+    return call
+
+
 @contextmanager
 def loop(builder: Any, count: Any) -> Iterator[Any]:
     """Emit `for index in range(count)`, for a count of at least 1. Without a test at

@@ -269,7 +269,8 @@ def _strips(
 ) -> Iterator[tuple[int, int, Offsets]]:
     """(strips in a tile, their width, their offsets). A short tile is made wider."""
     dot, width = method.dot, method.width
-    wider = min(dot.rows // height, MOST_STRIPS) if dot.steps == 1 else 1
+    most = MOST_STRIPS // (1 + (method.b_group == 8))  # unpacking needs registers too
+    wider = min(dot.rows // height, most) if dot.steps == 1 else 1
     count, (whole, tail) = wider * dot.width // width, divmod(len(columns), width)
     gathered = [k for k, read in enumerate(reads) if read.columns == "gather"]
     start = 0

@@ -4,13 +4,12 @@ This code runs while a kernel is compiled. A Python loop is unrolled, and `loop`
 one that runs.
 """
 
-from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 from numba import types
 
-from tilebook.backends.numba import convert, simd
+from tilebook.backends.numba import simd
 from tilebook.backends.numba.epilogue import run_epilogue
 from tilebook.backends.numba.intrinsics import (
     I32,
@@ -18,20 +17,18 @@ from tilebook.backends.numba.intrinsics import (
     constant,
     emitted,
     loop,
-    prefetch,
+    opaque,
     records,
 )
 from tilebook.backends.numba.jit import WORDS, Words, compiled
 from tilebook.backends.numba.pool import KERNEL
 from tilebook.backends.numba.product import amx
-from tilebook.backends.numba.product.dots import DOTS, field, portable
+from tilebook.backends.numba.product.dots import DOTS, portable
 from tilebook.backends.numba.product.operands import Operands, strip_words
+from tilebook.backends.numba.product.unpack import load_b
 from tilebook.backends.numba.simd import F32, Variable, Vec
-from tilebook.core import dtypes
 from tilebook.lowering.product import micro as head
 from tilebook.lowering.product.micro import Micro
-
-AHEAD = 1024  # bytes of b
 
 sweep: Any = None  # each variant of `_kernel` is compiled with its own
 
@@ -68,7 +65,9 @@ def multiply(x: Operands, sums: Tile) -> None:
     b_step = constant(builder, x.frame, head.B_STEP)
     lanes_a_step = micro.step // dot.group
     with loop(builder, constant(builder, x.entry, 0)) as k:
-        a_at, b_at = builder.mul(k, I64(4 * lanes_a_step)), builder.mul(k, b_step)
+        # One index for all rows: LLVM would give each a pointer of its own to advance.
+        a_at = opaque(builder, builder.mul(k, I64(4 * lanes_a_step)))
+        b_at = builder.mul(k, b_step)
         strips = [load_b(x, n, builder.add(b, b_at)) for n, b in enumerate(b_strips)]
         for lane in range(lanes_a_step):
             b_row = [
@@ -86,31 +85,6 @@ def multiply_lanewise(x: Operands, sums: Tile) -> None:
     for cell in x.micro.cells:
         a, b = x.words(0, *cell), x.words(1, *cell)
         sums.set(*cell, portable(x.micro.dot, sums.get(*cell), a, b))
-
-
-def load_b(x: Operands, strip: int, address: Any) -> Iterator[Vec]:
-    """A strip's lanes for one step, in the dot's type. Narrow weights widen here."""
-    builder, micro = x.builder, x.micro
-    name, group, width = micro.factors[1].type, micro.b_group, micro.width
-    bits = dtypes.bits(dtypes.BY_NAME[name])
-    if micro.prefetch:
-        for line in range(0, width * group * bits // 8, 64):
-            prefetch(builder, builder.add(address, I64(AHEAD + line)))
-    if micro.dot.b == "s16" and name != "s16":
-        pairs = simd.load(builder, address, 8, 2 * width)
-        yield pairs.resize(16, signed=name == "s8").regrouped(32)
-    elif micro.dot.b != "f32":
-        yield simd.load(builder, address, 32, width)
-    else:
-        words = simd.load(builder, address, group * bits, width)
-        for k in range(group):
-            if group == 1:
-                value = convert.to_f32(words, name)
-            else:
-                value = field(words.resize(32), name, k, group, bits)
-            if "b_zero_point" in x.roles:
-                value -= x.numbers("b_zero_point", 0, strip)
-            yield value.cast("bitcast", I32)
 
 
 def in_registers(values: Vec, micro: Micro) -> list[Vec]:

@@ -1,0 +1,62 @@
+"""Weights as they are stored, made into the dot's type in registers."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from llvmlite import ir
+
+from tilebook.backends.numba import convert, simd
+from tilebook.backends.numba.intrinsics import I32, I64, opaque, prefetch
+from tilebook.backends.numba.product.dots import field
+from tilebook.backends.numba.product.operands import Operands
+from tilebook.backends.numba.simd import F32, Vec
+from tilebook.core import dtypes
+
+AHEAD = 1024  # bytes
+
+
+def load_b(x: Operands, strip: int, address: Any) -> Iterator[Vec]:
+    """A strip's lanes for one step: one vector for each k that a dot takes."""
+    builder, micro = x.builder, x.micro
+    name, group, width = micro.factors[1].type, micro.b_group, micro.width
+    bits = dtypes.bits(dtypes.BY_NAME[name])
+    if micro.prefetch:
+        for line in range(0, width * group * bits // 8, 64):
+            prefetch(builder, builder.add(address, I64(AHEAD + line)))
+    if micro.dot.b == "s16" and name != "s16":
+        pairs = simd.load(builder, address, 8, 2 * width)
+        return iter([pairs.resize(16, signed=name == "s8").regrouped(32)])
+    if micro.dot.b != "f32":
+        return iter([simd.load(builder, address, 32, width)])
+    words = simd.load(builder, address, group * bits, width)
+    centre = x.numbers("b_zero_point", 0, strip) if "b_zero_point" in x.roles else None
+    if group == 8 and name in ("s4", "u4"):
+        return (v.cast("bitcast", I32) for v in nibbles(words, name == "s4", centre))
+    values = (
+        field(words.resize(32), name, k, group, bits)
+        if group > 1
+        else convert.to_f32(words, name)
+        for k in range(group)
+    )
+    return ((v - centre if centre else v).cast("bitcast", I32) for v in values)
+
+
+def nibbles(words: Vec, signed: bool, zero_point: Vec | None) -> Iterator[Vec]:
+    """The eight four-bit integers of each lane, as f32, in two instructions each.
+
+    Left where it lies in the fraction of an f32, under the exponent that makes its
+    last bit worth 1, a nibble n reads as a power of two plus n. With all bits of the
+    exponent set, one mask picks both; then the power of two is subtracted.
+    """
+    builder = words.builder
+    with builder.goto_entry_block():  # LLVM would fold it into each mask, at a cost
+        ones = opaque(builder, I32(0x7F800000))
+    exponent = Vec(builder, builder.bitcast(ones, ir.VectorType(I32, 1)))
+    if signed:
+        words ^= -0x77777778  # 0x88888888, which adds 8 to each
+    for half in (words, words >> 16):
+        half |= exponent.pick([0] * words.lanes)
+        for place in range(0, 16, 4):
+            value = (half & (15 << place | 127 + 23 - place << 23)).cast("bitcast", F32)
+            offset = value.like(2.0 ** (23 - place) + 8 * signed)
+            yield value - (offset + zero_point if zero_point else offset)
