@@ -107,6 +107,8 @@ def passes(method: Method) -> list[list[Chunk]]:
 def _pass_depth(method: Method) -> int:
     if method.lanewise:
         return EXACT_TAPS
+    if method.lanes == "k":
+        return 4 * PASS_LANES
     if method.copy_b or method.rows > FEW_ROWS:
         return PASS_LANES * method.dot.group
     if _is_strided(method):

@@ -10,11 +10,12 @@ from tilebook.core import dtypes
 from tilebook.lowering.contraction import Contraction, Term, product_epilogue
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.operand import Operand
-from tilebook.lowering.product.micro import Dot, Read
+from tilebook.lowering.product.micro import Dot, Lanes, Read
 from tilebook.lowering.product.views import COLUMN, DEPTH, SCRATCH, View, across, view
 from tilebook.problems.product import Product, group_starts
 
 FEW_ROWS = 16  # up to here b is used so little that a copy of it does not pay
+FEW_COLUMNS = 4
 SMALL_B = 32 << 10  # bytes: it stays in the first cache, whatever its strides
 PACKED_STEP = 256  # bytes from one k to the next, at most, in a b that is packed
 SHORTEST_RUN = 8  # of k, between two jumps in memory
@@ -50,6 +51,7 @@ class Method:
         self.results = [self._result(x) for x in (operands[0], *operands[2:])]
         self.dot = next(dot for dot in self._candidates(dots) if self._takes(dot))
         self.shift = _shift(self.a[0].data.type, self.dot.a) if self.centres_late else 0
+        self.lanes: Lanes = "channels" if self.lanewise else "columns"
         self._choose_b()
         self.step = max(self.dot.depth, self.b_group)
         self.copy_a = not all(map(self._reads_a, self.terms, self.a))
@@ -138,6 +140,12 @@ class Method:
         self.copy_b, self.b_group, self.width = True, self.dot.group, self.dot.width
         if not self.terms:
             return
+        if self._runs_along_k():
+            self.lanes, self.copy_b, self.b_group = "k", False, self.dot.lanes
+            # Of 12 registers for sums, as many as one row or one column can use.
+            self.width = 8 if self.rows == 1 else 4
+            self.dot = self.dot._replace(rows=6 if self.columns <= 2 else 3)
+            return
         group = depth_group(self.b[0].data)
         few = self.rows <= FEW_ROWS and not self.lanewise
         for width in (self.dot.width, self.dot.lanes):
@@ -147,6 +155,28 @@ class Method:
             ):
                 self.copy_b, self.b_group, self.width = False, group, width
                 return
+
+    def _runs_along_k(self) -> bool:
+        """As x @ w.T does for a few rows, and a matrix times a vector."""
+        if self.dot.a != "f32" or self.lanewise or len(self.b) > 1:
+            return False
+        data, lanes, depth = self.b[0].data, self.dot.lanes, self.terms[0].depth
+        return (
+            (self.rows <= FEW_ROWS or self.columns <= FEW_COLUMNS)
+            and depth_walk(data, 1) == (1, None)
+            and depth % lanes == 0
+            and depth >= 4 * lanes
+            and self._unpacks(self.b[0], lanes)
+        )
+
+    def _unpacks(self, b: Factor, step: int) -> bool:
+        """Whether registers can convert b: its scales must hold for whole steps."""
+        runs = [run for table in b[1:] if table and (run := table_run(table))]
+        return (
+            all(run % step == 0 and run >= SHORTEST_RUN for run in runs)
+            and (b.data.bits > 4 or self._in_whole_bytes(b.data, step))
+            and (len(self.b) == 1 or not b.scale)
+        )
 
     def _reads_b(
         self, term: Term, b: Factor, group: int, width: int, few: bool
@@ -166,14 +196,8 @@ class Method:
             return False
         if dot.a == "s16":
             return data.bits == 8 and group == 2 and not tables
-        runs = (table_run(table) or SHORTEST_RUN for table in tables)
-        return (
-            dot.a == "f32"
-            and (group == 1 or group * data.bits in (8, 16, 32))
-            and all(run % step == 0 and run >= SHORTEST_RUN for run in runs)
-            and (data.bits > 4 or self._in_whole_bytes(data, group))
-            and (len(self.b) == 1 or not tables)
-        )
+        whole = group == 1 or group * data.bits in (8, 16, 32)
+        return dot.a == "f32" and whole and self._unpacks(b, step)
 
     def _in_whole_bytes(self, data: View, group: int) -> bool:
         axis = DEPTH if group > 1 else COLUMN
@@ -221,6 +245,8 @@ class Method:
                 return
 
     def read(self, role: str, x: View) -> Read:
+        if role == "b" and self.lanes == "k":
+            return Read(role, x.type, "gather")
         if role in ("b", "old", "column_sums") or (role == "a" and self.lanewise):
             return Read(role, x.type, "dense")
         if not x.moves(COLUMN):

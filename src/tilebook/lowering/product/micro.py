@@ -1,9 +1,11 @@
 """What is compiled into a micro-kernel. Sizes, strides and addresses are not."""
 
 from itertools import product
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from tilebook.lowering.epilogue import Epilogue
+
+Lanes: TypeAlias = Literal["columns", "channels", "k"]
 
 
 class Dot(NamedTuple):
@@ -61,7 +63,9 @@ class Micro(NamedTuple):
     epilogue: Epilogue
     b_group: int  # how many k of one column lie together in b
     shift: int = 0  # what packing added to a, so that it has the dot's type
-    lanewise: bool = False  # depthwise: each column has an a of its own, and K is 1
+    # What the lanes of a register hold: columns, which share an element of a; channels
+    # of a depthwise filter, each with its own; or k, to be added up at the end.
+    lanes: Lanes = "columns"
     prefetch: bool = False
 
     @property
@@ -85,7 +89,8 @@ class Micro(NamedTuple):
         b, dot = self.factors[1].type, self.dot
         tile = f"{self.rows} x {self.strips * self.width} sums of {dot.a} x {dot.b}"
         converted = f", from {b} in registers" * (b != dot.b)
-        return f"{tile} by {dot.instruction}{converted}"
+        along = f", with lanes along {self.lanes}" * (self.lanes != "columns")
+        return f"{tile} by {dot.instruction}{converted}{along}"
 
 
 HEAD = ROWS, STRIPS, BATCH, B_STEP, PARAMETERS = range(5)

@@ -127,7 +127,7 @@ def _sweep(
     batch = [
         each for entry in entries for each in _batch(method, task, entry, rows, taps)
     ]
-    if len(factors) == 2 and not (method.lanewise or method.grouped):
+    if len(factors) == 2 and method.lanes == "columns" and not method.grouped:
         batch = _merged(method, batch, b_step)
     starts = [(x.slot, x.origin * x.bits // 8) for _, x in results]
     for height, down in _heights(method, row_offsets):
@@ -153,8 +153,8 @@ def _sweep(
                 epilogue,
                 method.b_group,
                 shift,
-                lanewise=method.lanewise,
-                prefetch=not method.copy_b and not method.lanewise,
+                lanes=method.lanes,
+                prefetch=not method.copy_b and method.lanes == "columns",
             )
             yield Call(micro, arguments)
 
@@ -271,7 +271,8 @@ def _strips(
     dot, width = method.dot, method.width
     most = MOST_STRIPS // (1 + (method.b_group == 8))  # unpacking needs registers too
     wider = min(dot.rows // height, most) if dot.steps == 1 else 1
-    count, (whole, tail) = wider * dot.width // width, divmod(len(columns), width)
+    count = 1 if method.lanes == "k" else wider * dot.width // width
+    whole, tail = divmod(len(columns), width)
     gathered = [k for k, read in enumerate(reads) if read.columns == "gather"]
     start = 0
     for strips, size, number in (

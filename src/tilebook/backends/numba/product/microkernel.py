@@ -25,7 +25,7 @@ from tilebook.backends.numba.pool import KERNEL
 from tilebook.backends.numba.product import amx
 from tilebook.backends.numba.product.dots import DOTS, portable
 from tilebook.backends.numba.product.operands import Operands, strip_words
-from tilebook.backends.numba.product.unpack import load_b
+from tilebook.backends.numba.product.unpack import load_b, load_columns
 from tilebook.backends.numba.simd import F32, Variable, Vec
 from tilebook.lowering.product import micro as head
 from tilebook.lowering.product.micro import Micro
@@ -80,11 +80,36 @@ def multiply(x: Operands, sums: Tile) -> None:
                     total.set(DOTS[dot.instruction](dot, total.get(), a, b))
 
 
-def multiply_lanewise(x: Operands, sums: Tile) -> None:
+def multiply_channels(x: Operands, sums: Tile) -> None:
     """Depthwise: an entry is one tap, and every lane has an element of a of its own."""
     for cell in x.micro.cells:
         a, b = x.words(0, *cell), x.words(1, *cell)
         sums.set(*cell, portable(x.micro.dot, sums.get(*cell), a, b))
+
+
+def multiply_along_k(x: Operands, sums: Tile) -> None:
+    """For a b that has its k side by side, and is used too little to be transposed:
+    every sum has a register of its own, whose lanes are added up at the end."""
+    builder, micro, lanes = x.builder, x.micro, x.micro.step
+    zero = simd.zeros(builder, 32, lanes).cast("bitcast", F32)
+    tile = [[Variable(zero) for _ in range(micro.width)] for _ in range(micro.rows)]
+    with loop(builder, constant(builder, x.entry, 0)) as k:
+        a_at = opaque(builder, builder.mul(k, I64(4 * lanes)))
+        starts = (builder.add(x.address(0, row), a_at) for row in range(micro.rows))
+        a_rows = [
+            simd.load(builder, at, 32, lanes).cast("bitcast", F32) for at in starts
+        ]
+        for column, b in enumerate(load_columns(x, k)):
+            for a, row in zip(a_rows, tile, strict=True):
+                row[column].set(a.mul_add(b, row[column].get()))
+    for number, row in enumerate(tile):
+        v = simd.join([total.get() for total in row])
+        while v.lanes > micro.width:
+            v = v.pick(range(0, v.lanes, 2)) + v.pick(range(1, v.lanes, 2))
+        sums.set(number, 0, sums.get(number, 0) + v)
+
+
+ENTRIES = {"columns": multiply, "channels": multiply_channels, "k": multiply_along_k}
 
 
 def in_registers(values: Vec, micro: Micro) -> list[Vec]:
@@ -100,7 +125,7 @@ def sum_batch(x: Operands) -> Tile:
     """The tile's sums over the whole batch."""
     micro = x.micro
     element = F32 if micro.dot.a in ("f32", "bf16") else I32
-    one_entry = multiply_lanewise if micro.lanewise else multiply
+    one_entry = ENTRIES[micro.lanes]
     totals = Tile(x.builder, micro, F32 if micro.in_groups else element)
     if not micro.factors:
         return totals

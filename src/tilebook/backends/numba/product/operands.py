@@ -45,7 +45,7 @@ class Operands:
         offset = I64(0)
         if read.role[0] != "b":
             offset = constant(builder, self.rows, row * len(self.reads) + k)
-        if read.role != "a" or self.micro.lanewise:
+        if read.role != "a" or self.micro.lanes == "channels":
             word = strip * strip_words(self.micro) + k
             offset = builder.add(offset, constant(builder, self.strips, word))
         if k < factors:
@@ -63,12 +63,17 @@ class Operands:
             return simd.load(builder, address, bits, width)
         if columns == "broadcast":
             return Picked(simd.load(builder, address, bits, 1), [0] * width)
+        return simd.join(
+            [simd.load(builder, at, bits, 1) for at in self.columns(k, row, strip)]
+        )
+
+    def columns(self, k: int, row: int, strip: int) -> list[Any]:
+        """A gathered operand's address for each column of a strip."""
+        builder, width = self.builder, self.micro.width
         before = sum(read.columns == "gather" for read in self.reads[:k])
         first = strip * strip_words(self.micro) + len(self.reads) + before * width
         offsets = (constant(builder, self.strips, first + n) for n in range(width))
-        return simd.join(
-            [simd.load(builder, builder.add(address, at), bits, 1) for at in offsets]
-        )
+        return [builder.add(self.address(k, row, strip), at) for at in offsets]
 
     def numbers(self, role: str, row: int, strip: int, kind: str = "f32") -> Vec:
         k = self.roles[role]

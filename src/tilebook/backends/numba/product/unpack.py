@@ -41,6 +41,20 @@ def load_b(x: Operands, strip: int, address: Any) -> Iterator[Vec]:
     return ((v - centre if centre else v).cast("bitcast", I32) for v in values)
 
 
+def load_columns(x: Operands, step: Any) -> Iterator[Vec]:
+    """For each column, the k of one step as f32."""
+    builder, name, lanes = x.builder, x.micro.factors[1].type, x.micro.step
+    bits = dtypes.bits(dtypes.BY_NAME[name])
+    at = opaque(builder, builder.mul(step, I64(lanes * bits // 8)))
+    for column, start in enumerate(x.columns(1, 0, 0)):
+        b = convert.to_f32(
+            simd.load(builder, builder.add(start, at), bits, lanes), name
+        )
+        if "b_zero_point" in x.roles:
+            b -= x.numbers("b_zero_point", 0, 0).pick([column] * lanes)
+        yield b
+
+
 def nibbles(words: Vec, signed: bool, zero_point: Vec | None) -> Iterator[Vec]:
     """The eight four-bit integers of each lane, as f32, in two instructions each.
 
