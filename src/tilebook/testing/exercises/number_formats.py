@@ -16,7 +16,7 @@ Floats = NDArray[np.float32]
 
 
 def decode_e2m1(codes: Bytes) -> Floats:
-    return codes.view(ml_dtypes.float4_e2m1fn).astype(np.float32)
+    return np.array(codes.view(ml_dtypes.float4_e2m1fn), np.float32)
 
 
 def _four_bit_codes() -> Iterator[Case]:
