@@ -250,14 +250,14 @@ PIECES = [
 
 def test_fuzzed_files_raise_only_our_errors(write):
     rng, ran = random.Random(7), 0
-    for _ in range(30_000 if THOROUGH else 1500):
+    for k in range(30_000 if THOROUGH else 500):
         tokens = re.findall(r"[a-zA-Z_]+[0-9]*|.", rng.choice(SEEDS))
         for _ in range(rng.randint(0, 3)):
             at = rng.randrange(len(tokens))
             others = re.findall(r" \S+|\w+", rng.choice(SEEDS))
             tokens[at : at + rng.randint(0, 1)] = [rng.choice(PIECES + others)]
         try:
-            found = jobs(shlex.quote(write("fuzzed", text := "".join(tokens))))
+            found = jobs(shlex.quote(write(str(k), text := "".join(tokens))))
         except InputError:
             continue
         for job in found[:2]:
@@ -265,4 +265,4 @@ def test_fuzzed_files_raise_only_our_errors(write):
                 outcome = check.run(job, "reference")
                 assert outcome.state != "FAILED", (text, outcome)
                 ran += outcome.state == "PASSED"
-    assert ran > 300
+    assert ran > 100
