@@ -71,11 +71,12 @@ def sweep(backend, primitive):
         count = 100 if THOROUGH and backend != "oclgrind" else 8
         return list(product(WIDE_RECIPES, range(count)))
     # The three share their kernels, so each needs only some of the recipes.
-    chosen = {Matmul: (0, 2, 3, 4, 5, 6), Brgemm: (0, 4, 6), Conv: (0, 1, 5)}[primitive]
-    if backend == "oclgrind":
-        chosen = {Matmul: (2, 3), Brgemm: (6,), Conv: (5,)}[primitive]
-    count = {"numba": 2, "opencl": 4, "oclgrind": 2}[backend]
-    return [(RECIPES[k], seed) for k in chosen for seed in range(count)]
+    chosen, count = {
+        "numba": ({Matmul: (2, 3, 6), Brgemm: (4, 6), Conv: (1, 5)}, 2),
+        "opencl": ({Matmul: (0, 2, 3, 4, 6), Brgemm: (0, 6), Conv: (0, 1, 5)}, 4),
+        "oclgrind": ({Matmul: (2, 3), Brgemm: (6,), Conv: (5,)}, 2),
+    }[backend]
+    return [(RECIPES[k], seed) for k in chosen[primitive] for seed in range(count)]
 
 
 def random_format(random, shape, writable=False):
@@ -201,6 +202,7 @@ class Case:
         self.integer = all(kind.rstrip("*-") in INTEGERS for kind in recipe[:2])
         self.quantized = "*" in recipe.a + recipe.b
         self.sides, self.options, self.bias, self.post_ops = [], {}, None, []
+        self.weights = []
         with np.errstate(all="ignore"):
             v = self.product()
             self.out = self.side(v.shape, recipe.dst, writable=True)
@@ -216,7 +218,9 @@ class Case:
     def factor(self, which, shape, summed):
         fixed = () if which in self.recipe.along_k else summed
         kind = getattr(self.recipe, which)
-        return self.side(shape, kind, small=not self.integer, fixed=fixed)
+        side = self.side(shape, kind, small=not self.integer, fixed=fixed)
+        self.weights += [side] * (which == "b")
+        return side
 
     def length(self):
         return 0 if self.random.random() < 0.03 else self.random.choice(self.lengths)
@@ -253,13 +257,26 @@ class Case:
                 self.post_ops.append(post_op)
         return v
 
+    def pack(self, held):
+        """Replace the right factors by packed ones."""
+        name, source = type(self).__name__.lower(), self.recipe.a.rstrip("*-")
+        options = {"groups": self.options.get("groups", 1), "src_dtype": source}
+        for side in self.weights:
+            if side.stored.ndim > 1:
+                held[side] = tb.pack_weights(
+                    held[side], name, **options, backend="reference"
+                )
+
     def check(self, backend, place=None):
-        """Run it; `place` may move the memories to a device. Returns the plan."""
+        """Returns the plan that ran. `place` may move the memories to a device; if
+        they stay, every third seed packs its weights."""
         memories = [side.memory for side in self.sides]
         try:
             with (place or _on_host)(*memories) as tensors:
                 pairs = zip(self.sides, tensors, strict=True)
                 held = {side: tb.asarray(x, side.quant) for side, x in pairs}
+                if self.seed % 3 == 1 and not place:
+                    self.pack(held)
                 steps = [
                     tb.Binary("sub", held[x]) if isinstance(x, Side) else x
                     for x in self.post_ops

@@ -134,3 +134,19 @@ def test_brgemm(change, error, message):
 def test_conv(change, error, message):
     arguments = {"x": ones(1, 4, 5, 6), "w": ones(2, 4, 3, 3), **change}
     assert_refused(tb.conv, (1, 2, 3, 4), arguments, error, message)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"primitive": "convolution"}, ValueError, "not one of matmul brgemm conv"),
+        ({"w": ones(4)}, ValueError, r"w has shape \(4,\)"),
+        ({"w": ones(3, 4, dtype="f8")}, TypeError, "w has the type f64"),
+        ({"groups": 2}, ValueError, "primitive='conv'"),
+        ({"primitive": "conv"}, ValueError, "1 to 3 axes"),
+        ({"src_dtype": "f64"}, TypeError, "src_dtype has the type f64"),
+    ],
+)
+def test_pack_weights(change, error, message):
+    with pytest.raises(error, match=message):
+        tb.pack_weights(**{"w": ones(3, 4), **change})

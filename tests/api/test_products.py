@@ -1,5 +1,7 @@
 """Matmul, brgemm and conv give what their definitions say, on every back end."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -300,7 +302,27 @@ def test_an_empty_image_is_all_padding(backend):
     assert_same_bits(result, bias.reshape(1, 3, 1))
 
 
-# ---- The operator and plans
+# ---- Packed weights, the operator and plans
+
+
+@pytest.mark.parametrize(
+    ("primitive", "x", "w"),
+    [
+        (tb.matmul, (5, 70), (70, 37)),
+        (tb.brgemm, (2, 5, 70), (2, 70, 37)),
+        (tb.conv, (1, 5, 8), (37, 5, 3)),
+    ],
+)
+def test_packed_weights_are_an_ordinary_tensor(primitive, x, w):
+    x, w = quarters(x), tb.quantize(quarters(w), "s8", axis=0, backend="reference")
+    packed = tb.pack_weights(w, primitive.__name__, backend="reference")
+    assert packed.layout.inner_blocks
+    assert "<svg" in packed._repr_html_()
+    expected = primitive(x, w, backend="reference")
+    for each in (packed, pickle.loads(pickle.dumps(packed))):
+        assert_same_bits(each, w)
+        assert each.quant == w.quant
+        assert_same_bits(primitive(x, each, backend="reference"), expected)
 
 
 def test_the_operator_keeps_the_scales_on_either_side():

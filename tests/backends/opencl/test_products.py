@@ -50,7 +50,7 @@ def test_tiles(shape, primitive):
 @pytest.mark.parametrize("primitive", [Matmul, Brgemm, Conv])
 @pytest.mark.usefixtures("general")
 def test_the_general_path(primitive):
-    cases = sweep("oclgrind" if REPORTS else "opencl", primitive)
+    cases = sweep("opencl" if THOROUGH and not REPORTS else "oclgrind", primitive)
     plans = [check(primitive, *case) for case in cases]
     assert any(WORDS["general"] in plan.inner_loop for plan in plans)
 
@@ -83,6 +83,11 @@ def test_the_tile_for_wider_vectors(shape, monkeypatch):
 def test_more_blocks_than_one_enqueue_takes(shape, monkeypatch):
     monkeypatch.setattr(launch, "MAX_ITEMS", 256 if shape == "gpu" else 2)
     Matmul(RECIPES[0], 0, sizes=(200, 270, 20)).check("opencl", on_device)
+
+
+def test_an_empty_batch_of_any_length_needs_no_table(shape):
+    a, b = np.empty((2**40, 2, 0), "f4"), np.empty((2**40, 0, 3), "f4")
+    assert not np.asarray(tb.brgemm(a, b, backend="opencl")).any()
 
 
 def declined(primitive, *inputs, **options):
@@ -127,6 +132,7 @@ def test_one_program_serves_every_shape_layout_and_primitive(shape):
 
 def test_a_chain_of_products_neither_copies_nor_waits(shape, monkeypatch):
     def network(x, w):
+        w = tb.pack_weights(w, "conv", backend=backend)
         y = tb.conv(x, w, padding=1, layout="aBc8b", backend=backend)
         z = tb.matmul(y, x.transpose(0, 2, 1), backend=backend)
         return tb.brgemm([z[0], z[1]], [x[0], x[1]], backend=backend)

@@ -101,7 +101,9 @@ def _passes(problem: Product) -> Iterator[Pass]:
         dense = replace(outputs[1].spec, layout=Layout(problem.dst.layout.shape))
         outputs[1] = outputs[1]._replace(spec=dense)
     between = Epilogue(outputs[1].type, (outputs[1].type,)), [outputs[1]] * 2
-    terms = terms or [form.terms[0]._replace(depth=0)]
+    if not terms:  # only the epilogue is left, however many taps an empty factor has
+        rows = tuple(Dim(dim.size, dim.dst, None, None) for dim in form.rows)
+        form, terms = form._replace(rows=rows), [form.terms[0]._replace(depth=0)]
     for number, term in enumerate(terms):
         a, b = ([x, *Operand.tables(problem, x.buffer)] for x in (term.a, term.b))
         own = form._replace(depth=form.depth._replace(size=term.depth))
