@@ -1,0 +1,1 @@
+"""An image classifier over the public API, and the measurements of its chapter."""

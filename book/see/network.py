@@ -1,0 +1,163 @@
+"""ResNet-18 as a list of plans, which are made once and run for each image."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tilebook as tb
+
+Floats = NDArray[np.float32]
+RELU = tb.Eltwise("relu")
+
+
+class Weights(Protocol):
+    def __getitem__(self, name: str, /) -> Floats: ...
+
+
+@dataclass(frozen=True)
+class Recipe:
+    layout: str = "nhwc"  # of the tensors between layers
+    packed: bool = True  # or else each run reorders the weights
+    fused: bool = True  # or else add and relu are passes of their own
+    quants: Mapping[str, tb.Quant] | None = None  # by tensor; with them, int8
+
+
+class Step(NamedTuple):
+    kind: str
+    run: Callable[[], object]
+
+
+class ResNet:
+    """Plans for f32 images of one shape, (n, 3, height, width)."""
+
+    def __init__(
+        self,
+        weights: Weights,
+        shape: tuple[int, ...],
+        recipe: Recipe,
+        backend: str | None = None,
+    ) -> None:
+        self.weights, self.recipe, self.backend = weights, recipe, backend
+        self.steps: list[Step] = []
+        self.tensors: dict[str, tb.Tensor] = {}
+        self.images = np.zeros(shape, "f4")
+
+        x = self.reorder(tb.asarray(self.images), "nhwc", **self.stored("images"))
+        self.tensors["images"] = x
+        x = self.max_pool(self.conv(x, "conv1", "bn1", stride=2))
+        for stage in (1, 2, 3, 4):
+            x = self.block(x, f"layer{stage}.0", stride=1 if stage == 1 else 2)
+            x = self.block(x, f"layer{stage}.1", stride=1)
+        self.logits = np.asarray(self.classifier(x))
+
+    def __call__(self, images: Floats) -> Floats:
+        if images.shape != self.images.shape:
+            raise ValueError(
+                f"images has shape {images.shape}, but the plans were made for "
+                f"{self.images.shape}. Make another ResNet."
+            )
+        self.images[...] = images
+        for step in self.steps:
+            step.run()
+        return self.logits.copy()
+
+    def block(self, x: tb.Tensor, name: str, stride: int) -> tb.Tensor:
+        y = self.conv(x, f"{name}.conv1", f"{name}.bn1", stride)
+        if stride > 1:  # the shortcut has to shrink too
+            shortcut = f"{name}.downsample.0", f"{name}.downsample.1"
+            x = self.conv(x, *shortcut, stride, relu=False)
+        return self.conv(y, f"{name}.conv2", f"{name}.bn2", add=x)
+
+    def conv(
+        self,
+        x: tb.Tensor,
+        name: str,
+        norm: str,
+        stride: int = 1,
+        add: tb.Tensor | None = None,
+        relu: bool = True,
+    ) -> tb.Tensor:
+        recipe, backend = self.recipe, self.backend
+        filters, bias = folded(self.weights, name, norm)
+        w = tb.asarray(filters)
+        if recipe.quants:
+            w = tb.quantize(w, "s8", axis=0, backend=backend)
+        packed = tb.pack_weights(w, "conv", src_dtype=x.dtype, backend=backend)
+        if not recipe.packed:
+            self.plan("weight reorder", tb.reorder, w, out=packed)
+
+        after: list[Any] = [] if add is None else [tb.Binary("add", add)]
+        after += [RELU] if relu else []
+        how = {"bias": bias, "stride": stride, "padding": w.shape[-1] // 2}
+        how |= {"post_ops": after if recipe.fused else [], **self.stored(name)}
+        y = self.plan("conv", tb.conv, self.reorder(x, "nhwc"), packed, **how)
+        y = self.tensors[name] = self.reorder(y, recipe.layout)
+        if not recipe.fused and add is not None:
+            self.plan("add, relu", tb.binary, "add", y, add, out=y)
+        if not recipe.fused and relu:
+            self.plan("add, relu", tb.reorder, y, post_ops=[RELU], out=y)
+        return y
+
+    def max_pool(self, x: tb.Tensor) -> tb.Tensor:
+        """3 x 3 with stride 2. The largest value has the largest stored number."""
+        values = np.asarray(x)
+        rows = np.empty_like(values[:, :, ::2])  # these keep the layout
+        pooled = np.empty_like(rows[..., ::2])
+        down = values.swapaxes(2, 3), rows.swapaxes(2, 3)
+        self.steps.append(Step("pooling", partial(largest_of_three, *down)))
+        self.steps.append(Step("pooling", partial(largest_of_three, rows, pooled)))
+        return tb.asarray(pooled, x.quant)
+
+    def classifier(self, x: tb.Tensor) -> tb.Tensor:
+        if x.quant:
+            x = self.plan("reorder", tb.reorder, x, dtype="f32")
+        means = np.empty(x.shape[:2], "f4")
+        self.steps.append(
+            Step("pooling", partial(np.asarray(x).mean, (2, 3), out=means))
+        )
+        w = tb.pack_weights(self.weights["fc.weight"].T, backend=self.backend)
+        return self.plan("matmul", tb.matmul, means, w, bias=self.weights["fc.bias"])
+
+    def reorder(self, x: tb.Tensor, layout: str, **stored: Any) -> tb.Tensor:
+        if not stored and x.layout.same_memory(tb.Layout(x.shape, layout)):
+            return x
+        return self.plan("reorder", tb.reorder, x, layout, **stored)
+
+    def stored(self, name: str) -> dict[str, Any]:
+        quants = self.recipe.quants
+        return {"dtype": "u8", "quant": quants[name]} if quants else {}
+
+    def plan(self, kind: str, primitive: Any, *args: Any, **options: Any) -> tb.Tensor:
+        plan = tb.plan(primitive, *args, **options, backend=self.backend)
+        self.steps.append(Step(kind, plan.run))
+        return plan.out
+
+
+def folded(weights: Weights, conv: str, norm: str) -> tuple[Floats, Floats]:
+    """The filters and the bias that do a convolution and its batch norm at once."""
+    scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
+    bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
+    return weights[f"{conv}.weight"] * scale[:, None, None, None], bias
+
+
+def largest_of_three(x: NDArray[Any], y: NDArray[Any]) -> None:
+    """Along the last axis, y[i] is the largest of x[2i - 1], x[2i] and x[2i + 1]."""
+    even, odd = x[..., ::2], x[..., 1::2]
+    pairs = odd.shape[-1]
+    np.maximum(even[..., :pairs], odd, out=y[..., :pairs])
+    y[..., pairs:] = even[..., pairs:]
+    np.maximum(y[..., 1:], odd[..., : y.shape[-1] - 1], out=y[..., 1:])
+
+
+def calibrate(net: ResNet, batches: list[Floats]) -> dict[str, tb.Quant]:
+    """Run an f32 network, and fit u8 to the range that each of its tensors took."""
+    seen: dict[str, list[float]] = {name: [] for name in net.tensors}
+    for images in batches:
+        net(images)
+        for name, tensor in net.tensors.items():
+            seen[name] += tensor.data.min(), tensor.data.max()
+    return {k: tb.Quant.from_range(min(v), max(v), "u8") for k, v in seen.items()}
