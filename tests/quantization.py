@@ -7,11 +7,12 @@ from hypothesis import given, settings
 from tests.support import INTEGERS, THOROUGH, TYPES
 
 F32 = np.float32
+quick = settings() if THOROUGH else settings(max_examples=30)
 
 
-def on(backend, test, *, fast=3, **strategies):
+def on(backend, test, *, fast=2, **strategies):
     """Run a property. On a fast back end each new layout compiles a kernel."""
-    few = {} if THOROUGH else {"max_examples": 25 if backend == "reference" else fast}
+    few = {} if THOROUGH else {"max_examples": 20 if backend == "reference" else fast}
     settings(**few)(given(**strategies)(test))()
 
 

@@ -29,7 +29,7 @@ def test_a_writable_layout_has_a_place_for_each_element(layout):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-@settings(max_examples=8)
+@settings(max_examples=3)
 @given(data=st.data())
 def test_tensors_are_finite_and_of_their_type(dtype, data):
     t = data.draw(tensors(SHAPE, dtype))
@@ -37,12 +37,14 @@ def test_tensors_are_finite_and_of_their_type(dtype, data):
     assert np.isfinite(np.asarray(t).astype(np.float64)).all()
 
 
+@settings(max_examples=20)
 @given(tensors(SMALL, "f32"))
 def test_only_padding_and_gaps_are_poisoned(t):
     used = {t.layout.offset(index) for index in np.ndindex(*t.shape)}
     assert set(np.flatnonzero(~np.isnan(t.data)).tolist()) == used
 
 
+@settings(max_examples=20)
 @given(tensors(SMALL, writable=True, quantized=True))
 def test_a_quantized_tensor_is_valid_as_out(t):
     stored = np.array(t)

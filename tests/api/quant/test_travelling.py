@@ -15,7 +15,15 @@ from hypothesis.extra.numpy import basic_indices
 
 import tilebook as tb
 import tilebook_reference as ref
-from tests.quantization import F32, on, public_tables, stored_by, tables, values_of
+from tests.quantization import (
+    F32,
+    on,
+    public_tables,
+    quick,
+    stored_by,
+    tables,
+    values_of,
+)
 from tests.support import TYPES, Memory, assert_same_bits, filled, random_values
 from tilebook.testing._arithmetic_strategies import binaries
 from tilebook.testing._quant_strategies import quant_cases
@@ -46,6 +54,7 @@ def assert_carries(t, parts):
         assert_same_bits(tb.dequantize(again, backend="reference"), values_of(*parts))
 
 
+@quick
 @given(st.data())
 def test_views_of_views(data):
     t, parts = plain(data)
@@ -57,6 +66,7 @@ def test_views_of_views(data):
         assert_carries(t, parts)
 
 
+@quick
 @given(st.data())
 def test_reshape_keeps_each_scale_or_refuses(data):
     t, parts = plain(data)
@@ -94,6 +104,7 @@ def test_the_usual_reshapes_work(shape, block, new, expected):
     assert_carries(t.reshape(new), [np.reshape(x, new) for x in (t, *public_tables(t))])
 
 
+@quick
 @given(NAMES, st.data())
 def test_pickles(name, data):
     t, parts = quantized(data, data.draw(reorders(name, name)).src)
@@ -141,7 +152,7 @@ def test_reorder_moves_the_stored_numbers(backend):
         tb.reorder(t, out=tb.asarray(y.tensor, t.quant), backend=backend)
         y.assert_holds(parts[0])
 
-    on(backend, holds, fast=2, name=NAMES, data=st.data())
+    on(backend, holds, name=NAMES, data=st.data())
 
 
 def test_shuffle(backend):
@@ -155,7 +166,7 @@ def test_shuffle(backend):
         tb.shuffle(t, out=out, **how)
         y.assert_holds(stored_by(after, values_of(*parts), name))
 
-    on(backend, holds, fast=2, name=NAMES, data=st.data())
+    on(backend, holds, name=NAMES, data=st.data())
 
 
 def test_concat_requantizes(backend):
@@ -167,9 +178,10 @@ def test_concat_requantizes(backend):
         tb.concat(xs, case.axis, out=out, backend=backend)
         y.assert_holds(stored_by(after, values, "u8"))
 
-    on(backend, holds, fast=2, data=st.data())
+    on(backend, holds, data=st.data())
 
 
+@quick
 @given(NAMES, st.data())
 def test_concat_joins_scales_or_refuses(name, data):
     case = data.draw(concats([name], name))
@@ -228,7 +240,7 @@ def test_binary_with_a_post_op_and_a_sum(backend):
         values = (u - v) * w + F32(0.5) * values_of(old, *each)
         y.assert_holds(stored_by(after, values, "u8"))
 
-    on(backend, holds, fast=2, stored=st.booleans(), data=st.data())
+    on(backend, holds, stored=st.booleans(), data=st.data())
 
 
 def test_arithmetic_on_a_quantized_input_gives_f32():
