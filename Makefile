@@ -12,7 +12,7 @@ install.uv := $(install.pip) uv && "$(BIN)/uv" pip install -q -p $(PY) -c constr
 # What a chapter's output depends on. With the folders, a deleted file counts too.
 # The top ones are left out: `perf` would name the target, and run the benchmarks.
 BOOK_INPUTS := $(shell find src reference perf -mindepth 1 -name __pycache__ -prune -o -print)
-BOOK_INPUTS += $(wildcard book/*.py)
+BOOK_INPUTS += $(wildcard book/*.py book/*/*.py book/recorded/* book/logs/*)
 
 .PHONY: help book test lint format perf setup pins clean
 
@@ -32,7 +32,7 @@ book: $(VENV)/.with-book book/_build/.inputs
 	@echo "The book is at $(CURDIR)/book/_build/html/index.html"
 
 test: $(VENV)/.with-dev
-	@$(PY) scripts/native.py opencl onednn
+	@$(PY) scripts/native.py opencl onednn oclgrind
 	$(PY) -m pytest -q -n auto --maxprocesses 8 $(ARGS)
 
 lint: $(VENV)/.with-dev
@@ -47,11 +47,11 @@ format: $(VENV)/.with-dev
 
 # Left set, these two would tune NumPy's BLAS for another processor.
 perf: $(VENV)/.with-perf
-	@$(PY) scripts/native.py onednn
+	@$(PY) scripts/native.py opencl onednn clblast
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(PY) -m perf $(ARGS)
 
 setup: $(VENV)/.with-dev $(VENV)/.with-book
-	@$(PY) scripts/native.py opencl onednn
+	@$(PY) scripts/native.py opencl onednn oclgrind
 
 pins: $(VENV)/.with-dev
 	"$(BIN)/uv" pip compile -q pyproject.toml --all-extras --universal --upgrade \

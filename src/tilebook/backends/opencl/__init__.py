@@ -8,6 +8,7 @@
     walk.cl                the general path
     range.cl, ranges.cl    finding scales: the reduction of each block to its range
     scales.cl              and from a range to its scale
+    products.py            matmul, brgemm and conv; it lists their .cl files
 
 TILEBOOK_OPENCL_SHAPE=cpu or gpu forces a shape, whatever the device's type.
 Everything goes through one in-order queue, so a kernel sees what earlier ones wrote.
