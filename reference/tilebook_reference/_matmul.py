@@ -30,7 +30,7 @@ def brgemm(
     wide, narrow = _sum_types(a_blocks[0], b_blocks[0])
     with np.errstate(all="ignore"):
         pairs = zip(a_blocks, b_blocks, strict=True)
-        total = sum(a.astype(wide) @ b.astype(wide) for a, b in pairs)
+        total = sum(_product(a.astype(wide), b.astype(wide)) for a, b in pairs)
         return np.asarray(total).astype(narrow)
 
 
@@ -57,6 +57,15 @@ def scaled_matmul(
         with np.errstate(all="ignore"):
             total += group * a_scale[..., first, None] * b_scale[..., first, None, :]
     return total
+
+
+def _product(a: NDArray[Any], b: NDArray[Any]) -> Any:
+    """NumPy is far quicker with f64, which holds every integer up to 2**53."""
+    if a.dtype == np.int64:
+        most = [int(np.abs(x).max(initial=0)) for x in (a, b)]
+        if most[0] * most[1] * a.shape[-1] <= 2**53:
+            return (a.astype(np.float64) @ b.astype(np.float64)).astype(np.int64)
+    return a @ b
 
 
 def _sum_types(a: NDArray[Any], b: NDArray[Any]) -> tuple[Any, Any]:
