@@ -1,0 +1,55 @@
+"""Exercises of the chapter on a language model."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilebook.core.granularity import Granularity
+from tilebook.testing.exercises import Case, Exercise
+
+Floats = NDArray[np.float32]
+
+
+def int4_bytes(n: int, k: int, group: int) -> int:
+    return n * k // 2 + 2 * Granularity((n, k), block=(1, group)).count
+
+
+def _matrices() -> Iterator[Case]:
+    yield from product((1, 2, 576), (2, 6, 576, 1536), (2, 4, 32, 128))
+
+
+def may_see(start: int, rows: int) -> NDArray[np.bool_]:
+    return np.tri(rows, start + rows, start, dtype=np.bool_)
+
+
+def _chunks() -> Iterator[Case]:
+    yield from product(range(4), range(1, 4))
+
+
+def share_heads(keys: NDArray[np.int64], heads: int) -> NDArray[np.int64]:
+    return keys[np.arange(heads) * len(keys) // heads]
+
+
+def _heads() -> Iterator[Case]:
+    for shared, readers in product((1, 2, 3), repeat=2):
+        yield np.arange(2 * shared).reshape(shared, 2), shared * readers
+
+
+def scale_last(x: Floats, stored: NDArray[np.int8], scale: int, zero: int) -> Floats:
+    return np.asarray(x @ (scale * (stored.astype(np.float32) - zero)), np.float32)
+
+
+def _groups() -> Iterator[Case]:
+    for k, n, scale, zero in product((1, 2, 5), (1, 3), (1, 4), (0, 7)):
+        stored = (np.arange(k * n).reshape(k, n) * 5 % 16).astype(np.int8)
+        yield np.arange(2, k + 2, dtype=np.float32), stored, scale, zero
+
+
+EXERCISES = (
+    Exercise(int4_bytes, _matrices),
+    Exercise(may_see, _chunks),
+    Exercise(share_heads, _heads),
+    Exercise(scale_last, _groups),
+)
