@@ -11,7 +11,7 @@ import pyopencl as cl
 import tilebook as tb
 from tilebook import dispatch
 from tilebook.api import call
-from tilebook.backends.opencl.device import queue
+from tilebook.backends.opencl.device import is_cpu, queue
 from tilebook.testing import bench
 from tilebook.viz._figure import BLUE, GREY, panels
 
@@ -127,6 +127,8 @@ kernel void multiply_adds(global {vector} *out, int steps) {{
 def peak_speed(kernels: Mapping[str, cl.Kernel], group: int) -> float:
     """In GFLOP/s, of `multiply_adds` on every compute unit."""
     device, steps = queue().device, 2000
+    if is_cpu(device):  # it would interleave the items' loops, by way of memory
+        group, steps = 1, 50_000
     items = 16 * group * device.max_compute_units
     out = np.zeros(items * device.native_vector_width_float, "f4")
     launch = Launch(kernels["multiply_adds"], [items], [group], [out], [steps])
