@@ -38,7 +38,7 @@ def _borders() -> Iterator[Case]:
 
 
 def conv_by_taps(x: NDArray[Any], w: NDArray[Any], stride: int) -> NDArray[Any]:
-    return ref.conv(x.T[np.newaxis], w.T, [stride], [(0, 0)], [1])[0].T
+    return ref.conv(x.T[np.newaxis], w.T, [stride], [(0, 0)], [1]).squeeze(0).T
 
 
 def _filters() -> Iterator[Case]:
@@ -52,7 +52,7 @@ def centred_conv(
     stored: NDArray[np.uint8], zero_point: int, w: NDArray[np.int8]
 ) -> NDArray[Any]:
     x = stored.astype(np.int32).reshape(1, 1, -1) - zero_point
-    return ref.conv(x, w.reshape(1, 1, -1), [1], [(1, 1)], [1])[0, 0]
+    return ref.conv(x, w.reshape(1, 1, -1), [1], [(1, 1)], [1]).ravel()
 
 
 def _zero_points() -> Iterator[Case]:
