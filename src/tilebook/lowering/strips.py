@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tilebook.core.layout import Digit
 from tilebook.problems.scales import FindScales
 
-MAX_BLOCKS = 1024  # of a strip; their ranges stay in the first-level cache
+MAX_BLOCKS = 4096  # of a strip, which is then a whole row of most matrices
 STRIP_ELEMENTS = 1 << 15  # small enough to share out among threads
 MAX_SLICES = 64
 MAX_PARTIAL_RANGES = 1 << 12

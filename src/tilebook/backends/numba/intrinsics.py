@@ -62,9 +62,10 @@ def opaque(builder: Any, value: Any) -> Any:
 
 
 @contextmanager
-def loop(builder: Any, count: Any) -> Iterator[Any]:
-    """Emit `for index in range(count)`, for a count of at least 1. Without a test at
-    the top, LLVM has no empty case to compile a second copy of the code for."""
+def loop(builder: Any, stop: Any, step: int = 1) -> Iterator[Any]:
+    """Emit `for index in range(0, stop, step)`, which must not be empty: LLVM would
+    compile a second copy of the code around it for that case. The index is opaque, or
+    each address that depends on it would get a pointer of its own to advance."""
     counter, top = (
         cgutils.alloca_once_value(builder, I64(0)),
         builder.append_basic_block(),
@@ -73,9 +74,12 @@ def loop(builder: Any, count: Any) -> Iterator[Any]:
     builder.position_at_end(top)
     index = builder.load(counter)
     yield index
-    following, done = builder.add(index, I64(1)), builder.append_basic_block()
+    following, done = (
+        opaque(builder, builder.add(index, I64(step))),
+        builder.append_basic_block(),
+    )
     builder.store(following, counter)
-    builder.cbranch(builder.icmp_signed("<", following, count), top, done)
+    builder.cbranch(builder.icmp_signed("<", following, stop), top, done)
     builder.position_at_end(done)
 
 

@@ -13,12 +13,13 @@ from typing import Any
 from numba.core import cgutils
 
 from tilebook.backends.numba import convert, simd
-from tilebook.backends.numba.intrinsics import I32, I64, call_llvm
+from tilebook.backends.numba.intrinsics import I32, I64, call_llvm, prefetch
 from tilebook.backends.numba.simd import F32, Vec
 from tilebook.core import dtypes
 from tilebook.lowering.strips import MAX_BLOCKS
 
 LANES = 16
+AHEAD = 4096  # bytes
 # A strip's ranges are two arrays of words: the maximum of each, and its first byte.
 ENDS = (("smax", 0), ("umax", 4 * MAX_BLOCKS))
 
@@ -30,6 +31,7 @@ def values(builder: Any, name: str, buffer: Any, offset: Any, lanes: int) -> Vec
         words = simd.load_one(builder, buffer, offset, bits)
     else:
         address = builder.add(buffer, builder.mul(offset, I64(bits // 8)))
+        prefetch(builder, builder.add(address, I64(AHEAD)))
         words = simd.load(builder, address, bits, lanes)
     return convert.to_f32(words, name).cast("bitcast", I32)
 

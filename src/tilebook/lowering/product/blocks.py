@@ -19,12 +19,13 @@ from tilebook.lowering.product.method import (
 from tilebook.lowering.product.views import Box
 from tilebook.problems.product import group_starts
 
-PASS_LANES = 512  # of depth, summed in registers before they are stored
+PASS_LANES = 1024  # of depth, summed in registers before they are stored
 STREAMED_LANES = 16384  # with few rows, b is read once and needs no blocks
-STRIDED_LANES = 16  # rows of an unpacked b that are read side by side
+STRIDED_LANES = 8  # rows of an unpacked b that are read side by side
 EXACT_TAPS = 256  # products of bytes that f32 sums exactly
 A_BYTES = 96 << 10
-B_BYTES = 256 << 10
+B_BYTES = 128 << 10
+COPIED_A = 2  # so much shallower and larger a block of b is, for fewer copies of a
 SUM_BYTES = 512 << 10
 MOST_ROWS = 1024  # of one call
 TASK_PRODUCTS = 100_000  # a few microseconds
@@ -108,12 +109,12 @@ def _pass_depth(method: Method) -> int:
     if method.lanewise:
         return EXACT_TAPS
     if method.lanes == "k":
-        return 4 * PASS_LANES
+        return 2 * PASS_LANES
     if method.copy_b or method.rows > FEW_ROWS:
-        return PASS_LANES * method.dot.group
+        return PASS_LANES * method.dot.group // (COPIED_A if method.copy_a else 1)
     if _is_strided(method):
         return STRIDED_LANES * method.step
-    return STREAMED_LANES if method.rows <= method.dot.rows else 2 * PASS_LANES
+    return STREAMED_LANES if method.rows <= method.dot.rows else PASS_LANES
 
 
 def _is_strided(method: Method) -> bool:
@@ -159,7 +160,8 @@ def tasks(
     dot, width = method.dot, method.dot.width
     depth = max(sum(_padded(method, chunk) for chunk in each) for each in sums)
     b_bytes = max(depth, 1) * dtypes.bits(dtypes.BY_NAME[dot.b]) // 8
-    widest = max(B_BYTES // b_bytes // width, 1) * width
+    room = B_BYTES * (COPIED_A if method.copy_a else 1)
+    widest = max(room // b_bytes // width, 1) * width
     if (not method.copy_b and method.rows <= dot.rows) or _is_strided(method):
         widest, width = 4096, 4 * width  # b is not used again
     if method.lanewise and method.copy_a:

@@ -191,7 +191,8 @@ class Method:
         tables = [x for x in b[1 + self.problem.integer :] if x]
         if data.type == dot.b and group == dot.group and not tables:
             packed = 0 <= stride * data.bits <= 8 * PACKED_STEP
-            return packed or few or self.lanewise or term.b.spec.nbytes <= SMALL_B
+            once = self.rows <= dot.rows
+            return packed or once or self.lanewise or term.b.spec.nbytes <= SMALL_B
         if not few or self.lanewise:
             return False
         if dot.a == "s16":

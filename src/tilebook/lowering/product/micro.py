@@ -42,7 +42,7 @@ class Micro(NamedTuple):
     """A tile of `rows` by `strips` strips of `width` neighbouring columns.
 
     Its arguments are those of HEAD, an address for each of `results`, and then the
-    batch: for each entry its depth in steps, and an address for each of `factors`.
+    batch: for each entry its depth in lanes, and an address for each of `factors`.
     An operand's element lies at that address plus the offsets of its row and its strip.
     The table of rows counts the tiles and lists, row by row, each operand's offset; so
     does that of strips, where a gathered operand then has an offset for each column.
@@ -67,11 +67,24 @@ class Micro(NamedTuple):
     # of a depthwise filter, each with its own; or k, to be added up at the end.
     lanes: Lanes = "columns"
     prefetch: bool = False
+    packed: bool = False  # a strip's steps follow each other in b with no gap
+    unroll: int = 1  # steps in one turn of the inner loop
 
     @property
     def step(self) -> int:
-        """The k that one turn of the inner loop takes."""
+        """The k that one load of b holds."""
         return max(self.dot.depth, self.b_group)
+
+    @property
+    def lanes_a_turn(self) -> int:
+        return self.unroll * self.step // self.dot.group
+
+    @property
+    def ways(self) -> int:
+        """A sum waits four cycles for its last product. So a tile of under four
+        registers, whose b has many k in a lane, shares those out among copies."""
+        registers = self.rows * self.strips * -(-self.width // self.dot.lanes)
+        return max(4 // registers, 1) if self.b_group == 8 else 1
 
     @property
     def cells(self) -> list[tuple[int, int]]:

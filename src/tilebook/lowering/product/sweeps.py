@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import reduce
 from itertools import groupby, pairwise, product
+from math import gcd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.moves import Move
 from tilebook.lowering.product.blocks import Chunk, Task
 from tilebook.lowering.product.method import (
+    FEW_ROWS,
     Factor,
     Method,
     depth_walk,
@@ -113,7 +115,7 @@ def _sweep(
     factors = _factors(method, entries[0]) if entries else []
     operands = factors + results
     reads = [method.read(role, x) for role, x in operands]
-    size = np.array([x.bits for _, x in operands])
+    size = [x.bits for _, x in operands]
     row_offsets = (
         np.stack([_rows(method, *x, rows, taps) for x in operands], 1) * size // 8
     )
@@ -129,6 +131,9 @@ def _sweep(
     ]
     if len(factors) == 2 and method.lanes == "columns" and not method.grouped:
         batch = _merged(method, batch, b_step)
+    # The CPU fetches several strips ahead by itself, but one alone too timidly.
+    streamed = method.rows <= FEW_ROWS and not method.copy_b
+    unroll = _unroll(method, [steps for steps, _ in batch])
     starts = [(x.slot, x.origin * x.bits // 8) for _, x in results]
     for height, down in _heights(method, row_offsets):
         for strips, width, along in _strips(method, height, column_offsets, reads):
@@ -140,9 +145,17 @@ def _sweep(
                 *_moved(starts, bases[len(factors) :]),
             ]
             for steps, addresses in batch:
-                arguments += (ABSOLUTE, steps), *_moved(addresses, bases)
+                arguments += (
+                    (ABSOLUTE, steps * method.step // method.dot.group),
+                    *_moved(addresses, bases),
+                )
             arguments[len(HEAD) - 1] = ABSOLUTE, len(arguments)
             shift = method.shift * any(role == "column_sums" for role, _ in results)
+            packed = (
+                method.lanes == "columns"
+                and bool(factors)
+                and 8 * b_step == width * method.b_group * size[1]
+            )
             micro = Micro(
                 method.dot,
                 height,
@@ -154,9 +167,18 @@ def _sweep(
                 method.b_group,
                 shift,
                 lanes=method.lanes,
-                prefetch=not method.copy_b and method.lanes == "columns",
+                prefetch=streamed and packed and strips == 1,
+                packed=packed,
+                unroll=unroll,
             )
             yield Call(micro, arguments)
+
+
+def _unroll(method: Method, depths: list[int]) -> int:
+    """Counting turns takes issue slots, which another thread of the core may want."""
+    if method.lanes != "columns" or method.step > 4 or sum(depths) < 8:
+        return 1
+    return next(n for n in (4, 3, 2, 1) if gcd(*depths) % n == 0)
 
 
 def _moved(addresses: list[Address], by: list[int]) -> list[Address]:
@@ -269,7 +291,7 @@ def _strips(
 ) -> Iterator[tuple[int, int, Offsets]]:
     """(strips in a tile, their width, their offsets). A short tile is made wider."""
     dot, width = method.dot, method.width
-    most = MOST_STRIPS // (1 + (method.b_group == 8))  # unpacking needs registers too
+    most = 1 if method.b_group == 8 else MOST_STRIPS  # unpacking needs registers too
     wider = min(dot.rows // height, most) if dot.steps == 1 else 1
     count = 1 if method.lanes == "k" else wider * dot.width // width
     whole, tail = divmod(len(columns), width)

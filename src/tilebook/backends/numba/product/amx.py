@@ -65,13 +65,11 @@ def emit_tile(
     with x.batch():
         a_step = builder.sub(x.address(0, min(1, micro.rows - 1)), x.address(0))
         b_step = constant(builder, x.frame, B_STEP)
-        with loop(builder, constant(builder, x.entry, 0)) as k:
+        with loop(builder, constant(builder, x.entry, 0), SIDE) as k:
             for i in down:
-                a = builder.add(x.address(0, SIDE * i), builder.mul(k, I64(ROW_BYTES)))
+                a = builder.add(x.address(0, SIDE * i), builder.mul(k, I64(4)))
                 instruction(builder, "tileloadd64", A + i, a, a_step)
-            b = builder.add(
-                x.address(1), builder.mul(b_step, builder.mul(k, I64(SIDE)))
-            )
+            b = builder.add(x.address(1), builder.mul(b_step, k))
             for j in across:
                 half = builder.add(b, I64(ROW_BYTES * j))
                 instruction(builder, "tileloadd64", B + j, half, b_step)

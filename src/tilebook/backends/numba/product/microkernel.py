@@ -5,6 +5,7 @@ one that runs.
 """
 
 from functools import cache
+from itertools import product
 from typing import Any
 
 from numba import types
@@ -17,7 +18,6 @@ from tilebook.backends.numba.intrinsics import (
     constant,
     emitted,
     loop,
-    opaque,
     records,
 )
 from tilebook.backends.numba.jit import WORDS, Words, compiled
@@ -25,7 +25,7 @@ from tilebook.backends.numba.pool import KERNEL
 from tilebook.backends.numba.product import amx
 from tilebook.backends.numba.product.dots import DOTS, portable
 from tilebook.backends.numba.product.operands import Operands, strip_words
-from tilebook.backends.numba.product.unpack import load_b, load_columns
+from tilebook.backends.numba.product.unpack import load_columns, rows_of_b
 from tilebook.backends.numba.simd import F32, Variable, Vec
 from tilebook.lowering.product import micro as head
 from tilebook.lowering.product.micro import Micro
@@ -36,7 +36,8 @@ sweep: Any = None  # each variant of `_kernel` is compiled with its own
 class Tile:
     """Sums in registers: for each row, the vectors of one strip after another."""
 
-    def __init__(self, builder: Any, micro: Micro, element: Any) -> None:
+    def __init__(self, builder: Any, micro: Micro, floats: bool = False) -> None:
+        element = F32 if floats or micro.dot.a in ("f32", "bf16") else I32
         self.micro, self.per_strip = micro, -(-micro.width // micro.dot.lanes)
         first = simd.zeros(builder, 32, micro.dot.lanes).cast("bitcast", element)
         self.rows = [
@@ -61,23 +62,18 @@ def multiply(x: Operands, sums: Tile) -> None:
     """One entry of the batch: for each k, a row of b meets each row's element of a."""
     builder, micro, dot = x.builder, x.micro, x.micro.dot
     a_rows = [x.address(0, row=row) for row in range(micro.rows)]
-    b_strips = [x.address(1, strip=strip) for strip in range(micro.strips)]
-    b_step = constant(builder, x.frame, head.B_STEP)
-    lanes_a_step = micro.step // dot.group
-    with loop(builder, constant(builder, x.entry, 0)) as k:
-        # One index for all rows: LLVM would give each a pointer of its own to advance.
-        a_at = opaque(builder, builder.mul(k, I64(4 * lanes_a_step)))
-        b_at = builder.mul(k, b_step)
-        strips = [load_b(x, n, builder.add(b, b_at)) for n, b in enumerate(b_strips)]
-        for lane in range(lanes_a_step):
-            b_row = [
-                part for strip in strips for part in in_registers(next(strip), micro)
-            ]
-            for a_row, row in zip(a_rows, sums.rows, strict=True):
-                address = builder.add(builder.add(a_row, a_at), I64(4 * lane))
-                a = simd.load(builder, address, 32, 1).pick([0] * dot.lanes)
+    tiles = [sums, *(Tile(builder, micro) for _ in range(micro.ways - 1))]
+    with loop(builder, constant(builder, x.entry, 0), micro.lanes_a_turn) as k:
+        for lane, strips in enumerate(rows_of_b(x, k)):
+            b_row = [part for strip in strips for part in in_registers(strip, micro)]
+            a_at = builder.mul(builder.add(k, I64(lane)), I64(4))
+            for a_row, row in zip(a_rows, tiles[lane % micro.ways].rows, strict=True):
+                a = simd.load(builder, builder.add(a_row, a_at), 32, 1)
+                a = a.pick([0] * dot.lanes)
                 for total, b in zip(row, b_row, strict=True):
                     total.set(DOTS[dot.instruction](dot, total.get(), a, b))
+    for tile, cell in product(tiles[1:], micro.cells):
+        sums.set(*cell, sums.get(*cell) + tile.get(*cell))
 
 
 def multiply_channels(x: Operands, sums: Tile) -> None:
@@ -93,8 +89,8 @@ def multiply_along_k(x: Operands, sums: Tile) -> None:
     builder, micro, lanes = x.builder, x.micro, x.micro.step
     zero = simd.zeros(builder, 32, lanes).cast("bitcast", F32)
     tile = [[Variable(zero) for _ in range(micro.width)] for _ in range(micro.rows)]
-    with loop(builder, constant(builder, x.entry, 0)) as k:
-        a_at = opaque(builder, builder.mul(k, I64(4 * lanes)))
+    with loop(builder, constant(builder, x.entry, 0), lanes) as k:
+        a_at = builder.mul(k, I64(4))
         starts = (builder.add(x.address(0, row), a_at) for row in range(micro.rows))
         a_rows = [
             simd.load(builder, at, 32, lanes).cast("bitcast", F32) for at in starts
@@ -124,9 +120,8 @@ def in_registers(values: Vec, micro: Micro) -> list[Vec]:
 def sum_batch(x: Operands) -> Tile:
     """The tile's sums over the whole batch."""
     micro = x.micro
-    element = F32 if micro.dot.a in ("f32", "bf16") else I32
     one_entry = ENTRIES[micro.lanes]
-    totals = Tile(x.builder, micro, F32 if micro.in_groups else element)
+    totals = Tile(x.builder, micro, floats=micro.in_groups)
     if not micro.factors:
         return totals
     if not micro.in_groups:
@@ -135,10 +130,10 @@ def sum_batch(x: Operands) -> Tile:
         return totals
     # Scales that change along K: each entry has a sum of its own, which is scaled.
     for cell in micro.cells:
-        zero = totals.get(*cell).like(0.0 if element is F32 else -0.0)
+        zero = totals.get(*cell).like(-0.0 if micro.dot.sum == "s32" else 0.0)
         totals.set(*cell, x.numbers("old", *cell) if "old" in x.roles else zero)
     with x.batch():
-        one_entry(x, sums := Tile(x.builder, micro, element))
+        one_entry(x, sums := Tile(x.builder, micro))
         for cell in micro.cells:
             value = sums.get(*cell)
             value = value if value.is_float else value.cast("sitofp", F32)

@@ -1,18 +1,35 @@
 """Weights as they are stored, made into the dot's type in registers."""
 
 from collections.abc import Iterator
+from itertools import count, repeat
 from typing import Any
 
 from llvmlite import ir
 
 from tilebook.backends.numba import convert, simd
-from tilebook.backends.numba.intrinsics import I32, I64, opaque, prefetch
+from tilebook.backends.numba.intrinsics import I32, I64, constant, opaque, prefetch
 from tilebook.backends.numba.product.dots import field
 from tilebook.backends.numba.product.operands import Operands
 from tilebook.backends.numba.simd import F32, Vec
 from tilebook.core import dtypes
+from tilebook.lowering.product.micro import B_STEP
 
-AHEAD = 1024  # bytes
+AHEAD = 2048  # bytes
+
+
+def rows_of_b(x: Operands, k: Any) -> Iterator[tuple[Vec, ...]]:
+    """For each lane of depth in one turn of the loop, from lane `k` on: all strips."""
+    builder, micro = x.builder, x.micro
+    lanes = micro.lanes_a_turn // micro.unroll
+    bits = dtypes.bits(dtypes.BY_NAME[micro.factors[1].type])
+    step = constant(builder, x.frame, B_STEP)
+    if micro.packed:
+        step = I64(micro.width * micro.b_group * bits // 8)
+    first = builder.mul(builder.udiv(k, I64(lanes), flags=["exact"]), step)
+    for number in range(micro.unroll):
+        at = builder.add(first, builder.mul(step, I64(number)))
+        starts = (builder.add(x.address(1, strip=n), at) for n in range(micro.strips))
+        yield from zip(*map(load_b, repeat(x), count(), starts), strict=True)
 
 
 def load_b(x: Operands, strip: int, address: Any) -> Iterator[Vec]:
@@ -41,11 +58,11 @@ def load_b(x: Operands, strip: int, address: Any) -> Iterator[Vec]:
     return ((v - centre if centre else v).cast("bitcast", I32) for v in values)
 
 
-def load_columns(x: Operands, step: Any) -> Iterator[Vec]:
-    """For each column, the k of one step as f32."""
+def load_columns(x: Operands, k: Any) -> Iterator[Vec]:
+    """For each column, a register of depth from `k` on, as f32."""
     builder, name, lanes = x.builder, x.micro.factors[1].type, x.micro.step
     bits = dtypes.bits(dtypes.BY_NAME[name])
-    at = opaque(builder, builder.mul(step, I64(lanes * bits // 8)))
+    at = builder.mul(k, I64(bits // 8)) if bits > 4 else builder.lshr(k, I64(1))
     for column, start in enumerate(x.columns(1, 0, 0)):
         b = convert.to_f32(
             simd.load(builder, builder.add(start, at), bits, lanes), name
