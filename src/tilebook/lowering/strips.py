@@ -22,7 +22,7 @@ class Cut(NamedTuple):
     digits: tuple[Digit, ...]
 
     @property
-    def count(self) -> int:
+    def groups(self) -> int:
         return max(1, -(-self.size // self.group))
 
 
@@ -36,7 +36,9 @@ def cuts(problem: FindScales) -> list[Cut]:
     if not src.span:
         return [plain(table.span, 1, 1, 0), plain(0, 1, 0, 0)]
     axes = zip(src.shape, problem.block, table.strides, src._digits, strict=True)
-    whole = (Cut(size, min(group or size, size), *rest) for size, group, *rest in axes)
+    whole = (
+        Cut(n, min(group or n, n), step, digits) for n, group, step, digits in axes
+    )
     parts = [part for cut in whole for part in _unblocked(cut) if part.size > 1]
     found: list[Cut] = []
     for cut in sorted(parts, key=lambda cut: abs(cut.digits[0].stride) or src.span):
@@ -65,10 +67,10 @@ def _merged(inner: Cut, outer: Cut) -> Cut | None:
         return None
     if outer.digits[0].stride != inner.size * stride:
         return None
-    if inner.count == 1:
+    if inner.groups == 1:
         return plain(size, inner.size * outer.group, outer.step, stride)
     even = outer.group == 1 and inner.size % inner.group == 0
-    if even and outer.step == inner.count * inner.step:
+    if even and outer.step == inner.groups * inner.step:
         return plain(size, inner.group, inner.step, stride)
     return None
 
@@ -78,7 +80,7 @@ def strip_width(axes: list[Cut]) -> int:
     since each adds only an element to every stretch of memory that is read."""
     row, block = axes[0], prod(cut.group for cut in axes)
     wanted = max(STRIP_ELEMENTS // block, MAX_BLOCKS // row.group, 1)
-    return min(wanted, MAX_BLOCKS, row.count)
+    return min(wanted, MAX_BLOCKS, row.groups)
 
 
 def sliced(axes: list[Cut], blocks: int) -> tuple[list[Cut], int]:
@@ -86,9 +88,9 @@ def sliced(axes: list[Cut], blocks: int) -> tuple[list[Cut], int]:
     Gives the new axes, and the number of slices; each has `blocks` ranges."""
     most = prod(cut.size for cut in axes) // blocks // STRIP_ELEMENTS
     most = min(most, MAX_SLICES, MAX_PARTIAL_RANGES // blocks)
-    whole = [k for k, cut in enumerate(axes) if cut.count == 1]
+    whole = [k for k, cut in enumerate(axes) if cut.groups == 1]
     if most < 2 or not whole:
         return axes, 1
     k = max(whole, key=lambda k: (min(axes[k].size, most), k))
     finer = axes[k]._replace(group=-(-axes[k].size // most) or 1, step=blocks)
-    return [*axes[:k], finer, *axes[k + 1 :]], finer.count
+    return [*axes[:k], finer, *axes[k + 1 :]], finer.groups

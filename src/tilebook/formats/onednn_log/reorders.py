@@ -24,6 +24,7 @@ class Uses:
 
     def role(self, src: Operand, dst: Operand) -> tuple[str, str]:
         """What a reorder moves, and the names of its axes."""
+        keys: list[tuple[str, str, tuple[int, ...] | None]]
         keys = [(end.dtype, end.tag, end.shape) for end in (dst, src) if end.shape]
         # Without a shape to go by, only a blocked layout is distinctive.
         keys += [(e.dtype, e.tag, None) for e in (dst, src) if not e.tag.islower()]

@@ -9,11 +9,13 @@ from tilebook.core.storage import address_of
 from tilebook.lowering.epilogue import Epilogue, Stage, conversion
 from tilebook.lowering.product.blocks import Chunk, Task, patch
 from tilebook.lowering.product.method import Factor, Method
+from tilebook.lowering.product.repeats import Repeats
 from tilebook.lowering.product.sweeps import Call, Entry, sweeps
 from tilebook.lowering.product.views import (
     ABSOLUTE,
     COLUMN,
     DEPTH,
+    SCRATCH,
     Box,
     View,
     bytes_of,
@@ -39,35 +41,52 @@ class Scratch:
 
 
 def calls(
-    method: Method, task: Task, passes: list[list[Chunk]], scratch: Scratch
+    method: Method,
+    task: Task,
+    passes: list[list[Chunk]],
+    scratch: Scratch,
+    repeats: Repeats,
 ) -> Iterator[Call]:
     scratch.used = 0
     results = [_sums(method, task, rows, len(passes), scratch) for rows in task.rows]
     after_sums = scratch.used
     for number, chunks in enumerate(passes):
         scratch.used, last = after_sums, number == len(passes) - 1
-        rights = []
+        rights = {}
         for chunk in chunks:
-            rights.append((yield from _block_of_b(method, task, chunk, scratch)))
+            rights[chunk] = yield from _block_of_b(method, task, chunk, scratch)
         totals = None
         if method.centres_late and (method.shift or method.a[0].zero_point):
             box = (*(range(1) for _ in task.rows[0]), task.columns, range(1))
             totals = scratch.take("s32", box, [(COLUMN, None)])
-        after_b = scratch.used
+        after_b, stage = scratch.used, (number > 0, last)
         for rows, sums in zip(task.rows, results, strict=True):
-            scratch.used, entries = after_b, []
-            for chunk, b in zip(chunks, rights, strict=True):
-                a = yield from _block_of_a(method, task, rows, chunk, scratch)
-                entries.append(Entry(chunk, a, b))
-            fused = last and method.fused
-            yield from sweeps(
-                method, task, rows, entries, sums, totals, number > 0, fused
-            )
-            if last and not fused:
-                views = [method.results[0], sums, *method.results[1:]]
-                yield Call(
-                    *window(views, (*rows, task.columns, range(1)), method.epilogue)
-                )
+            scratch.used = after_b
+            plan = _block(method, task, rows, rights, (sums, totals), stage, scratch)
+            place = sums.origin if sums.slot == SCRATCH else None
+            context = task.group, task.columns, number, after_b, place
+            yield from repeats.calls(rows, context, plan)
+
+
+def _block(
+    method: Method,
+    task: Task,
+    rows: Box,
+    rights: dict[Chunk, Factor],
+    targets: tuple[View, View | None],
+    stage: tuple[bool, bool],
+    scratch: Scratch,
+) -> Iterator[Call]:
+    """One pass over one block of rows."""
+    (sums, column_sums), (resume, last), entries = targets, stage, []
+    for chunk, b in rights.items():
+        a = yield from _block_of_a(method, task, rows, chunk, scratch)
+        entries.append(Entry(chunk, a, b))
+    fused = last and method.fused
+    yield from sweeps(method, task, rows, entries, sums, column_sums, resume, fused)
+    if last and not fused:
+        views = [method.results[0], sums, *method.results[1:]]
+        yield Call(*window(views, (*rows, task.columns, range(1)), method.epilogue))
 
 
 def _sums(method: Method, task: Task, rows: Box, passes: int, scratch: Scratch) -> View:

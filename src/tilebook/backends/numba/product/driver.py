@@ -35,6 +35,7 @@ from tilebook.lowering.product import blocks
 from tilebook.lowering.product.calls import Scratch, calls
 from tilebook.lowering.product.method import Method
 from tilebook.lowering.product.micro import Micro
+from tilebook.lowering.product.repeats import Repeats
 from tilebook.lowering.product.sweeps import Call
 from tilebook.lowering.product.views import ABSOLUTE, BUFFERS, SCRATCH
 from tilebook.lowering.tiles import Offsets
@@ -121,10 +122,11 @@ def _program(method: Method, shifts: Offsets, threads: int) -> Bindable:
     threads = threads if method.results[0].bits >= 8 else 1
     tasks = blocks.tasks(method, passes, len(shifts), threads)
     scratch, linker = Scratch(), _Linker(problem.reads_dst)
+    repeats = Repeats(method)
     code: list[int] = []
     starts = [_STARTS + len(tasks) + 1 + shifts.size]
     for task in tasks:
-        for call in calls(method, task, passes, scratch):
+        for call in calls(method, task, passes, scratch, repeats):
             code += linker.link(call)
         starts.append(starts[0] + len(code))
     frames = 8 * (BUFFERS + len(problem.specs) + linker.longest + problem.parameters)

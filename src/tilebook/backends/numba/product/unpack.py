@@ -49,6 +49,8 @@ def load_b(x: Operands, strip: int, address: Any) -> Iterator[Vec]:
     centre = x.numbers("b_zero_point", 0, strip) if "b_zero_point" in x.roles else None
     if group == 8 and name in ("s4", "u4"):
         return (v.cast("bitcast", I32) for v in nibbles(words, name == "s4", centre))
+    if group == 8:
+        return (_e2m1(words << 28 - 4 * k) for k in range(group))
     values = (
         field(words.resize(32), name, k, group, bits)
         if group > 1
@@ -70,6 +72,13 @@ def load_columns(x: Operands, k: Any) -> Iterator[Vec]:
         if "b_zero_point" in x.roles:
             b -= x.numbers("b_zero_point", 0, 0).pick([column] * lanes)
         yield b
+
+
+def _e2m1(top: Vec) -> Vec:
+    """The f32 bits of each lane's top nibble. Under the exponent of 0.5, the codes from
+    2 on read as their values. The two below read as 0.5 and 0.75: 2v - 1 mends them."""
+    size = ((top >> 6 & 7 << 22) + (126 << 23)).cast("bitcast", F32)
+    return size.mul_add(2, -1).at_most(size).cast("bitcast", I32) | top & -(1 << 31)
 
 
 def nibbles(words: Vec, signed: bool, zero_point: Vec | None) -> Iterator[Vec]:

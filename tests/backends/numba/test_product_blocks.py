@@ -1,0 +1,87 @@
+"""With tiny blocks, a small product has all the cuts and repeats of a huge one."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import tilebook as tb
+from tests.backends.numba.emulation import at_level
+from tests.support import assert_same_bits
+from tilebook.backends.numba.product import levels
+from tilebook.lowering.product import blocks
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    for name, value in {"PASS_LANES": 32, "MOST_ROWS": 6, "B_BYTES": 1}.items():
+        monkeypatch.setattr(blocks, name, value)
+    with at_level(levels.level().name, emulated=False):  # it forgets the plans
+        yield
+
+
+def _tensor(shape, tag, dtype="f32", quant=None, seed=0):
+    values = np.random.default_rng(seed).integers(0, 8, shape, np.uint8)
+    stored = tb.reorder(values, tag, dtype=dtype, backend="reference")
+    return tb.asarray(stored, quant)
+
+
+def _by_row(group):
+    return tb.Quant(2.0 ** (np.arange(-(-48 // group)) % 3), 3, block=(group, None))
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize(
+    "a",
+    [
+        lambda: _tensor((48, 64), "ab"),
+        lambda: _tensor((48, 64), "ab")[::-1],
+        lambda: _tensor((48, 64), "Ab4a"),
+        lambda: _tensor((48, 64), "ab", "u8", _by_row(12)),
+        lambda: _tensor((48, 65), "ab", "u4")[:, 1:],
+    ],
+    ids=["plain", "reversed", "blocked", "groups of rows", "odd nibbles"],
+)
+def test_matmul_in_many_blocks(a):
+    a = a()
+    b = _tensor((64, 32), "ab", "s8" if a.quant else "f32", seed=1)
+    residual = [tb.Binary("add", _tensor((48, 32), "ab", seed=2))]
+    results = [
+        tb.matmul(a, b, post_ops=residual, backend=backend)
+        for backend in ("numba", "reference")
+    ]
+    assert_same_bits(*results)
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize(("tag", "stride"), [("nhwc", 1), ("nhwc", 2), ("nchw", 1)])
+def test_conv_in_many_blocks(tag, stride):
+    x, w = _tensor((2, 8, 9, 24), tag), _tensor((16, 8, 3, 3), "oihw", seed=1)
+    results = [
+        tb.conv(x, w, stride=stride, padding=1, backend=backend)
+        for backend in ("numba", "reference")
+    ]
+    assert_same_bits(*results)
+
+
+def test_quantized_weights_are_never_expanded_whole():
+    w = tb.pack_weights(_tensor((1024, 1024), "ab", "s4"), backend="reference")
+    x = _tensor((24, 1024), "ab")
+    out = tb.matmul(x, w)
+    tracemalloc.start()
+    tb.matmul(x[:], w, out=out)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < w.data.nbytes // 8
+    assert_same_bits(out, np.asarray(x) @ np.asarray(w).astype("f4"))
+
+
+@pytest.mark.parametrize("name", ["s4", "u4", "f4_e2m1"])
+def test_every_nibble_is_unpacked_in_every_place(name):
+    codes = np.add.outer(np.arange(8), np.arange(16)).astype(np.uint8) % 16
+    w = tb.asarray(codes.view(tb.empty(tb.Layout(()), name).dtype))
+    packed = tb.pack_weights(w, backend="reference")
+    for k, row in enumerate(np.eye(8, dtype="f4")):
+        plan = tb.plan(tb.matmul, row, packed)
+        assert f"from {name} in registers" in plan.inner_loop
+        assert np.array_equal(plan.run(), np.asarray(w)[k].astype("f4"))
