@@ -32,6 +32,7 @@ from tilebook.lowering.product.views import (
 from tilebook.lowering.tiles import Offsets
 
 MOST_STRIPS = 4
+FAR_BYTES = 8 << 20  # a depthwise input this large comes from memory
 _ONES = np.ones(1 << 15, np.uint8)  # as deep as any pass
 
 
@@ -133,6 +134,7 @@ def _sweep(
         batch = _merged(method, batch, b_step)
     # The CPU fetches several strips ahead by itself, but one alone too timidly.
     streamed = method.rows <= FEW_ROWS and not method.copy_b
+    far_a = method.lanewise and not method.copy_a and method.a_bytes > FAR_BYTES
     unroll = _unroll(method, [steps for steps, _ in batch])
     starts = [(x.slot, x.origin * x.bits // 8) for _, x in results]
     for height, down in _heights(method, row_offsets):
@@ -167,7 +169,7 @@ def _sweep(
                 method.b_group,
                 shift,
                 lanes=method.lanes,
-                prefetch=streamed and packed and strips == 1,
+                prefetch=far_a or (streamed and packed and strips == 1),
                 packed=packed,
                 unroll=unroll,
             )

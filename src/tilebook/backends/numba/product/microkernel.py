@@ -18,6 +18,7 @@ from tilebook.backends.numba.intrinsics import (
     constant,
     emitted,
     loop,
+    prefetch,
     records,
 )
 from tilebook.backends.numba.jit import WORDS, Words, compiled
@@ -29,6 +30,8 @@ from tilebook.backends.numba.product.unpack import load_columns, rows_of_b
 from tilebook.backends.numba.simd import F32, Variable, Vec
 from tilebook.lowering.product import micro as head
 from tilebook.lowering.product.micro import Micro
+
+NEXT_TILE = 6 << 10  # bytes: past the pixels that a depthwise tile reads itself
 
 sweep: Any = None  # each variant of `_kernel` is compiled with its own
 
@@ -79,6 +82,8 @@ def multiply(x: Operands, sums: Tile) -> None:
 def multiply_channels(x: Operands, sums: Tile) -> None:
     """Depthwise: an entry is one tap, and every lane has an element of a of its own."""
     for cell in x.micro.cells:
+        if x.micro.prefetch:
+            prefetch(x.builder, x.builder.add(x.address(0, *cell), I64(NEXT_TILE)))
         a, b = x.words(0, *cell), x.words(1, *cell)
         sums.set(*cell, portable(x.micro.dot, sums.get(*cell), a, b))
 
