@@ -85,3 +85,17 @@ def test_every_nibble_is_unpacked_in_every_place(name):
         plan = tb.plan(tb.matmul, row, packed)
         assert f"from {name} in registers" in plan.inner_loop
         assert np.array_equal(plan.run(), np.asarray(w)[k].astype("f4"))
+
+
+def test_a_plan_follows_a_later_change_of_the_thread_count(monkeypatch):
+    cut_for, tasks, before = [], blocks.tasks, tb.get_num_threads()
+    monkeypatch.setattr(blocks, "tasks", lambda *x: cut_for.append(x[-1]) or tasks(*x))
+    a, b = _tensor((54, 64), "ab"), _tensor((64, 96), "ab", seed=1)
+    try:
+        tb.set_num_threads(1)
+        plan = tb.plan(tb.matmul, a, b)
+        tb.set_num_threads(2)
+        assert_same_bits(plan.run(), np.asarray(a) @ np.asarray(b))
+    finally:
+        tb.set_num_threads(before)
+    assert cut_for == [1, 2]

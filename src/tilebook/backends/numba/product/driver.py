@@ -72,7 +72,7 @@ def _run_tasks(frame: Words, first: int, stop: int, parts: int, scratch: int) ->
 
 
 def build(problem: Product) -> Bindable:
-    """Tasks are cut for the number of threads, which only a call knows."""
+    """Tasks are cut for the number of threads, which only a run knows."""
     if not problem.dst.layout.span:
         return in_turn([])
     form, dots = contraction(problem), levels.level().dots
@@ -88,7 +88,15 @@ def build(problem: Product) -> Bindable:
         return replace(whole, inner_loop=kernels[0].inner_loop)
 
     def bind(buffers: Sequence[HostBuffer]) -> Bound:
-        return for_threads(get_num_threads()).bind(buffers)
+        places = [HostBuffer(None, x.address, x.size, x.writable) for x in buffers]
+        bound: dict[int, Bound] = {}
+
+        def run(parameters: Sequence[float]) -> None:
+            if (threads := get_num_threads()) not in bound:
+                bound[threads] = for_threads(threads).bind(places)
+            bound[threads](parameters)
+
+        return run
 
     return Bindable(bind, for_threads(get_num_threads()).inner_loop)
 
