@@ -356,3 +356,10 @@ def test_a_repeated_call_sees_new_values_and_numbers(backend):
         tb.brgemm(a, b, c, alpha=alpha, beta=beta, out=out, backend=backend)
         x, y, z = map(np.asarray, (a, b, c))
         assert_same_bits(out, alpha * (x @ y)[0] + beta * z)
+
+
+def test_a_stored_partial_sum_is_scaled_even_if_nothing_is_added_to_it(backend):
+    a = tb.asarray(np.zeros((1, 0), "i1"), tb.Quant(0.5))
+    c = np.array([[4]], "i4")
+    result = tb.brgemm([a], [np.zeros((0, 1), "i1")], c, backend=backend)
+    assert np.asarray(result).tolist() == [[2.0]]

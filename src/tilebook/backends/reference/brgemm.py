@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 import tilebook_reference as ref
 from tilebook.backends import Implementation, Kernel
 from tilebook.backends.reference.chain import Call, adapt
-from tilebook.backends.reference.product import factor, first_along, scale, scaled
+from tilebook.backends.reference.product import factor, outer_scale, scale, scaled
 from tilebook.problems.brgemm import Brgemm
 from tilebook.problems.product import group_starts
 
@@ -27,10 +27,10 @@ def _build(problem: Brgemm) -> Kernel:
     def result(call: Call) -> NDArray[Any]:
         a = in_a_row([factor(call, problem, k).mT for k in lefts]).T
         b = in_a_row([factor(call, problem, k) for k in rights])
-        a_scale = in_a_row([scale(call, k).mT for k in lefts]).T
-        b_scale = in_a_row([scale(call, k) for k in rights])
         early, inputs = problem.unscaled_steps, count(1 + 2 * terms)
         if problem.grouped:
+            a_scale = in_a_row([scale(call, k).mT for k in lefts]).T
+            b_scale = in_a_row([scale(call, k) for k in rights])
             v = ref.scaled_matmul(a, b, a_scale, b_scale, _starts(problem))
         else:
             v = ref.matmul(a, b)
@@ -38,10 +38,21 @@ def _build(problem: Brgemm) -> Kernel:
                 v, _ = v + call.stored(next(inputs)), next(call.numbers)
             else:
                 v = call.run(v, problem.chain[:early], inputs)
-            v = scaled(problem, v, first_along(a_scale, 1), first_along(b_scale, 0))
+            v = scaled(problem, v, *_outer_scales(call, problem))
         return call.run(v, problem.chain[early:], inputs)
 
     return adapt(result, problem)
+
+
+def _outer_scales(call: Call, problem: Brgemm) -> list[NDArray[Any]]:
+    """One for each row and one for each column. Any term that is not empty has them."""
+    if not problem.integer:
+        return []
+    k = max(range(problem.terms), key=lambda k: problem.srcs[k].layout.shape[-1])
+    batch = range(len(problem.srcs[k].layout.shape) - 2)
+    rows = outer_scale(call, 1 + k, *batch, -1)
+    columns = outer_scale(call, 1 + problem.terms + k, *batch, -2)
+    return [rows.reshape(-1, 1), columns.reshape(1, -1)]
 
 
 def _starts(problem: Brgemm) -> list[int]:

@@ -10,8 +10,7 @@ from tilebook.backends.reference.chain import Call
 from tilebook.backends.reference.product import (
     factor,
     finished,
-    first_along,
-    scale,
+    outer_scale,
     scaled,
 )
 from tilebook.problems.conv import Conv
@@ -25,7 +24,7 @@ def _build(problem: Conv) -> Kernel:
     def product(call: Call) -> NDArray[Any]:
         x, w = (factor(call, problem, k) for k in (1, 2))
         total = ref.conv(x, w, stride, padding, dilation, problem.groups)
-        by_image, by_output = (first_along(scale(call, k), *summed) for k in (1, 2))
+        by_image, by_output = (outer_scale(call, k, *summed) for k in (1, 2))
         return scaled(problem, total, by_image, by_output.swapaxes(0, 1))
 
     return finished(product, problem)

@@ -34,10 +34,16 @@ def scaled(problem: Product, total: NDArray[Any], *scales: Any) -> NDArray[Any]:
     return total
 
 
-def first_along(scales: NDArray[np.float32], *axes: int) -> NDArray[np.float32]:
-    """Scales that do not change along these axes; 0 if the sum over them is empty."""
-    first = tuple(slice(1 if axis in axes else None) for axis in range(scales.ndim))
-    return np.asarray(scales[first].sum(axes, keepdims=True))
+def outer_scale(call: Call, k: int, *summed: int) -> NDArray[np.float32]:
+    """Scales that do not change along the summed axes, which get size 1."""
+    spec = call.problem.specs[k]
+    shape = list(spec.layout.shape)
+    for axis in summed:
+        shape[axis] = 1
+    if not (spec.tables and spec.tables[0].spec.layout.span):
+        return np.ones(shape, np.float32)
+    table = call.stored(call.problem.first_table[k])
+    return ref.convert(ref.spread(table, shape, spec.tables[0].block), np.float32)
 
 
 def finished(product: Callable[[Call], NDArray[Any]], problem: Product) -> Kernel:
