@@ -8,7 +8,9 @@ BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 PY := "$(BIN)/python"
 install.pip := $(PY) -m pip install -q -c constraints.txt
-install.uv := $(install.pip) uv && "$(BIN)/uv" pip install -q -p $(PY) -c constraints.txt
+# Bytecode is compiled now, as pip does it: PYTHONDONTWRITEBYTECODE would forbid it later.
+install.uv := $(install.pip) uv && "$(BIN)/uv" pip install -q -p $(PY) -c constraints.txt \
+	--compile-bytecode
 # What a chapter's output depends on. With the folders, a deleted file counts too.
 # The top ones are left out: `perf` would name the target, and run the benchmarks.
 BOOK_INPUTS := $(shell find src reference perf -mindepth 1 -name __pycache__ -prune -o -print)
