@@ -17,7 +17,7 @@ def conv(
     dilation: Sequence[int],
     groups: int = 1,
 ) -> NDArray[Any]:
-    """Slide `w`, of shape (O, C / groups, *taps), over `x`, of shape (N, C, *sizes).
+    """Slide `w`, of shape (O, C / groups, ...), over `x`, of shape (N, C, ...).
 
     A tap that falls in the padding adds nothing. Types are as for `matmul`.
 
