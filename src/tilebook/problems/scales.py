@@ -1,7 +1,7 @@
 """Finding scales: a reduction of each block to its range, and from that its scale."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from tilebook.core import dtypes
 from tilebook.core.dtypes import DType
@@ -32,6 +32,7 @@ class FindScales(Problem):
         return self.dst, *self.srcs, *zero_points
 
 
+@lru_cache(maxsize=256)  # making a Layout takes longer than a small search
 def describe(
     src: Spec, block: Block, stored: DType, symmetric: bool, scale_type: DType
 ) -> FindScales:
