@@ -8,8 +8,7 @@ from unittest import mock
 import numba
 
 import tilebook as tb
-from tilebook import dispatch
-from tilebook.api.call import _cached_recipe
+from tilebook.api.call import forget_plans
 from tilebook.backends.numba.product import driver, microkernel
 from tilebook.lowering.product.micro import Micro
 
@@ -18,8 +17,7 @@ _MULTIPLIES = re.compile(r"v?[fp]?(madd|mul)|[fsu]?mla|vp?dp|tdp|sdot")
 
 def largest_tile(*arguments: Any, **options: Any) -> Micro:
     """Among the micro-kernels that `tb.plan` chooses."""
-    _cached_recipe.cache_clear()  # a plan that is remembered asks for no kernels
-    dispatch.choose.cache_clear()
+    forget_plans()  # a plan that is remembered asks for no kernels
     with mock.patch.object(driver, "micro_kernel", wraps=driver.micro_kernel) as spy:
         tb.plan(*arguments, **options)
     tiles = [call.args[0] for call in spy.call_args_list]

@@ -9,7 +9,6 @@ import numpy as np
 import pyopencl as cl
 
 import tilebook as tb
-from tilebook import dispatch
 from tilebook.api import call
 from tilebook.backends.opencl.device import is_cpu, queue
 from tilebook.testing import bench
@@ -85,8 +84,7 @@ class Library:
 
     def __init__(self, shape, primitive, *arrays, **options):
         # The library remembers its choice for a problem, whatever the shape was then.
-        dispatch.choose.cache_clear()
-        call._cached_recipe.cache_clear()
+        call.forget_plans()
         with patch.dict(os.environ, TILEBOOK_OPENCL_SHAPE=shape):
             tensors = (tb.asarray(x).to("opencl") for x in arrays)
             self.plan = tb.plan(primitive, *tensors, **options)

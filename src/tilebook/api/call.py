@@ -221,6 +221,12 @@ def _cached_recipe(
     return Recipe(kernel, kind_of(problem.dst, device, True), choice, problem)
 
 
+def forget_plans() -> None:
+    """Make later calls choose and build their kernels again."""
+    _cached_recipe.cache_clear()
+    dispatch.choose.cache_clear()
+
+
 def share_out(out: Any) -> Tensor | None:
     """`out` as a Tensor; None for an array that must be filled from a copy."""
     if not is_array(out):

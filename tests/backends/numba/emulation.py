@@ -8,7 +8,6 @@ import ml_dtypes
 import numpy as np
 from llvmlite import binding, ir
 
-from tilebook import dispatch
 from tilebook.api import call
 from tilebook.backends.numba.intrinsics import I64, call_llvm
 from tilebook.backends.numba.product import amx, levels
@@ -86,10 +85,8 @@ def at_level(name, emulated):
     level = levels.LEVELS[name]
     if emulated:
         level = level._replace(dots=tuple(map(_emulated, level.dots)))
-    caches = dispatch.choose, call._cached_recipe
     try:
-        for cache in caches:
-            cache.cache_clear()
+        call.forget_plans()
         with (
             mock.patch.object(levels, "level", return_value=level),
             mock.patch.object(amx, "instruction", _instruction if emulated else _real),
@@ -98,8 +95,7 @@ def at_level(name, emulated):
         assert not _unit.faults
     finally:
         _unit.faults.clear()
-        for cache in caches:
-            cache.cache_clear()
+        call.forget_plans()
 
 
 _real = amx.instruction

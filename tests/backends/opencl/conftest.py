@@ -10,17 +10,11 @@ import pytest
 
 from tests.backends.opencl.simulation import REPORTS
 from tests.support import THOROUGH
-from tilebook import dispatch
 from tilebook.api import call
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "oclgrind: runs again under Oclgrind's checks")
-
-
-def _forget_plans():
-    dispatch.choose.cache_clear()
-    call._cached_recipe.cache_clear()
 
 
 # Outside a class, this scope is one test. Hypothesis objects to the scope "function".
@@ -31,9 +25,9 @@ def shape(request, opencl):
         patch.setenv("TILEBOOK_OPENCL_SHAPE", request.param)
         if REPORTS or THOROUGH:  # small tensors too, at a program for each tile
             patch.setattr("tilebook.backends.opencl.moves.MIN_TILED", 1)
-        _forget_plans()
+        call.forget_plans()
         yield request.param
-    _forget_plans()
+    call.forget_plans()
 
 
 @pytest.fixture(scope="class", autouse=True)

@@ -49,14 +49,14 @@ def reduced(builder: Any, name: str, buffer: Any, offset: Any, count: Any) -> li
     the edge: a maximum does not mind seeing an element twice."""
     last = builder.add(offset, builder.sub(count, I64(LANES)))
     x = values(builder, name, buffer, last, LANES)
-    cells = [cgutils.alloca_once_value(builder, x.value) for _ in ENDS]
+    cells = [simd.Variable(x) for _ in ENDS]
     with cgutils.for_range_slice(builder, offset, last, I64(LANES)) as (at, _):
         x = values(builder, name, buffer, at, LANES)
         for (maximum, _), cell in zip(ENDS, cells, strict=True):
-            builder.store(_larger(maximum, x.emit("load", cell), x).value, cell)
+            cell.set(_larger(maximum, cell.get(), x))
     ends = []
     for (maximum, _), cell in zip(ENDS, cells, strict=True):
-        x = x.emit("load", cell)
+        x = cell.get()
         while (half := x.lanes // 2) > 0:
             x = _larger(maximum, x.pick(range(half)), x.pick(range(half, 2 * half)))
         ends.append(x)

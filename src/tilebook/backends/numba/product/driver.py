@@ -104,6 +104,9 @@ def build(problem: Product) -> Bindable:
 def _batch(problem: Product, form: Contraction) -> Iterator[tuple[set[int], Offsets]]:
     """Every matrix of the batch has the same calls, on buffers moved by some bytes.
     Four-bit matrices that start within a byte need calls of their own."""
+    if not form.batch:
+        yield set(), np.zeros((1, len(problem.specs)), np.int64)
+        return
     sides = [(x, "dst") for x in product_epilogue(problem, form)[1] if x.buffer >= 0]
     for term in form.terms:
         for x, side in ((term.a, "a"), (term.b, "b")):
@@ -111,7 +114,7 @@ def _batch(problem: Product, form: Contraction) -> Iterator[tuple[set[int], Offs
     bits = np.zeros(
         (prod(dim.size for dim in form.batch), len(problem.specs)), np.int64
     )
-    for x, side in sides if form.batch else ():
+    for x, side in sides:
         along = (
             offset_along(x.digits(getattr(dim, side), dim.size), np.arange(dim.size))
             for dim in form.batch
