@@ -7,8 +7,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from tilebook.testing import check
-from tilebook.testing.exercises import registry
+from tilebook.testing import check, checker
+from tilebook.testing.exercises import Exercise, Sprint, registry
+from tilebook.testing.timing import Limits, Timing
 
 EXERCISES = registry()
 
@@ -147,3 +148,28 @@ def test_importing_loads_nothing_heavy():
     code = "import sys, tilebook.testing; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numba", "matplotlib", "hypothesis"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("work", "score", "words"),
+    [
+        ({"bytes": 4000}, 0.2, "1 µs, 4 GB/s: 20% of one core's plain copy, 20 GB/s"),
+        ({"flops": 4000}, 0.05, "4 GFLOP/s: 5% of one core's f32 peak, 80 GFLOP/s"),
+    ],
+)
+def test_a_sprint_is_checked_and_then_scored(monkeypatch, work, score, words):
+    def double(n):
+        return 2 * n
+
+    exercise = Exercise(double, lambda: [(1,)], Sprint(lambda: (1000,), **work))
+    limits = Limits((2**12, 2**28), (20.0, 10.0), 80.0)
+    monkeypatch.setattr(checker, "registry", lambda: {"double": exercise})
+    monkeypatch.setattr(checker, "machine_limits", lambda: limits)
+    monkeypatch.setattr(checker, "bench", lambda _, rounds, **w: Timing(1e-6, **w))
+
+    report = check(double, strict=True)
+    assert report.score == pytest.approx(score)
+    assert words in report.diagnosis
+
+    fast_but_wrong = check(named("double", lambda n: 2))
+    assert (fast_but_wrong.verdict, fast_but_wrong.score) == ("wrong", None)

@@ -5,13 +5,15 @@ import difflib
 import dis
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tilebook.testing.difference import difference
-from tilebook.testing.exercises import Case, Exercise, registry
+from tilebook.testing.exercises import Case, Exercise, Sprint, registry
 from tilebook.testing.report import Report
+from tilebook.testing.timing import bench, machine_limits
 
 
 def check(fn: Callable[..., Any], *, strict: bool = False) -> Report:
@@ -23,7 +25,9 @@ def check(fn: Callable[..., Any], *, strict: bool = False) -> Report:
 
     Returns:
         A report with ``.ok`` and ``.diagnosis``. It shows the smallest input that
-        fails, with the wanted result beside yours; in a notebook, as a picture.
+        fails, with the wanted result beside yours; in a notebook, as a picture. In an
+        exercise on speed, a right attempt is timed too, and ``.score`` is the share of
+        this machine's limit that it reaches. No score is too low to pass.
 
     >>> def lines_touched(start, count, stride):
     ...     return count
@@ -61,26 +65,56 @@ def _find(name: str) -> Exercise:
 
 
 def _mark(name: str, fn: Callable[..., Any], exercise: Exercise) -> Report:
-    not_attempted = Report(name, "not attempted", "Fill it in, then run this again.")
     if _is_stub(fn):
-        return not_attempted
-    parameters = inspect.signature(exercise.answer).parameters
+        return _not_attempted(name)
     cases = sorted(exercise.cases(), key=_size)
+    if sprint := exercise.sprint:
+        cases.append(sprint.case())
     for case in cases:
-        # Copied now, because the attempt may write to its arguments.
-        inputs = dict(zip(parameters, copy.deepcopy(case), strict=True))
-        wanted = exercise.answer(*copy.deepcopy(case))
-        try:
-            actual = fn(*case)
-        except NotImplementedError:
-            return not_attempted
-        except Exception as error:
-            raised = f"It raised {type(error).__name__}: {error}"
-            return Report(name, "wrong", raised, inputs, {"wanted": wanted})
-        if fault := difference(wanted, actual):
-            results = {"wanted": wanted, "actual": actual}
-            return Report(name, "wrong", fault, inputs, results)
-    return Report(name, "correct", f"All {len(cases)} inputs gave the right result.")
+        if (failure := _failure(name, fn, exercise, case)) is not None:
+            return failure
+    diagnosis = f"All {len(cases)} inputs gave the right result."
+    if sprint is None:
+        return Report(name, "correct", diagnosis)
+    score, words = _score(partial(fn, *cases[-1]), sprint)
+    return Report(name, "correct", f"{diagnosis} {words}", score=score)
+
+
+def _not_attempted(name: str) -> Report:
+    return Report(name, "not attempted", "Fill it in, then run this again.")
+
+
+def _failure(
+    name: str, fn: Callable[..., Any], exercise: Exercise, case: Case
+) -> Report | None:
+    parameters = inspect.signature(exercise.answer).parameters
+    # Copied now, because the attempt may write to its arguments.
+    inputs = dict(zip(parameters, copy.deepcopy(case), strict=True))
+    wanted = exercise.answer(*copy.deepcopy(case))
+    try:
+        actual = fn(*case)
+    except NotImplementedError:
+        return _not_attempted(name)
+    except Exception as error:
+        raised = f"It raised {type(error).__name__}: {error}"
+        return Report(name, "wrong", raised, inputs, {"wanted": wanted})
+    if fault := difference(wanted, actual):
+        results = {"wanted": wanted, "actual": actual}
+        return Report(name, "wrong", fault, inputs, results)
+    return None
+
+
+def _score(run: Callable[[], object], sprint: Sprint) -> tuple[float, str]:
+    """The share of this machine's limit that `run` reaches, and that in words."""
+    timing = bench(run, bytes=sprint.bytes, flops=sprint.flops, rounds=3)
+    if sprint.flops:
+        peak = machine_limits().gflops
+        score, limit = timing.gflops / peak, f"f32 peak, {peak:.3g} GFLOP/s"
+    else:
+        copying = machine_limits().copy_gb_per_s(sprint.bytes or 0)
+        score, limit = timing.gb_per_s / copying, f"plain copy, {copying:.3g} GB/s"
+    share = f"{float(f'{100 * score:.2g}'):g}%"
+    return score, f"The largest took {timing}: {share} of one core's {limit}."
 
 
 def _is_stub(fn: Callable[..., Any]) -> bool:

@@ -29,6 +29,7 @@ class Report:
         diagnosis: One sentence on why.
         inputs: The arguments of the smallest failing call, by name.
         results: Its "wanted" result and, unless it raised, its "actual" one.
+        score: In an exercise on speed, a right attempt's share of the limit.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Report:
     diagnosis: str
     inputs: Mapping[str, Any] = field(default_factory=dict)
     results: Mapping[str, Any] = field(default_factory=dict)
+    score: float | None = None
 
     @property
     def ok(self) -> bool:

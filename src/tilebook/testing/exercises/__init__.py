@@ -14,6 +14,21 @@ Case = tuple[Any, ...]
 
 
 @dataclass(frozen=True)
+class Sprint:
+    """One large input on which a right attempt is timed, and the work that it takes.
+
+    Attributes:
+        case: Makes the arguments. An attempt is called on them many times.
+        bytes: Read plus written. The limit is then a plain copy of as many.
+        flops: If given, the limit is one core's f32 peak instead.
+    """
+
+    case: Callable[[], Case]
+    bytes: int | None = None
+    flops: int | None = None
+
+
+@dataclass(frozen=True)
 class Exercise:
     """A right answer, and the inputs on which an attempt is compared with it.
 
@@ -22,10 +37,12 @@ class Exercise:
             an int, a bool, a string or a tuple of ints.
         cases: Yields tuples of arguments. They may come in any order, but no two
             may share an array: an attempt is free to write to its arguments.
+        sprint: For an exercise that is scored against the reader's machine.
     """
 
     answer: Callable[..., Any]
     cases: Callable[[], Iterable[Case]]
+    sprint: Sprint | None = None
 
 
 @functools.cache
