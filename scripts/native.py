@@ -1,7 +1,7 @@
 """Install what pip cannot: an OpenCL driver for the CPU (PoCL), the real oneDNN, the
-OpenCL simulator Oclgrind for the tests, and CLBlast for the benchmarks.
+OpenCL simulator Oclgrind and a browser for the tests, and CLBlast for the benchmarks.
 
-    python scripts/native.py opencl onednn oclgrind clblast
+    python scripts/native.py opencl onednn oclgrind chromium clblast
 
 Each is skipped if it already works. One that cannot be had is reported with what to
 install, and that is an error only in CI: the rest of the project works without it.
@@ -21,6 +21,13 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 CACHE = ROOT / ".cache"
 IS_X86 = platform.machine() in ("x86_64", "AMD64")
+BROWSERS = (
+    "chromium",
+    "google-chrome",
+    "google-chrome-stable",
+    "chromium-browser",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+)
 
 # A listed device may be unable to compile, and some drivers find that out by ending
 # the process at the first launch. So a child runs a kernel.
@@ -51,6 +58,9 @@ NO_OCLGRIND = """\
 Oclgrind is not installed, so the OpenCL kernels are not checked for races. To get it,
 put micromamba, mamba or conda on the PATH and run make again, or run
 `sudo apt-get install oclgrind`."""
+NO_CHROMIUM = """\
+No Chromium or Chrome is on the PATH, so the tests in a browser are skipped. Install
+one, as with `sudo apt-get install chromium`, or set TILEBOOK_BROWSER to its program."""
 NO_CLBLAST = """\
 CLBlast is not installed, so OpenCL's GEMM has no rival. To get it, put micromamba,
 mamba or conda on the PATH and run make again, or run
@@ -137,6 +147,15 @@ def oclgrind() -> bool:
     )
 
 
+def find_browser() -> str | None:
+    chosen = os.environ.get("TILEBOOK_BROWSER")
+    return next(filter(None, map(shutil.which, [chosen] if chosen else BROWSERS)), None)
+
+
+def chromium() -> bool:
+    return bool(find_browser() or (from_apt("chromium") and find_browser()))
+
+
 def clblast() -> bool:
     prefix = CACHE / "clblast"
     return (
@@ -151,6 +170,7 @@ def main() -> int:
         "opencl": (opencl, NO_OPENCL, True),
         "onednn": (onednn, NO_ONEDNN, IS_X86),  # conda-forge's is for x86
         "oclgrind": (oclgrind, NO_OCLGRIND, IS_X86 and sys.platform == "linux"),
+        "chromium": (chromium, NO_CHROMIUM, True),
         "clblast": (clblast, NO_CLBLAST, False),
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

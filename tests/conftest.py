@@ -1,8 +1,10 @@
-"""What the tests need from the machine: back ends, golden data, and time.
+"""What the tests need from the machine: back ends, a browser, golden data, and time.
 
 Environment variables:
 
-- `CI=true` turns a missing OpenCL device, or a missing oneDNN on x86, into a failure.
+- `CI=true` turns a missing OpenCL device or browser, or a missing oneDNN on x86, into
+  a failure.
+- `TILEBOOK_BROWSER` names Chromium or Chrome, if it is not on the PATH.
 - `TILEBOOK_GOLDEN` names the folder of golden data that oneDNN produced. The default is
   `shared/data` beside the checkout; without it those tests are skipped.
 - `TILEBOOK_TESTS=thorough` draws many more examples, and new ones on every run, and
@@ -20,6 +22,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from scripts.native import NO_CHROMIUM, find_browser
 from tests.support import IN_CI, THOROUGH
 from tilebook import dispatch
 from tilebook.core.extras import UnavailableError
@@ -74,6 +77,29 @@ def onednn():
         needed = IN_CI and platform.machine() in ("x86_64", "AMD64")
         (pytest.fail if needed else pytest.skip)("oneDNN is not installed: make setup")
     return _onednn
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """A Playwright browser that makes no requests of its own.
+
+    It lasts for one module, not the session: while it is open its event loop counts as
+    running, and `asyncio.run`, which notebooks and Dask call, refuses to start.
+    """
+    if (program := find_browser()) is None:
+        (pytest.fail if IN_CI else pytest.skip)(NO_CHROMIUM)
+    from playwright.sync_api import sync_playwright
+
+    # Playwright turns off background networking, updates and sync. With these, no name
+    # is looked up either.
+    flags = [
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-proxy-server",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE 127.0.0.1",
+    ]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.fixture(scope="session")
