@@ -16,7 +16,7 @@ install.uv := $(install.pip) uv && "$(BIN)/uv" pip install -q -p $(PY) -c constr
 BOOK_INPUTS := $(shell find src reference perf -mindepth 1 -name __pycache__ -prune -o -print)
 BOOK_INPUTS += $(wildcard book/*.py book/*/*.py book/recorded/* book/logs/*)
 
-.PHONY: help book test lint format perf setup pins clean
+.PHONY: help book test test-book lint format perf setup pins clean
 
 help:
 	@echo "make book    build the book"
@@ -34,8 +34,12 @@ book: $(VENV)/.with-book book/_build/.inputs
 	@echo "The book is at $(CURDIR)/book/_build/html/index.html"
 
 test: $(VENV)/.with-dev
-	@$(PY) scripts/native.py opencl onednn oclgrind
+	@$(PY) scripts/native.py opencl onednn oclgrind chromium
 	$(PY) -m pytest -q -n auto --maxprocesses 8 $(ARGS)
+
+test-book: book $(VENV)/.with-dev
+	@$(PY) scripts/native.py chromium
+	$(PY) -m pytest -q tests/site $(ARGS)
 
 lint: $(VENV)/.with-dev
 	"$(BIN)/ruff" check .
@@ -53,7 +57,7 @@ perf: $(VENV)/.with-perf
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(PY) -m perf $(ARGS)
 
 setup: $(VENV)/.with-dev $(VENV)/.with-book
-	@$(PY) scripts/native.py opencl onednn oclgrind
+	@$(PY) scripts/native.py opencl onednn oclgrind chromium
 
 pins: $(VENV)/.with-dev
 	"$(BIN)/uv" pip compile -q pyproject.toml --all-extras --universal --upgrade \
