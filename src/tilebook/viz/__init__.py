@@ -6,6 +6,7 @@ from tilebook.viz.ladder import ladder_plot
 from tilebook.viz.race import race_plot
 from tilebook.viz.results import load_results
 from tilebook.viz.scale import scale_plot
+from tilebook.viz.summary import summary_plot
 
 __all__ = [
     "error_plot",
@@ -14,4 +15,5 @@ __all__ = [
     "load_results",
     "race_plot",
     "scale_plot",
+    "summary_plot",
 ]

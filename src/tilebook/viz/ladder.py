@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from tilebook.testing.timing import Limits, Timing, machine_limits
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -45,17 +46,22 @@ def ladder_plot(
     looks = zip(cycle(COLOURS), cycle("osD^vPX"))
     for (name, line), (colour, marker) in zip(lines.items(), looks, strict=False):
         axes.plot(*zip(*line, strict=True), color=colour, marker=marker, label=name)
-    axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter(lambda size, _: _size(size))
+    size_axis(axes)
     if log:
         use_log_y(axes)
     else:
         axes.set_ylim(bottom=0)
-    axes.set(xlabel="bytes read plus written", ylabel="GB/s")
+    axes.set_ylabel("GB/s")
     axes.set_title(title, loc="left")
     axes.grid(alpha=0.25)
     figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure
+
+
+def size_axis(axes: Axes) -> None:
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter(lambda size, _: _size(size))
+    axes.set_xlabel("bytes read plus written")
 
 
 def _size(count: float) -> str:

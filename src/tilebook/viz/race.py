@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_LONGEST = 16  # a fallback can lose by hundreds, which would flatten all other bars
+LONGEST = 16  # a fallback can lose by hundreds, which would flatten all other bars
 
 
 def race_plot(
@@ -36,17 +36,18 @@ def race_plot(
     names = list(dict.fromkeys(case.name for case in cases))
     threads = sorted({case.threads for case in cases})
 
-    figure, axes = panels(len(threads), height=1.9 + 0.17 * len(names))
+    figure, axes = panels(len(threads), height=2.1 + 0.17 * len(names))
     for panel, count in zip(axes, threads, strict=True):
         _bars(panel, [case for case in cases if case.threads == count], names, rival)
     ratios = [1.0, *(case.ratio(rival) for case in cases)]
-    low, high = min(ratios), min(max(ratios), _LONGEST)
+    low, high = min(ratios), min(max(ratios), LONGEST)
     margin = 1.15 * (high / low) ** 0.2  # room for the numbers beside the bars
     axes[0].set(xlim=(low / margin, high * margin), ylim=(len(names) - 0.3, -0.7))
     axes[0].set_yticks(range(len(names)), names, fontsize=8)
+    axes[0].set_ylabel("case", fontsize=9)
 
     keys = [swatch("tilebook is faster", BLUE), swatch("tilebook is slower", RED)]
-    if any(_is_easy(case, rival) for case in cases):
+    if any(is_easy(case, rival) for case in cases):
         keys.append(swatch("pale: oneDNN's slow fallback", GREY, alpha=0.4))
     figure.legend(handles=keys, loc="outside lower center", ncols=3, frameon=False)
     where = results.about(primitive).get("device", f"{results.cpu}, {results.isa}")
@@ -56,37 +57,44 @@ def race_plot(
     return figure
 
 
-def _is_easy(case: Result, rival: str) -> bool:
+def is_easy(case: Result, rival: str) -> bool:
     return case.fallback and rival == "oneDNN"
 
 
-def _bars(panel: Axes, cases: list[Result], names: list[str], rival: str) -> None:
-    from tilebook.viz._figure import BLUE, GREY, RED
+def ratio_axis(panel: Axes) -> None:
+    """On a log scale, twice as fast and half as fast are equally far from 1."""
+    from tilebook.viz._figure import GREY
 
-    # On a log scale, twice as fast and half as fast are bars of one length.
     panel.set_xscale("log", base=2)
-    for case in cases:
-        ratio = case.ratio(rival)
-        bar = panel.barh(
-            names.index(case.name),
-            min(ratio, _LONGEST) - 1,
-            left=1,
-            color=BLUE if ratio >= 1 else RED,
-            alpha=0.4 if _is_easy(case, rival) else 1,
-        )
-        label = f"{ratio:.{2 if ratio < 10 else 0}f}"
-        label = f"→{label}" if ratio > _LONGEST else label
-        panel.bar_label(bar, [label], padding=2, fontsize=7)
     panel.axvline(1, color=GREY, linewidth=1)
     panel.xaxis.set_major_formatter(lambda x, _: f"{x:g}" if x >= 1 else f"1/{1 / x:g}")
     panel.tick_params(axis="x", labelsize=8)
     panel.tick_params(axis="y", length=0)
     panel.grid(axis="x", alpha=0.25)
+
+
+def _bars(panel: Axes, cases: list[Result], names: list[str], rival: str) -> None:
+    from tilebook.viz._figure import BLUE, RED
+
+    ratio_axis(panel)
+    panel.set_xlabel("tilebook's speed over the rival's", fontsize=9)
+    for case in cases:
+        ratio = case.ratio(rival)
+        bar = panel.barh(
+            names.index(case.name),
+            min(ratio, LONGEST) - 1,
+            left=1,
+            color=BLUE if ratio >= 1 else RED,
+            alpha=0.4 if is_easy(case, rival) else 1,
+        )
+        label = f"{ratio:.{2 if ratio < 10 else 0}f}"
+        label = f"→{label}" if ratio > LONGEST else label
+        panel.bar_label(bar, [label], padding=2, fontsize=7)
     mean = geometric_mean(case.ratio(rival) for case in cases)
     threads = f"{cases[0].threads} thread{'s' * (cases[0].threads > 1)}"
     threads = "On the device" if cases[0].threads == DEVICE else threads
     title = f"{threads}: geometric mean {mean:.2f}"
-    tuned = [case.ratio(rival) for case in cases if not _is_easy(case, rival)]
+    tuned = [case.ratio(rival) for case in cases if not is_easy(case, rival)]
     if 0 < len(tuned) < len(cases):
         title += f"\nwithout fallbacks {geometric_mean(tuned):.2f}"
     panel.set_title(title, fontsize=10)

@@ -21,7 +21,8 @@ class Result:
         bytes: What one call reads plus what it writes, padding included.
         seconds: The time of `tilebook`, then of its main rival, then of any others.
             Rivals are `oneDNN`, `OpenBLAS`, `NumPy`, `CLBlast`, `copy`, and `bare`,
-            which is tilebook's product without an epilogue.
+            which is tilebook's product without an epilogue. In the suite `sizes`,
+            `tilebook` is the Numba back end, and `OpenCL` and `reference` the others.
         impl: The implementation that each of them used.
         fallback: Whether oneDNN's is one of its slow, general ones.
         flops: Two for each multiply-add of a product, integer or not; else 0.
