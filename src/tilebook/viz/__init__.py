@@ -1,6 +1,8 @@
-"""Plots of speed and of quantization. Drawing needs the `plot` extra."""
+"""Plots of speed and of quantization, which need the `plot` extra, and explorers."""
 
 from tilebook.viz.error import error_plot
+from tilebook.viz.explorers._layouts import broadcast_explorer, layout_explorer
+from tilebook.viz.explorers._quantization import quantization_explorer
 from tilebook.viz.grid import grid_plot
 from tilebook.viz.ladder import ladder_plot
 from tilebook.viz.race import race_plot
@@ -9,10 +11,13 @@ from tilebook.viz.scale import scale_plot
 from tilebook.viz.summary import summary_plot
 
 __all__ = [
+    "broadcast_explorer",
     "error_plot",
     "grid_plot",
     "ladder_plot",
+    "layout_explorer",
     "load_results",
+    "quantization_explorer",
     "race_plot",
     "scale_plot",
     "summary_plot",
