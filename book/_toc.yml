@@ -1,7 +1,7 @@
 format: jb-book
 root: index
 parts:
-  - caption: Moving data
+  - caption: I. Moving data
     numbered: 1
     chapters:
       - file: 01-strides
@@ -9,14 +9,14 @@ parts:
       - file: 03-reorder
       - file: 04-concat
       - file: 05-shuffle
-  - caption: Computing
+  - caption: II. Computing on the way
     numbered: 1
     chapters:
       - file: 06-broadcast
       - file: 07-fusion
       - file: 08-number-formats
       - file: 09-quantization
-  - caption: Multiplying
+  - caption: III. Multiplying
     numbered: 1
     chapters:
       - file: 10-matmul
@@ -24,15 +24,19 @@ parts:
       - file: 12-exact-tests
       - file: 13-convolution
       - file: 14-gpu
-  - caption: Two networks
+  - caption: IV. Two networks
     numbered: 1
     chapters:
       - file: 15-see
       - file: 16-speak
-  - caption: Measurements
+  - caption: Appendices
     chapters:
       - file: performance
       - file: reading-a-log
+      - file: explorers
+      - file: questions
+      - file: onednn
+      - file: glossary
   - caption: Library
     chapters:
       - file: api/tensors
@@ -47,6 +51,9 @@ parts:
       - file: api/conv
       - file: api/plans
       - file: api/opencl
+      - file: api/threads
+      - file: api/interop
+      - file: api/limits
       - file: api/testing
       - file: api/strategies
       - file: api/reference
