@@ -40,9 +40,16 @@ function* tryEach(layout, varying) {
   yield attempt("per_oc", channels);
   yield attempt("per_oc_spatial", channels);
   yield attempt("per_w", [last]);
-  yield attempt("per_mb_spatial", long.filter((axis) => axis !== 1));
+  yield attempt(
+    "per_mb_spatial",
+    long.filter((axis) => axis !== 1),
+  );
   yield attempt("per_mb", [0], blocked);
-  yield attempt("batch", long.filter((axis) => axis !== 0), blocked);
+  yield attempt(
+    "batch",
+    long.filter((axis) => axis !== 0),
+    blocked,
+  );
   yield attempt("spatial", [0, ...channels], blocked);
   const depth = long.filter((axis) => axis === 1 || axis === 2);
   yield attempt("per_oc_d", depth, rank === 4 ? "" : "needs 4 axes");
@@ -56,9 +63,17 @@ function* perChannel(layout) {
   const reason = "one value a channel, and ";
   if (!hasBlocks(layout) && batch >= channel && outside) {
     yield rule("per_oc", false, "fits, but per_oc_spatial is preferred");
-    yield rule("per_oc_spatial", true, reason + "each channel is a plane of its own in memory");
+    yield rule(
+      "per_oc_spatial",
+      true,
+      reason + "each channel is a plane of its own in memory",
+    );
   } else {
-    yield rule("per_oc", true, reason + "memory does not run batch first, then whole channels");
+    yield rule(
+      "per_oc",
+      true,
+      reason + "memory does not run batch first, then whole channels",
+    );
   }
 }
 
@@ -67,4 +82,8 @@ const maskedStrides = (rhs) =>
   rowMajorStrides(rhs).map((stride, axis) => (rhs[axis] === 1 ? 0 : stride));
 
 /** Which of the operand's values an element of the result receives. */
-const pickOf = (rhs, index) => ravel(index.map((i, axis) => (rhs[axis] === 1 ? 0 : i)), rhs);
+const pickOf = (rhs, index) =>
+  ravel(
+    index.map((i, axis) => (rhs[axis] === 1 ? 0 : i)),
+    rhs,
+  );

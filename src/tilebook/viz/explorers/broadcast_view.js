@@ -2,11 +2,20 @@
 
 function draw(settings) {
   const varies = [...settings.varies]; // outlives each layout
-  const form = layoutForm(settings, (layout) => drawToggles(layout, varies, settings.hues));
+  const form = layoutForm(settings, (layout) =>
+    drawToggles(layout, varies, settings.hues),
+  );
   // The examples keep the shape if it has their four axes.
-  const fourAxes = (typed) => (typed.match(/[0-9]+/g)?.length === 4 ? typed : "2x3x2x4");
-  const examples = ["nchw", "nhwc", "chwn", "nChw4c"].map((tag) => form.example(tag, fourAxes));
-  const controls = box("controls", form.fields, chips("Layout of the result", examples));
+  const fourAxes = (typed) =>
+    typed.match(/[0-9]+/g)?.length === 4 ? typed : "2x3x2x4";
+  const examples = ["nchw", "nhwc", "chwn", "nChw4c"].map((tag) =>
+    form.example(tag, fourAxes),
+  );
+  const controls = box(
+    "controls",
+    form.fields,
+    chips("Layout of the result", examples),
+  );
   return [controls, form.alert, form.result];
 }
 
@@ -30,18 +39,25 @@ function drawToggles(layout, varies, hues) {
         varies[axis] = target.checked;
         update();
       },
-    }));
+    }),
+  );
   update();
   return [chips("The operand varies along", toggles), figures, below];
 }
 
 function broadcastFigures({ names }, rhs, { strategy, mask }) {
   const binary = (bits) => `0b${bits.toString(2).padStart(rhs.length, "0")} = ${bits}`;
-  const shared = [...names].filter((_, axis) => rhs[axis] === 1).join(", ") || "no axis";
+  const shared =
+    [...names].filter((_, axis) => rhs[axis] === 1).join(", ") || "no axis";
   return [
     figure("Operand", tuple(rhs), `strides ${tuple(maskedStrides(rhs))}`),
-    figure("Mask", binary(mask), `shared along ${shared}; axis 0 is the lowest bit`),
-    figure("Strategy", strategy, `as scales, it has mask ${2 ** rhs.length - 1 - mask}`),
+    figure("Strategy", strategy, "as oneDNN names it"),
+    figure("Broadcast mask", binary(mask), `shared along ${shared}`),
+    figure(
+      "Scale mask",
+      binary(2 ** rhs.length - 1 - mask),
+      "axis 0 is the lowest bit",
+    ),
   ];
 }
 
@@ -53,10 +69,18 @@ function drawPicks(layout, rhs, hues) {
     titles: ["The value that each element gets", "The same, in memory"],
     paint: (index) => ({ label: pickOf(rhs, index), colour: pickOf(rhs, index) }),
     onselect(index, offset) {
-      fill(status, isPadding(layout, index) ? `Offset ${offset} is padding, and gets no value.` : [
-        "Element ", strong(`[${index.join(", ")}]`), ` at offset ${offset} gets the operand's value `,
-        strong(String(pickOf(rhs, index))), `, which serves ${counted(sharing, "element")}.`,
-      ]);
+      fill(
+        status,
+        isPadding(layout, index)
+          ? `Offset ${offset} is padding, and gets no value.`
+          : [
+              "Element ",
+              strong(`[${index.join(", ")}]`),
+              ` at offset ${offset} gets the operand's value `,
+              strong(String(pickOf(rhs, index))),
+              `, which serves ${counted(sharing, "element")}.`,
+            ],
+      );
     },
   });
   view.redraw();
@@ -68,14 +92,24 @@ function innerLoop(layout, rhs) {
   const axis = fastestDigit(layout)?.axis;
   if (axis === undefined) return "";
   const stride = maskedStrides(rhs)[axis];
-  const moves = [
-    "stands still: one value serves a whole run",
-    "moves on with the result: neighbours get neighbouring values",
-  ][stride] ?? `jumps ${stride} values at each step`;
+  const moves =
+    [
+      "stands still: one value serves a whole run",
+      "moves on with the result: neighbours get neighbouring values",
+    ][stride] ?? `jumps ${stride} values at each step`;
   return `Memory runs fastest along ${layout.names[axis]}. There a row-major operand ${moves}.`;
 }
 
 const rulesTable = (rules) =>
-  box("rules", table("Why: the first strategy that fits is taken", ["fits", "strategy", "reason"],
-    rules.map(({ strategy, matched, reason }) =>
-      tableRow([matched ? "yes" : "no", code(strategy), reason], { class: matched ? "total" : "" }))));
+  box(
+    "rules",
+    table(
+      "Why: the first strategy that fits is taken",
+      ["fits", "strategy", "reason"],
+      rules.map(({ strategy, matched, reason }) =>
+        tableRow([matched ? "yes" : "no", code(strategy), reason], {
+          class: matched ? "total" : "",
+        }),
+      ),
+    ),
+  );

@@ -1,8 +1,10 @@
 // A dense layout: from an index to its offset and back, as in core/layout.py.
 
 const product = (sizes) => sizes.reduce((a, b) => a * b, 1);
-const rowMajorStrides = (shape) => shape.map((_, axis) => product(shape.slice(axis + 1)));
-const ravel = (index, shape) => index.reduce((flat, i, axis) => flat * shape[axis] + i, 0);
+const rowMajorStrides = (shape) =>
+  shape.map((_, axis) => product(shape.slice(axis + 1)));
+const ravel = (index, shape) =>
+  index.reduce((flat, i, axis) => flat * shape[axis] + i, 0);
 const unravel = (flat, shape) =>
   rowMajorStrides(shape).map((stride, axis) => Math.floor(flat / stride) % shape[axis]);
 
@@ -13,12 +15,26 @@ const unravel = (flat, shape) =>
 function makeLayout(tag, shape, grammar) {
   const { names, order, blocks } = parseTag(tag, shape, grammar);
   const blockOf = (axis, from = 0) =>
-    product(blocks.slice(from).filter(([a]) => a === axis).map(([, size]) => size));
+    product(
+      blocks
+        .slice(from)
+        .filter(([a]) => a === axis)
+        .map(([, size]) => size),
+    );
   const counts = shape.map((size, axis) => Math.ceil(size / blockOf(axis)));
   const digits = [
-    ...order.map((axis) => ({ axis, place: blockOf(axis), extent: counts[axis], inner: false })),
-    ...blocks.map(([axis, extent], n) =>
-      ({ axis, place: blockOf(axis, n + 1), extent, inner: true })),
+    ...order.map((axis) => ({
+      axis,
+      place: blockOf(axis),
+      extent: counts[axis],
+      inner: false,
+    })),
+    ...blocks.map(([axis, extent], n) => ({
+      axis,
+      place: blockOf(axis, n + 1),
+      extent,
+      inner: true,
+    })),
   ];
   let places = 1;
   for (const digit of [...digits].reverse()) {
@@ -26,12 +42,16 @@ function makeLayout(tag, shape, grammar) {
     places *= Math.max(digit.extent, 1);
   }
   if (!(places <= 2 ** grammar.maxPlacesLog2)) {
-    refuse(`shape ${tuple(shape)} takes too many places as ${quoted(tag)}; an explorer's ` +
-      `limit is 2**${grammar.maxPlacesLog2}. Use a smaller shape or blocks.`);
+    refuse(
+      `shape ${tuple(shape)} takes too many places as ${quoted(tag)}; an explorer's ` +
+        `limit is 2**${grammar.maxPlacesLog2}. Use a smaller shape or blocks.`,
+    );
   }
   const spell = ({ axis, extent, inner }, letters) => {
     if (inner) return extent + letters[axis];
-    return blocks.some(([a]) => a === axis) ? letters[axis].toUpperCase() : letters[axis];
+    return blocks.some(([a]) => a === axis)
+      ? letters[axis].toUpperCase()
+      : letters[axis];
   };
   const padded = counts.map((count, axis) => count * blockOf(axis));
   return {
@@ -45,7 +65,8 @@ function makeLayout(tag, shape, grammar) {
   };
 }
 
-const digitOf = (index, { axis, place, extent }) => Math.floor(index[axis] / place) % extent;
+const digitOf = (index, { axis, place, extent }) =>
+  Math.floor(index[axis] / place) % extent;
 
 const offsetOf = ({ digits }, index) =>
   digits.reduce((sum, digit) => sum + digitOf(index, digit) * digit.stride, 0);

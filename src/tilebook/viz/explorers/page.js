@@ -2,13 +2,20 @@
 
 /** Draw each explorer of this name that is not drawn yet. */
 function mount(name, draw) {
-  for (const host of document.querySelectorAll(`.tilebook-explorer[data-explorer=${name}]`)) {
+  for (const host of document.querySelectorAll(
+    `.tilebook-explorer[data-explorer=${name}]`,
+  )) {
     if (host.shadowRoot) continue;
     const settings = JSON.parse(host.dataset.settings);
-    const body = element("div", { class: "explorer", role: "group", "aria-label": `${name} explorer` },
-      draw(settings));
+    const body = element(
+      "div",
+      { class: "explorer", role: "group", "aria-label": `${name} explorer` },
+      draw(settings),
+    );
     // A shadow root keeps the page's styles out, and ours in.
-    host.attachShadow({ mode: "open" }).append(element("style", {}, settings.style), body);
+    host
+      .attachShadow({ mode: "open" })
+      .append(element("style", {}, settings.style), body);
     // Keys that are pressed here are not shortcuts of JupyterLab, or of the book.
     host.dataset.lmSuppressShortcuts = "true";
     host.addEventListener("keydown", (event) => event.stopPropagation());
@@ -21,7 +28,8 @@ function fill(node, ...children) {
 }
 
 function dress(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  for (const [name, value] of Object.entries(attributes))
+    node.setAttribute(name, value);
   return fill(node, children);
 }
 
@@ -35,26 +43,52 @@ const labelled = (text, control) => element("label", { class: "field" }, text, c
 
 /** A headline figure, with its name above and a remark below. */
 const figure = (name, value, remark) =>
-  element("div", { class: "figure", role: "group", "aria-label": name },
-    box("faint", name), strong(value), box("faint", remark));
+  element(
+    "div",
+    { class: "figure", role: "group", "aria-label": name },
+    box("faint", name),
+    strong(value),
+    box("faint", remark),
+  );
 
 const tableRow = (cells, attributes = {}) =>
-  element("tr", attributes, cells.map((cell) => element("td", {}, cell)));
+  element(
+    "tr",
+    attributes,
+    cells.map((cell) => element("td", {}, cell)),
+  );
 
 const table = (caption, headings, rows) =>
-  box("scrolls", element("table", {},
-    element("caption", {}, caption),
-    element("tr", {}, headings.map((text) => element("th", { scope: "col" }, text))),
-    rows));
+  box(
+    "scrolls",
+    element(
+      "table",
+      {},
+      element("caption", {}, caption),
+      element(
+        "tr",
+        {},
+        headings.map((text) => element("th", { scope: "col" }, text)),
+      ),
+      rows,
+    ),
+  );
 
 function textInput(value, oninput) {
-  const input = element("input",
-    { type: "text", value, spellcheck: false, autocapitalize: "off", autocomplete: "off" });
+  const input = element("input", {
+    type: "text",
+    value,
+    spellcheck: false,
+    autocapitalize: "off",
+    autocomplete: "off",
+  });
   return Object.assign(input, { oninput });
 }
 
 const button = (text, onclick) =>
-  Object.assign(element("button", { type: "button", class: "chip" }, text), { onclick });
+  Object.assign(element("button", { type: "button", class: "chip" }, text), {
+    onclick,
+  });
 
 /** A radio button or a check box that looks like a button. */
 function chip(text, properties) {
@@ -62,15 +96,21 @@ function chip(text, properties) {
   return element("label", { class: "chip" }, input, text);
 }
 
-const chips = (legend, ...items) => element("fieldset", {}, element("legend", {}, legend), items);
+const chips = (legend, ...items) =>
+  element("fieldset", {}, element("legend", {}, legend), items);
 
 /** One choice among `options`, which are [value, text]. `show` sets it from outside. */
 function radios(legend, options, chosen, choose) {
   const items = options.map(([value, text]) =>
-    chip(text, { type: "radio", name: legend, onchange: () => choose(value) }));
+    chip(text, { type: "radio", name: legend, onchange: () => choose(value) }),
+  );
   function show(current, allowed = () => true) {
     options.forEach(([value], n) =>
-      Object.assign(items[n].control, { checked: value === current, disabled: !allowed(value) }));
+      Object.assign(items[n].control, {
+        checked: value === current,
+        disabled: !allowed(value),
+      }),
+    );
   }
   show(chosen);
   return Object.assign(chips(legend, items), { show });
@@ -79,12 +119,19 @@ function radios(legend, options, chosen, choose) {
 /** A picture that takes the arrow keys. `step` gets how far they move, in reading order. */
 function steerable(label, { row, page, step }) {
   const picture = element("div", {
-    class: "picture", tabindex: 0, role: "application",
+    class: "picture",
+    tabindex: 0,
+    role: "application",
     "aria-label": `${label}. The arrow keys move the selection.`,
   });
   picture.onkeydown = (event) => {
     const by = {
-      ArrowLeft: -1, ArrowRight: 1, ArrowUp: -row, ArrowDown: row, PageUp: -page, PageDown: page,
+      ArrowLeft: -1,
+      ArrowRight: 1,
+      ArrowUp: -row,
+      ArrowDown: row,
+      PageUp: -page,
+      PageDown: page,
     }[event.key];
     if (!by || event.altKey || event.ctrlKey || event.metaKey) return;
     event.preventDefault();

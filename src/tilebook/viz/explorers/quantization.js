@@ -27,8 +27,10 @@ function nearest(x, type) {
 
 /** To nearest; but upwards where steps are so coarse that much would be clipped. */
 function narrowScale(scale, scaleType) {
-  if (scaleType.name === "e8m0") return (powerBelow(scale) < scale ? 2 : 1) * powerBelow(scale);
-  if (scaleType.name === "f16" && scale < 2 ** -14) return Math.ceil(scale * 2 ** 24) / 2 ** 24;
+  if (scaleType.name === "e8m0")
+    return (powerBelow(scale) < scale ? 2 : 1) * powerBelow(scale);
+  if (scaleType.name === "f16" && scale < 2 ** -14)
+    return Math.ceil(scale * 2 ** 24) / 2 ** 24;
   return nearest(scale, scaleType);
 }
 
@@ -38,7 +40,8 @@ function findScale(values, { type, symmetric, scaleType }) {
   const reach = Math.max(high, -low);
   let scale = symmetric ? reach / type.top : f32(high - low) / (type.top - type.bottom);
   // The MX rule: the largest element gets the type's largest exponent.
-  if (symmetric && scaleType.name === "e8m0") scale = powerBelow(reach) / powerBelow(type.top);
+  if (symmetric && scaleType.name === "e8m0")
+    scale = powerBelow(reach) / powerBelow(type.top);
   scale = narrowScale(reach ? Math.max(f32(scale), 2 ** -126) : 1, scaleType);
   const zeroPoint = symmetric ? 0 : nearest(f32(type.bottom - f32(low / scale)), type);
   return { scale, zeroPoint };
@@ -50,7 +53,14 @@ function quantizeOne(x, { scale, zeroPoint }, type) {
   const scaled = f32(x * f32(1 / scale));
   const steps = type.integer ? f32(scaled + zeroPoint) : scaled;
   const stored = nearest(steps, type);
-  return { x, scale, zeroPoint, steps, stored, back: valueOf(stored, { scale, zeroPoint }) };
+  return {
+    x,
+    scale,
+    zeroPoint,
+    steps,
+    stored,
+    back: valueOf(stored, { scale, zeroPoint }),
+  };
 }
 
 /** For each row its groups, each with a scale and its weights. No `group`: one scale. */
@@ -62,7 +72,11 @@ function quantizeRows(rows, how) {
     for (let start = 0; start < row.length; start += size) {
       const values = row.slice(start, start + size);
       const found = shared ?? findScale(values, how);
-      groups.push({ ...found, start, weights: values.map((x) => quantizeOne(x, found, how.type)) });
+      groups.push({
+        ...found,
+        start,
+        weights: values.map((x) => quantizeOne(x, found, how.type)),
+      });
     }
     return groups;
   });

@@ -14,17 +14,25 @@ function layoutForm({ tag, shape, grammar }, show) {
 
   function update() {
     result.inert = !attempting(alert, () => {
-      const layout = makeLayout(tagInput.value.trim(), parseShape(shapeInput.value, grammar), grammar);
-      fill(result, layout.span ? show(layout) : "An axis has size 0: no elements, and no memory.");
+      const layout = makeLayout(
+        tagInput.value.trim(),
+        parseShape(shapeInput.value, grammar),
+        grammar,
+      );
+      fill(
+        result,
+        layout.span ? show(layout) : "An axis has size 0: no elements, and no memory.",
+      );
     });
   }
 
   /** A button that types a tag and a shape. */
-  const example = (tag, shape) => button(tag, () => {
-    tagInput.value = tag;
-    shapeInput.value = typeof shape === "function" ? shape(shapeInput.value) : shape;
-    update();
-  });
+  const example = (tag, shape) =>
+    button(tag, () => {
+      tagInput.value = tag;
+      shapeInput.value = typeof shape === "function" ? shape(shapeInput.value) : shape;
+      update();
+    });
 
   update();
   const fields = [labelled("Tag", tagInput), labelled("Shape", shapeInput)];
@@ -34,10 +42,12 @@ function layoutForm({ tag, shape, grammar }, show) {
 /** The sizes of the window on the indices. The batch gives way first, then the longest. */
 function windowOn(shape, columns) {
   const sizes = shape.map((size, axis) =>
-    Math.min(size, [columns, MAX_ROWS][shape.length - 1 - axis] ?? MAX_PANELS));
+    Math.min(size, [columns, MAX_ROWS][shape.length - 1 - axis] ?? MAX_PANELS),
+  );
   while (product(sizes) > MAX_CELLS || product(sizes.slice(0, -2)) > MAX_PANELS) {
     const free = product(sizes) > MAX_CELLS ? sizes : sizes.slice(0, -2);
-    const axis = sizes.length > 3 && sizes[0] > 1 ? 0 : free.lastIndexOf(Math.max(...free));
+    const axis =
+      sizes.length > 3 && sizes[0] > 1 ? 0 : free.lastIndexOf(Math.max(...free));
     sizes[axis] = Math.ceil(sizes[axis] / 2);
   }
   return sizes;
@@ -45,10 +55,14 @@ function windowOn(shape, columns) {
 
 /** Where a window must start to hold `at`. It stays put if it can, and keeps its size. */
 const follow = (start, size, at, end) =>
-  (at >= start && at < start + size ? start : Math.min(at - (at % size), end - size));
+  at >= start && at < start + size ? start : Math.min(at - (at % size), end - size);
 
 const cellGrid = (columns, cells) =>
-  element("div", { class: "cells", style: `--columns: ${columns}`, "aria-hidden": true }, cells);
+  element(
+    "div",
+    { class: "cells", style: `--columns: ${columns}`, "aria-hidden": true },
+    cells,
+  );
 
 /**
  * `paint(index)` gives an element's label and colour, and elements with the selected
@@ -80,7 +94,10 @@ function twinView(layout, { hues, titles, paint, onselect }) {
   });
 
   function cell(index) {
-    const node = element("div", { "data-offset": offsetOf(layout, index), class: "cell" });
+    const node = element("div", {
+      "data-offset": offsetOf(layout, index),
+      class: "cell",
+    });
     if (isPadding(layout, index)) return dress(node, { class: "cell padding" }, []);
     const { label, colour } = paint(index);
     const hue = hues[colour % hues.length] + 19 * Math.floor(colour / hues.length);
@@ -90,19 +107,48 @@ function twinView(layout, { hues, titles, paint, onselect }) {
   function drawByIndex() {
     const each = product(sizes.slice(-2));
     const at = (flat) => unravel(flat, sizes).map((i, axis) => i + corner[axis]);
-    const title = (index) => index.slice(0, -2).map((i, axis) => names[axis] + i).join(" ");
-    fill(byIndex, Array.from({ length: product(sizes) / each }, (_, panel) =>
-      box("panel",
-        element("div", { class: "name", "aria-hidden": true }, title(at(panel * each))),
-        cellGrid(sizes.at(-1) ?? 1, Array.from({ length: each }, (_, n) => cell(at(panel * each + n)))))));
+    const title = (index) =>
+      index
+        .slice(0, -2)
+        .map((i, axis) => names[axis] + i)
+        .join(" ");
+    fill(
+      byIndex,
+      Array.from({ length: product(sizes) / each }, (_, panel) =>
+        box(
+          "panel",
+          element(
+            "div",
+            { class: "name", "aria-hidden": true },
+            title(at(panel * each)),
+          ),
+          cellGrid(
+            sizes.at(-1) ?? 1,
+            Array.from({ length: each }, (_, n) => cell(at(panel * each + n))),
+          ),
+        ),
+      ),
+    );
     const slices = sizes.map((size, axis) => `${corner[axis]}:${corner[axis] + size}`);
-    fill(captions[0], strong(titles[0]), product(sizes) < span ? ` only [${slices.join(", ")}]` : "");
+    fill(
+      captions[0],
+      strong(titles[0]),
+      product(sizes) < span ? ` only [${slices.join(", ")}]` : "",
+    );
   }
 
   function drawMemory() {
-    const [start, end] = [firstRow * columns, Math.min((firstRow + rows) * columns, span)];
-    fill(memory, cellGrid(columns,
-      Array.from({ length: end - start }, (_, n) => cell(indexAt(layout, start + n)))));
+    const [start, end] = [
+      firstRow * columns,
+      Math.min((firstRow + rows) * columns, span),
+    ];
+    fill(
+      memory,
+      cellGrid(
+        columns,
+        Array.from({ length: end - start }, (_, n) => cell(indexAt(layout, start + n))),
+      ),
+    );
     fill(captions[1], strong(titles[1]), rows < allRows ? ` only ${start}:${end}` : "");
   }
 
@@ -110,7 +156,9 @@ function twinView(layout, { hues, titles, paint, onselect }) {
     offset = chosen;
     const index = indexAt(layout, offset);
     const before = [String(corner), firstRow];
-    corner = corner.map((start, axis) => follow(start, sizes[axis], index[axis], padded[axis]));
+    corner = corner.map((start, axis) =>
+      follow(start, sizes[axis], index[axis], padded[axis]),
+    );
     firstRow = follow(firstRow, rows, Math.floor(offset / columns), allRows);
     if (redraw || String(corner) !== before[0]) drawByIndex();
     if (redraw || firstRow !== before[1]) drawMemory();
@@ -122,7 +170,11 @@ function twinView(layout, { hues, titles, paint, onselect }) {
     onselect(index, offset);
   }
 
-  const node = box("twin", box("half", captions[0], byIndex), box("half", captions[1], memory));
+  const node = box(
+    "twin",
+    box("half", captions[0], byIndex),
+    box("half", captions[1], memory),
+  );
   node.style = `--widest: ${widest}; --letters: ${Math.max(String(span - 1).length, 3)}`;
   node.onpointermove = node.onpointerdown = ({ target }) => {
     const pointed = Number(target.dataset.offset ?? offset);
