@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+NOTEBOOKS ?= notebooks
 # uv is faster, but ignores pip's settings: behind a mirror, try `make INSTALLER=pip`.
 INSTALLER ?= uv
 
@@ -16,22 +17,29 @@ install.uv := $(install.pip) uv && "$(BIN)/uv" pip install -q -p $(PY) -c constr
 BOOK_INPUTS := $(shell find src reference perf -mindepth 1 -name __pycache__ -prune -o -print)
 BOOK_INPUTS += $(wildcard book/*.py book/*/*.py book/recorded/* book/logs/*)
 
-.PHONY: help book test test-book lint format perf setup pins clean
+.PHONY: help book lab test test-book lint format perf setup pins clean
 
 help:
-	@echo "make book    build the book"
-	@echo "make test    run the tests; options go in ARGS, as in ARGS='-k concat'"
-	@echo "make lint    check style, types and the direction of imports"
-	@echo "make format  fix the style"
-	@echo "make perf    race oneDNN and record the results; see ARGS=--help"
-	@echo "make setup   only install; each target above installs what it needs"
-	@echo "make pins    refresh constraints.txt"
-	@echo "make clean   remove the built book and all downloads but $(VENV)"
+	@echo "make book       build the book"
+	@echo "make lab        open the chapters in JupyterLab; your work stays in $(NOTEBOOKS)/"
+	@echo "make test       run the tests; options go in ARGS, as in ARGS='-k concat'"
+	@echo "make test-book  build the book, and open every page in a browser"
+	@echo "make lint       check style, types and the direction of imports"
+	@echo "make format     fix the style"
+	@echo "make perf       race oneDNN and record the results; see ARGS=--help"
+	@echo "make setup      only install; each target above installs what it needs"
+	@echo "make pins       refresh constraints.txt"
+	@echo "make clean      remove the built book and all downloads but $(VENV)"
 
 book: $(VENV)/.with-book book/_build/.inputs
 	@$(PY) scripts/native.py opencl
 	"$(BIN)/jupyter-book" build book --all --quiet --warningiserror --nitpick --keep-going
 	@echo "The book is at $(CURDIR)/book/_build/html/index.html"
+
+lab: $(VENV)/.with-notebooks
+	@$(PY) scripts/native.py opencl
+	"$(BIN)/tilebook" notebooks "$(NOTEBOOKS)"
+	cd "$(NOTEBOOKS)" && "$(BIN)/jupyter" lab index.ipynb $(ARGS)
 
 test: $(VENV)/.with-dev
 	@$(PY) scripts/native.py opencl onednn oclgrind chromium

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tilebook._notebooks.book import Book
+
 ROOT = Path(__file__).parents[1]
 ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith("GIT_")}
 ENVIRONMENT.pop("PYTHONPATH", None)
@@ -24,7 +26,10 @@ def run(*command, cwd):
 
 
 def as_wheel(source, pip):
-    run(*pip, "wheel", "--no-deps", "--wheel-dir", "dist", ".", cwd=source)
+    """By way of an sdist, as a release is built."""
+    run(sys.executable, "-m", "hatchling", "build", "--target=sdist", cwd=source)
+    (sdist,) = source.glob("dist/*.tar.gz")
+    run(*pip, "wheel", "--no-deps", "--wheel-dir", "dist", sdist, cwd=source)
     (wheel,) = source.glob("dist/*.whl")
     return wheel
 
@@ -47,6 +52,7 @@ def test_the_readme_and_the_command_work(package, tmp_path):
     pip = programs / "python", "-m", "pip"
     pins = "--constraint", ROOT / "constraints.txt"
     run(*pip, "install", "--no-compile", *pins, package(source, pip), cwd=tmp_path)
+    expected = Book(source / "book").files()
     shutil.rmtree(source)
 
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -57,9 +63,16 @@ def test_the_readme_and_the_command_work(package, tmp_path):
     explain = programs / "tilebook", "explain", "nChw16c", "2x17x5x4"
     assert "aBcd16b" in run(*explain, cwd=tmp_path)
 
+    folder = tmp_path / "chapters"
+    run(programs / "tilebook", "notebooks", folder, "--solutions", cwd=tmp_path)
+    written = (file for file in folder.rglob("*") if file.is_file())
+    assert {
+        x.relative_to(folder).as_posix(): x.read_bytes() for x in written
+    } == expected
+
     # The files that are no Python are the ones that a wheel forgets.
     (site,) = programs.parent.glob("lib/python*/site-packages")
     for folder in ROOT / "src", ROOT / "reference":
         for file in folder.rglob("*"):
-            if file.suffix in (".py", ".typed", ".cl", ".json"):
+            if file.suffix in (".py", ".typed", ".cl", ".json", ".js", ".css"):
                 assert (site / file.relative_to(folder)).is_file()

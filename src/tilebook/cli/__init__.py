@@ -5,11 +5,17 @@ import os
 import sys
 from collections.abc import Sequence
 
-from tilebook.cli import benchdnn, explain, info, log
+from tilebook.cli import benchdnn, explain, info, log, notebooks
 
 __all__ = ["main"]
 
-_COMMANDS = {"explain": explain, "log": log, "benchdnn": benchdnn, "info": info}
+_COMMANDS = {
+    "explain": explain,
+    "log": log,
+    "benchdnn": benchdnn,
+    "info": info,
+    "notebooks": notebooks,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,33 @@
+"""Puts the book into the wheel, as the notebooks that `tilebook notebooks` writes."""
+
+import sys
+import zipfile
+from importlib import import_module, util
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+PACKAGE = "tilebook/_notebooks"
+
+
+class Notebooks(BuildHookInterface):
+    def initialize(self, version, build_data):
+        self.scratch = TemporaryDirectory()
+        if version == "editable":  # it converts the checkout's pages on demand
+            return
+        # Loaded apart from tilebook, whose dependencies a build does not have.
+        source = Path(self.root, "src", PACKAGE, "__init__.py")
+        spec = util.spec_from_file_location("_notebooks", source)
+        sys.modules[spec.name] = util.module_from_spec(spec)
+        book = import_module("_notebooks.book")
+
+        # One archive, so that the chapters' modules do not pass for the library's.
+        archive = Path(self.scratch.name, book.ARCHIVE)
+        with zipfile.ZipFile(archive, "w") as files:
+            for name, data in book.Book(Path(self.root, "book")).files().items():
+                files.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+        build_data["force_include"][str(archive)] = f"{PACKAGE}/{book.ARCHIVE}"
+
+    def finalize(self, version, build_data, artifact_path):
+        self.scratch.cleanup()

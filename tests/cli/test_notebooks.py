@@ -1,0 +1,124 @@
+"""`tilebook notebooks` adds what is missing, and touches nothing else."""
+
+import errno
+import json
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from tilebook.cli import main, notebooks
+
+files = cache(notebooks._files)
+
+
+@pytest.fixture
+def write(capsys, monkeypatch):
+    monkeypatch.setattr(notebooks, "_files", files)
+
+    def run(*arguments, status=0):
+        assert main(["notebooks", *map(str, arguments)]) == status
+        out, err = capsys.readouterr()
+        assert not (out if status else err)
+        return out + err
+
+    return run
+
+
+def state(folder):
+    found = (path for path in folder.rglob("*") if path.is_file())
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in found}
+
+
+def test_solutions_come_only_when_asked_for(write, tmp_path):
+    assert "without solutions" in write(tmp_path / "a" / "class")
+    assert "with solutions" in write(tmp_path / "teacher", "--solutions")
+    homework, solved = (
+        json.loads((tmp_path / name / "01-strides.ipynb").read_bytes())["cells"]
+        for name in ("a/class", "teacher")
+    )
+    assert homework == [x for x in solved if "strict=True" not in x["source"]]
+    assert len(solved) >= len(homework) + 3
+
+
+@pytest.mark.parametrize("options", [(), ("--solutions",)])
+def test_a_second_run_keeps_work_and_restores_what_is_gone(write, tmp_path, options):
+    write(tmp_path)
+    (tmp_path / "01-strides.ipynb").write_text("my work")
+    (tmp_path / "see" / "network.py").write_text("")
+    (tmp_path / "mine.txt").write_text("notes")
+    (tmp_path / "index.ipynb").unlink()
+    before = state(tmp_path)
+    report = write(tmp_path, *options)
+    after = state(tmp_path)
+    assert after.pop(tmp_path / "index.ipynb")
+    assert after == before
+    assert "Wrote 1 notebook " in report
+    assert "\n  01-strides.ipynb\n" in report
+    assert "\n  see/network.py\n" in report
+    assert ("02-blocking.ipynb" in report) == bool(options)
+
+
+def test_an_untouched_folder_has_nothing_to_report(write, tmp_path):
+    write(tmp_path)
+    report = write(tmp_path)
+    assert "Nothing new" in report
+    assert "Kept" not in report
+
+
+def test_nothing_is_written_through_a_link_or_over_another_kind(write, tmp_path):
+    folder, elsewhere = tmp_path / "real", tmp_path / "elsewhere"
+    folder.mkdir()
+    elsewhere.mkdir()
+    (tmp_path / "named").symlink_to(folder)
+    (folder / "index.ipynb").symlink_to(elsewhere / "absent")
+    (folder / "perf").symlink_to(elsewhere)
+    (folder / "speak").symlink_to(elsewhere / "absent")
+    (folder / "logs").write_text("mine")
+    (folder / "tables.py").mkdir()
+    os.mkfifo(folder / "models.py")
+    report = write(tmp_path / "named")
+    assert not list(elsewhere.iterdir())
+    assert (folder / "logs").read_text() == "mine"
+    assert (folder / "01-strides.ipynb").is_file()
+    kept = [line.split()[0] for line in report.splitlines() if line.startswith("  ")]
+    assert kept == ["index.ipynb", "logs", "models.py", "perf", "speak", "tables.py"]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("file", "file exists, and is not a folder"),
+        ("dangling", "dangling exists, and is not a folder"),
+        ("file/inside", "cannot write file/inside"),
+        ("x" * 300, "too long"),
+        ("", "DIR is empty"),
+    ],
+)
+def test_a_bad_folder_is_named(write, tmp_path, monkeypatch, name, words):
+    monkeypatch.chdir(tmp_path)
+    Path("file").write_text("mine")
+    Path("dangling").symlink_to("absent")
+    assert words in write(name, status=2)
+    assert sorted(os.listdir()) == ["dangling", "file"]
+    assert Path("file").read_text() == "mine"
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root may write anywhere")
+def test_an_unwritable_folder_is_named(write, tmp_path):
+    tmp_path.chmod(0o500)
+    assert "Permission denied. Name another DIR" in write(tmp_path, status=2)
+
+
+def test_a_failed_write_leaves_no_half_file(write, tmp_path):
+    resource = pytest.importorskip("resource")
+    files()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        report = write(tmp_path, status=2)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert os.strerror(errno.EFBIG) in report
+    assert not state(tmp_path)
