@@ -11,6 +11,7 @@ parse:
 sphinx:
   recursive_update: true
   local_extensions:
+    downloads: _ext
     offline: _ext
   extra_extensions:
     - sphinx.ext.autodoc
