@@ -1,12 +1,13 @@
 """Race tilebook against oneDNN, OpenBLAS, NumPy and CLBlast.
 
 A whole suite, run at the default thread counts, replaces its own rows in this machine's
-results file, and its plot. The other suites' stay.
+results file, and its plot in this machine's folder. Other suites and machines stay.
+The summary plot shows the machine that last ran all suites.
 """
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,15 +18,16 @@ from perf import onednn  # before NumPy
 from tqdm import tqdm
 
 import tilebook as tb
-from perf import blas, cases, machine, report, suites
+from perf import blas, cases, machine, report, sizes, suites, sweep
 from perf.contest import Mismatch
 from perf.measure import overhead
 from perf.suites import SUITES, AnyCase
 from perf.workloads import DEVICE_SUITES
 from tilebook.backends.numba import isa
 from tilebook.testing.timing import peak_gflops
-from tilebook.viz import load_results, race_plot
+from tilebook.viz import load_results, race_plot, summary_plot
 from tilebook.viz.results import DEVICE, Result, Results
+from tilebook.viz.sizes import by_primitive, size_plot
 
 FOLDER = Path(__file__).parent
 QUICK, CAREFUL, ENOUGH = 5, 15, 7  # rounds; ENOUGH is for the suites of long calls
@@ -46,7 +48,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Part of a suite must not replace the record of the whole.
     record = not (args.no_record or args.k or args.threads)
     cores = tb.get_num_threads()
-    threads = sorted(set(args.threads or (1, cores)))
     peer = "oneDNN" if onednn.available() else "NumPy"
     if peer == "NumPy":
         print("oneDNN is not installed, so the race is against NumPy.")
@@ -63,6 +64,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             continue
         rounds = CAREFUL if suite in cases.SUITES else ENOUGH
         rounds = args.rounds or (rounds if record else QUICK)
+        usual = sizes.thread_counts(cores) if suite == sizes.SUITE else (1, cores)
+        threads = sorted(set(args.threads or usual))
         try:
             results = _run(suite, chosen[suite], threads, rounds, peer)
         except Mismatch as error:
@@ -98,7 +101,8 @@ def _parser() -> argparse.ArgumentParser:
         metavar="WORDS",
         help="only cases whose name holds all these words; repeat it to add more",
     )
-    add("-t", "--threads", nargs="+", type=count, help="default: 1 and all cores")
+    threads = "default: 1 and all cores; for sizes, the powers of two between too"
+    add("-t", "--threads", nargs="+", type=count, help=threads)
     rounds = f"default: {QUICK}, or {ENOUGH} to {CAREFUL} to record"
     add("-r", "--rounds", type=count, help=rounds)
     add("-n", "--no-record", action="store_true", help="implied by -k and by -t")
@@ -108,19 +112,19 @@ def _parser() -> argparse.ArgumentParser:
 def _run(
     suite: str, chosen: list[AnyCase], threads: list[int], rounds: int, peer: str
 ) -> Results:
-    on_device = suite in DEVICE_SUITES
-    has_peak = suite.startswith(("matmul", "conv"))
+    threads = [DEVICE] if suite in DEVICE_SUITES else threads
+    has_peak = suite.startswith(("matmul", "conv", sizes.SUITE))
     peak = peak_gflops() if has_peak else None
     print(f"\n{suite}" + (f" (f32 peak {peak:.0f} GFLOP/s a core)" if peak else ""))
     width = max(len(case.name) for case in chosen)
+    conditions = suites.conditions(suite)
+    how = chosen, threads, rounds, peer == "oneDNN"
+    races = sweep.races(*how, conditions) if suite == sizes.SUITE else _races(*how)
     done: list[Result] = []
-    for case in tqdm(chosen, suite, leave=False, disable=None):
-        alone: dict[str, float] = {}
-        for count in [DEVICE] if on_device else threads:
-            done.append(suites.race(case, count, rounds, peer == "oneDNN", alone))
-            if count == 1:
-                alone = done[-1].seconds
-            tqdm.write(report.line(done[-1], width))
+    total = len(chosen) * len(threads)
+    for result in tqdm(races, suite, total, leave=False, disable=None):
+        done.append(result)
+        tqdm.write(report.line(result, width))
     versions = machine.versions() | blas.versions()
     if peer == "oneDNN":
         versions["oneDNN"] = f"{onednn.version()} ({onednn.isa()})"
@@ -134,8 +138,20 @@ def _run(
         cases=tuple(done),
         overhead=overhead([suite], rounds) if suite in cases.SUITES else {},
         peak_gflops=peak,
-        conditions={suite: {"recorded": now} | versions | suites.conditions(suite)},
+        conditions={suite: {"recorded": now} | versions | conditions},
     )
+
+
+def _races(
+    chosen: list[AnyCase], threads: list[int], rounds: int, with_onednn: bool
+) -> Iterator[Result]:
+    for case in chosen:
+        alone: dict[str, float] = {}
+        for count in threads:
+            result = suites.race(case, count, rounds, with_onednn, alone)
+            if count == 1:
+                alone = result.seconds
+            yield result
 
 
 def _record(new: Results, suite: str, file: Path) -> None:
@@ -147,12 +163,33 @@ def _record(new: Results, suite: str, file: Path) -> None:
     # The book reads every suite that needs no device.
     if set(SUITES) - set(DEVICE_SUITES) <= set(results.suites):
         results = replace(results, partial=False)
-    plot = FOLDER / "plots" / f"{suite}.png"
-    for path in file, plot:
-        path.parent.mkdir(exist_ok=True)
+    shown = _leading(file.parent)
+    plots = FOLDER / "plots" / file.stem
+    for folder in file.parent, plots:
+        folder.mkdir(parents=True, exist_ok=True)
     results.save(file)
-    race_plot(results, suite).savefig(plot, dpi=120)
-    print(f"\nRecorded {suite} in {file} and {plot}")
+    if suite == sizes.SUITE:
+        figures = {f"{suite}_{p}": size_plot(results, p) for p in by_primitive(results)}
+    else:
+        figures = {suite: race_plot(results, suite)}
+    for name, figure in figures.items():
+        figure.savefig(plots / f"{name}.png", dpi=120)
+    print(f"\nRecorded {suite} in {file} and {plots}")
+
+    summary = FOLDER / "plots" / "summary.png"
+    summary_plot(file.parent).savefig(summary, dpi=120)
+    leading = _leading(file.parent)
+    if leading != file.stem:
+        print(f"{summary} shows {leading}, until this machine has run all suites.")
+    elif shown not in (None, leading):
+        print(f"{summary}, the README's plot, now shows this machine, not {shown}.")
+
+
+def _leading(folder: Path) -> str | None:
+    """The record that the summary plot and the book's details are drawn from."""
+    files = sorted(folder.glob("*.json"))
+    first = load_results(folder) if files else None
+    return next((file.stem for file in files if load_results(file) == first), None)
 
 
 if __name__ == "__main__":

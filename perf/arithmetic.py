@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from perf import onednn  # before NumPy
 
@@ -12,6 +11,7 @@ import numpy as np
 import tilebook as tb
 import tilebook_reference as ref
 from perf.cases import Case, Shape
+from perf.contest import Call
 from perf.numpy_peer import Array, Ways, digits
 from tilebook.core.eltwise import ALGORITHMS
 
@@ -33,22 +33,14 @@ def operand_tags(shape: Shape, dst_tag: str) -> list[str]:
     ]
 
 
-def ours(
-    case: Case, srcs: list[tb.Tensor], dst: tb.Tensor
-) -> tuple[tb.Plan, Callable[[], object]]:
-    """The plan, and the public call."""
-    post_ops: list[Any] = []
+def ours(case: Case, srcs: list[tb.Tensor], dst: tb.Tensor) -> Call:
     if case.primitive == "eltwise":
-        x, post_ops = srcs[0], [tb.Eltwise(case.variant, ALPHA)]
-        plan = tb.plan(tb.reorder, x, post_ops=post_ops, out=dst)
-        return plan, lambda: tb.reorder(x, post_ops=post_ops, out=dst)
-    a, b = srcs[:2]
+        activation = tb.Eltwise(case.variant, ALPHA)
+        return partial(tb.reorder, srcs[0], post_ops=[activation], out=dst)
+    add = partial(tb.binary, "add", srcs[0], srcs[1], out=dst)
     if case.primitive == "binary":
-        plan = tb.plan(tb.binary, "add", a, b, out=dst)
-        return plan, lambda: tb.binary("add", a, b, out=dst)
-    post_ops = [tb.Eltwise("relu"), tb.Binary("mul", srcs[2])]
-    plan = tb.plan(tb.binary, "add", a, b, post_ops=post_ops, out=dst)
-    return plan, lambda: tb.binary("add", a, b, post_ops=post_ops, out=dst)
+        return add
+    return partial(add, post_ops=[tb.Eltwise("relu"), tb.Binary("mul", srcs[2])])
 
 
 def theirs(

@@ -24,6 +24,12 @@ def versions() -> dict[str, str]:
     return {"OpenBLAS": f"{one.version} ({one.architecture})"} if one else {}
 
 
+def thread_count() -> int | None:
+    """What OpenBLAS says that it uses now."""
+    one = _openblas()
+    return one.num_threads if one else None
+
+
 def threads(count: int) -> Any:
     """A context in which it uses this many threads."""
     return ThreadpoolController().limit(limits=count, user_api="blas")

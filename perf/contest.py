@@ -1,7 +1,8 @@
 """A case whose rivals are ready and checked, and the race between them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from math import inf, prod
 from typing import Any
 
@@ -15,7 +16,9 @@ from tilebook.testing.timing import bench, race
 PERIOD = 65_521  # of the data: a prime, so that no stride of a case repeats it
 _STALL = 1e-3  # seconds: more than starting threads ever costs on an idle machine
 _ATTEMPTS = 3
-_BARRIERS = ("oneDNN", "OpenBLAS")  # the rivals whose threads wait for each other
+_BARRIERS = ("oneDNN", "OpenBLAS", "NumPy")  # whose threads may wait for each other
+
+Call = partial[tb.Tensor]  # of a primitive, with `out`
 
 
 class Mismatch(RuntimeError):
@@ -24,19 +27,28 @@ class Mismatch(RuntimeError):
 
 @dataclass
 class Contest:
-    """tilebook comes first, and then its main rival. The rest is as in `Result`."""
+    """tilebook comes first, and then its main rival. The rest is as in `Result`,
+    but for `alone`, which is as in `timed`."""
 
     rivals: dict[str, Ways]
     bytes: int
     flops: int = 0
     fallback: bool = False
     peer_wrong: float | None = None
+    alone: dict[str, float] = field(default_factory=dict)
 
 
 def ours(primitive: Callable[..., tb.Tensor], *args: Any, **options: Any) -> Ways:
     """The public call, under the name of the implementation that it takes."""
     impl = tb.plan(primitive, *args, **options).impl
-    return {impl: lambda: primitive(*args, **options)}
+    return {impl: partial(primitive, *args, **options)}
+
+
+def call_of(ways: Ways) -> Call:
+    """What `ours` was given, so that another back end can be given the same."""
+    (call,) = ways.values()
+    assert isinstance(call, partial)
+    return call
 
 
 def integers(shape: Shape, low: int, high: int, dtype: Any, seed: int = 0) -> Array:

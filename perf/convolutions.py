@@ -7,6 +7,7 @@ from perf import onednn  # before NumPy
 
 # isort: split
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 import tilebook as tb
 import tilebook_reference as ref
@@ -40,7 +41,7 @@ def layer(case: Layer, threads: int, with_onednn: bool) -> Contest:
     result = np.asarray(dst).transpose(0, 2, 3, 1)
 
     def expected(w: Array) -> Array:
-        sums = by_taps(case, x.astype("f4", copy=False), _taps_first(w))
+        sums = by_taps(case, x.astype("f4", copy=False), taps_first(w))
         if not is_integer:
             return np.add(sums, bias, out=sums)
         return ref.quantize(sums * (_SRC_SCALE * scales) + bias, "u1", _DST_SCALE)
@@ -55,7 +56,7 @@ def layer(case: Layer, threads: int, with_onednn: bool) -> Contest:
     truth = expected(w)
     check(contest.rivals, result, truth)
     if not with_onednn:
-        run = partial(by_taps, case, x.astype("f4"), _taps_first(w))
+        run = partial(by_taps, case, x.astype("f4"), taps_first(w))
         contest.rivals["NumPy"] = {"f32, by taps": run}
         return contest
 
@@ -87,7 +88,7 @@ def layer(case: Layer, threads: int, with_onednn: bool) -> Contest:
     return contest
 
 
-def _taps_first(w: Array) -> Array:
+def taps_first(w: Array) -> Array:
     return np.ascontiguousarray(w.transpose(2, 3, 1, 0), "f4")
 
 
@@ -101,3 +102,12 @@ def by_taps(case: Layer, x: Array, w: Array) -> Array:
         seen = padded[:, i :: case.stride, j :: case.stride][:, :side, :side]
         sums += seen * w[i, j] if case.groups > 1 else np.tensordot(seen, w[i, j], 1)
     return sums
+
+
+def by_windows(case: Layer, x: Array, w: Array, bias: Array, out: Array) -> None:
+    """The same without groups, as one product for each image, on copied windows."""
+    pad, every = [case.taps // 2] * 2, slice(None, None, case.stride)
+    for image, result in zip(x, out, strict=True):
+        padded = np.pad(image, [pad, pad, (0, 0)])
+        windows = sliding_window_view(padded, w.shape[:3])[every, every, 0]
+        np.add(np.tensordot(windows, w, 3), bias, out=result)

@@ -42,4 +42,5 @@ GOALS = {
     "conv_int8": [Goal("oneDNN", 0.8, mean_without_vnni=0.65)],
     "opencl": [Goal("copy", 0.6)],
     "opencl_gemm": [Goal("CLBlast", worst=1)],
+    "sizes": [],
 }

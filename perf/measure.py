@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 from perf import onednn  # before NumPy
 
@@ -13,7 +13,7 @@ import numpy as np
 import tilebook as tb
 from perf import arithmetic, numpy_peer, plain_copy
 from perf.cases import ARITHMETIC, GROUPS, SUITES, Case
-from perf.contest import PERIOD, Mismatch, fastest, timed
+from perf.contest import PERIOD, Contest, Mismatch, fastest, timed
 from perf.numpy_peer import Ways
 from tilebook.testing.timing import bench, race
 from tilebook.viz.results import Result
@@ -22,7 +22,14 @@ _TINY = (1, 8, 2, 2)
 
 
 def measure(case: Case, threads: int, rounds: int, with_onednn: bool) -> Result:
-    """Race one case. The rivals share their input and output buffers."""
+    ready = contest(case, threads, with_onednn)
+    seconds, impls = timed(ready.rivals, rounds, ready.alone)
+    head = case.primitive, case.name, threads, ready.bytes
+    return Result(*head, seconds, impls, ready.fallback)
+
+
+def contest(case: Case, threads: int, with_onednn: bool) -> Contest:
+    """The rivals of a case, checked. They share their input and output buffers."""
     srcs, dst = operands(case)
     note = ""
     if with_onednn and case.primitive == "binary":
@@ -50,8 +57,7 @@ def measure(case: Case, threads: int, rounds: int, with_onednn: bool) -> Result:
         _check(case, rivals, dst)
 
     rivals["copy"] = plain_copy.ways(total, threads)
-    seconds, impls = timed(rivals, rounds, alone)
-    return Result(case.primitive, case.name, threads, total, seconds, impls, fallback)
+    return Contest(rivals, total, fallback=fallback, alone=alone)
 
 
 def overhead(primitives: Sequence[str], rounds: int) -> dict[str, float]:
@@ -120,18 +126,15 @@ def tilebook_call(
     case: Case, srcs: list[tb.Tensor], dst: tb.Tensor
 ) -> tuple[str, Callable[[], object], Callable[[], object]]:
     """The implementation's name, the public call, and the run of its plan."""
-    x = srcs[0]
-    call: Callable[[], Any]
     if case.primitive in ARITHMETIC:
-        plan, call = arithmetic.ours(case, srcs, dst)
+        call = arithmetic.ours(case, srcs, dst)
     elif case.primitive == "reorder":
-        plan, call = tb.plan(tb.reorder, x, out=dst), lambda: tb.reorder(x, out=dst)
+        call = partial(tb.reorder, srcs[0], out=dst)
     elif case.primitive == "concat":
-        plan = tb.plan(tb.concat, srcs, axis=1, out=dst)
-        call = lambda: tb.concat(srcs, axis=1, out=dst)  # noqa: E731
+        call = partial(tb.concat, srcs, axis=1, out=dst)
     else:
-        plan = tb.plan(tb.shuffle, x, groups=GROUPS, out=dst)
-        call = lambda: tb.shuffle(x, groups=GROUPS, out=dst)  # noqa: E731
+        call = partial(tb.shuffle, srcs[0], groups=GROUPS, out=dst)
+    plan = tb.plan(call.func, *call.args, **call.keywords)
     return plan.impl, call, plan.run
 
 

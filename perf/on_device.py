@@ -9,7 +9,7 @@ import pyopencl as cl
 
 import tilebook as tb
 from perf import clblast, matmuls, measure, quantizing
-from perf.contest import Contest, check, ours, size_of
+from perf.contest import Call, Contest, check, ours, size_of
 from perf.numpy_peer import Array, Ways
 from perf.workloads import OnDevice, Product, Scaled
 from tilebook.backends.opencl.device import kernel_shape, queue
@@ -24,6 +24,29 @@ def conditions() -> dict[str, str]:
         "driver": f"{device.platform.name.strip()} {device.driver_version.strip()}",
         "kernel shape": kernel_shape(),
     }
+
+
+def compute_units() -> int:
+    """On a CPU, the driver's threads."""
+    return queue().device.max_compute_units
+
+
+def resident(call: Call, expected: Array) -> Ways:
+    """A call on host tensors, moved to the device and checked."""
+
+    def moved(x: Any) -> Any:
+        if isinstance(x, list):
+            return list(map(moved, x))
+        return x.to("opencl") if isinstance(x, tb.Tensor) else x
+
+    call.keywords["out"].data[:] = 0x5B  # so that the right result is not uploaded
+    args = moved(list(call.args))
+    options = {name: moved(x) for name, x in call.keywords.items()}
+    if call.func is tb.conv:  # the weights are packed for the host
+        args[1] = tb.pack_weights(args[1], "conv", groups=options["groups"])
+    ways = ours(call.func, *args, **options)
+    _check("OpenCL", ways, lambda: options["out"].to("cpu").data, expected)
+    return _waited(ways)
 
 
 def move(workload: OnDevice, threads: int, with_onednn: bool) -> Contest:

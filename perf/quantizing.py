@@ -62,6 +62,24 @@ def given(case: Scaled, threads: int, with_onednn: bool) -> Contest:
     return contest
 
 
+def numpy_given(src: tb.Tensor, dst: tb.Tensor) -> Ways:
+    """From f32 to integers in the same layout, with one scale and one zero point."""
+    assert dst.quant is not None
+    factor, zero = 1 / dst.quant.scale.item(), dst.quant.zero_point.item()
+    x, y, limits = src.data, dst.data, np.iinfo(dst.dtype)
+    low, high = np.float32(limits.min), np.float32(limits.max)
+    work = np.empty_like(x)
+
+    def run(step: int) -> None:
+        for at in range(0, len(x), step):
+            piece = x[at : at + step]
+            v = np.multiply(piece, factor, out=work[: len(piece)])
+            np.add(v, zero, out=v).clip(low, high, out=v)
+            np.rint(v, out=y[at : at + step], casting="unsafe")
+
+    return {"at once": partial(run, len(x)), "in pieces": partial(run, _PIECE)}
+
+
 def found(case: Search, threads: int, with_onednn: bool) -> Contest:
     """oneDNN does not look for scales. The copy is one of the input."""
     x = integers(case.shape, -2000, 2000, "f32")

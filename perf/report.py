@@ -8,6 +8,7 @@ from perf.cases import ARITHMETIC
 from perf.goals import GOALS, Goal
 from tilebook.testing.timing import Timing
 from tilebook.viz.results import DEVICE, Result, Results
+from tilebook.viz.sizes import rate
 
 
 class Targets(NamedTuple):
@@ -181,6 +182,25 @@ def every_case(results: Results, primitive: str) -> str:
 
     rows = [dict(cells(case)) for case in cases]
     return markdown(list(rows[0]), [list(row.values()) for row in rows])
+
+
+def by_size(cases: list[Result]) -> str:
+    """One primitive's cases of `sizes` as a table of rates."""
+    entrants = dict.fromkeys(who for case in cases for who in case.seconds)
+
+    def cell(case: Result, who: str) -> str:
+        if who not in case.seconds:
+            return ""
+        marks = " *" * (case.fallback and who == "oneDNN")
+        marks += " (stalled)" * ("stalled" in case.impl[who])
+        return f"{rate(case, who):.{1 if rate(case, who) >= 1 else 2}f}{marks}"
+
+    rows = [
+        [c.name.partition(" ")[2], str(c.threads), *(cell(c, x) for x in entrants)]
+        for c in cases
+    ]
+    names = ("Numba" if who == "tilebook" else who for who in entrants)
+    return markdown(["case", "threads", *names], rows)
 
 
 def _gb_per_s(case: Result) -> float:

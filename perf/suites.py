@@ -7,14 +7,28 @@ from perf import onednn  # before NumPy
 
 # isort: split
 import tilebook as tb
-from perf import blas, cases, clblast, convolutions, matmuls, quantizing, workloads
+from perf import (
+    blas,
+    cases,
+    clblast,
+    convolutions,
+    entrants,
+    matmuls,
+    quantizing,
+    sizes,
+    workloads,
+)
 from perf.contest import Contest, Mismatch, timed
 from perf.measure import measure
 from perf.workloads import DEVICE_SUITES
 from tilebook.viz.results import DEVICE, Result
 
-AnyCase = cases.Case | workloads.Workload
-SUITES: dict[str, Sequence[AnyCase]] = {**cases.SUITES, **workloads.SUITES}
+AnyCase = cases.Case | workloads.Workload | sizes.Sized
+SUITES: dict[str, Sequence[AnyCase]] = {
+    **cases.SUITES,
+    **workloads.SUITES,
+    sizes.SUITE: sizes.CASES,
+}
 
 _Prepare = Callable[[Any, int, bool], Contest]
 _CONTESTS: dict[str, _Prepare] = {
@@ -28,6 +42,7 @@ _CONTESTS: dict[str, _Prepare] = {
     "matmul_epilogue": matmuls.epilogue,
     "conv": convolutions.layer,
     "conv_int8": convolutions.layer,
+    sizes.SUITE: entrants.everyone,
 }
 
 
@@ -50,7 +65,9 @@ def conditions(suite: str) -> dict[str, str]:
     return on_device.conditions() | rival
 
 
-def contest(case: workloads.Workload, threads: int, with_onednn: bool) -> Contest:
+def contest(
+    case: workloads.Workload | sizes.Sized, threads: int, with_onednn: bool
+) -> Contest:
     """The rivals of a case, checked. Each library already has its thread count."""
     if case.primitive in DEVICE_SUITES:
         from perf import on_device  # loads PyOpenCL
@@ -80,6 +97,6 @@ def race(
         onednn.set_threads(host_threads)
     with blas.threads(host_threads):
         ready = contest(case, threads, with_onednn)
-        seconds, impls = timed(ready.rivals, rounds, alone)
+        seconds, impls = timed(ready.rivals, rounds, {**alone, **ready.alone})
     head = case.primitive, case.name, threads, ready.bytes, seconds, impls
     return Result(*head, ready.fallback, ready.flops, ready.peer_wrong)

@@ -63,7 +63,7 @@ def test_each_suite_is_recorded_and_plotted(onednn, request, monkeypatch, tmp_pa
     monkeypatch.setattr(command, "SUITES", small)
     monkeypatch.setattr(command, "FOLDER", tmp_path)
     assert command.main(["-r", "1"]) == 0
-    assert {plot.stem for plot in (tmp_path / "plots").iterdir()} == set(ARITHMETIC)
+    assert {plot.stem for plot in tmp_path.glob("plots/*/*")} == set(ARITHMETIC)
     assert ", b in " in load_results(tmp_path / "results").cases[0].impl["oneDNN"]
 
 

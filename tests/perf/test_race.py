@@ -97,27 +97,29 @@ def test_a_full_run_is_recorded_and_names_no_host_or_path(small, onednn):
     assert results.versions["oneDNN"].startswith(onednn.version())
     assert len(results.cases) == 3 * len({1, tb.get_num_threads()})
     assert set(results.cases[-1].seconds) == {"tilebook", "oneDNN", "NumPy", "copy"}
-    assert {plot.stem for plot in (small / "plots").iterdir()} == set(SMALL)
+    assert {plot.stem for plot in (small / "plots" / file.stem).iterdir()} == set(SMALL)
+    assert (small / "plots" / "summary.png").exists()
     assert "/" not in file.read_text()
     assert f'"{socket.gethostname()}"' not in file.read_text()
 
 
 def test_a_suite_replaces_its_own_rows_and_plot_alone(small, monkeypatch):
     plot = SimpleNamespace(savefig=lambda path, dpi: path.write_text("new"))
-    monkeypatch.setattr(command, "race_plot", lambda *args: plot)
+    for name in "race_plot", "summary_plot":
+        monkeypatch.setattr(command, name, lambda *args: plot)
     tb.set_num_threads(1)
     assert command.main(["concat", "shuffle", "-r", "1"]) == 0
     (file,) = (small / "results").iterdir()
     first = load_results(file)
     assert first.partial
-    (small / "plots" / "shuffle.png").write_text("as it was")
+    (small / "plots" / file.stem / "shuffle.png").write_text("as it was")
     assert command.main(["reorder", "concat", "-r", "1"]) == 0
     second = load_results(file)
     assert (second.suites, second.partial) == (["concat", "shuffle", "reorder"], False)
     assert second.select("shuffle") == first.select("shuffle")
     assert second.about("shuffle") == first.about("shuffle")
     assert second.overhead["shuffle call"] == first.overhead["shuffle call"]
-    assert (small / "plots" / "shuffle.png").read_text() == "as it was"
+    assert (small / "plots" / file.stem / "shuffle.png").read_text() == "as it was"
     assert len(second.select("concat")) == len(first.select("concat"))
     assert second.select("concat") != first.select("concat")
 

@@ -7,9 +7,10 @@ import pytest
 from matplotlib.colors import to_hex
 
 from tilebook.testing.timing import Limits, Timing
-from tilebook.viz import ladder_plot, load_results, race_plot
+from tilebook.viz import ladder_plot, load_results, race_plot, summary_plot
 from tilebook.viz._figure import BLUE, RED
-from tilebook.viz.results import Result, Results
+from tilebook.viz.results import DEVICE, Result, Results
+from tilebook.viz.sizes import size_plot
 
 
 def case(name, threads, theirs, fallback=False):
@@ -49,6 +50,57 @@ def test_a_race_shows_wins_losses_and_fallbacks():
     assert one.get_title() == "1 thread: geometric mean 2.00\nwithout fallbacks 0.50"
     assert [label.get_text() for label in one.get_yticklabels()] == ["a", "b"]
     assert four.patches[0].get_center()[1] == pytest.approx(1)  # in the row of "b"
+
+
+def test_a_summary_shows_every_case_and_means_without_fallbacks():
+    gpu = Result("opencl", "c", DEVICE, 1, {"tilebook": 1.0, "copy": 0.01}, {})
+    cases = *CASES, case("d", 4, 48.0), gpu
+    (axes,) = summary_plot(replace(RESULTS, cases=cases)).axes
+    dots = [
+        (x, round(y), to_hex(colour))
+        for some in axes.collections
+        for (x, y), colour in zip(some.get_offsets(), some.get_facecolor(), strict=True)
+    ]
+    (x, _, pale), *others = dots
+    assert (x, pale in (BLUE, RED)) == (8, False)
+    assert [(x, colour) for x, _, colour in others] == [
+        (0.5, RED),
+        (3, BLUE),
+        (16, BLUE),  # a win is cut off at the edge
+        (0.01, RED),  # but never a loss
+    ]
+    assert axes.get_xlim()[0] < 0.01
+    assert len({y for _, y, _ in dots[1:]}) == 3  # a line for each thread count
+    means = [line.get_xdata()[0] for line in axes.lines if line.get_marker() == "d"]
+    assert means == pytest.approx([0.5, 12, 0.01])
+    cells = " ".join(text.get_text() for text in axes.texts)
+    assert cells.startswith("1 0.50 1 of 2 4 12.00 0 of 2 device 0.01 1 of 1")
+    rows = [label.get_text() for label in axes.get_yticklabels()]
+    assert rows == ["reorder / oneDNN", "opencl / a copy"]
+
+
+def test_sizes_have_a_panel_for_each_thread_count_with_its_limit():
+    def sized(size, threads):
+        seconds = {"tilebook": 1.0, "oneDNN": 0.5}
+        if size == 1:
+            seconds["reference"] = 4.0
+        flops = size * 10**9
+        return Result(
+            "sizes", f"brgemm {size}", threads, size, seconds, {}, flops=flops
+        )
+
+    cases = tuple(sized(size, n) for size in (8, 1) for n in (1, 2, 4, 6))
+    results = replace(RESULTS, cases=cases, peak_gflops=10.0)
+    *_, six = panels = size_plot(results, "brgemm").axes
+    assert (len(panels), six.get_title()) == (4, "6 threads")
+    assert {line.get_label(): list(line.get_ydata()) for line in six.lines} == {
+        "Numba": [1, 8],
+        "reference": [0.25],
+        "oneDNN matmul": [2, 16],
+        "f32 peak": [60, 60],
+    }
+    with pytest.raises(ValueError, match="ARGS=sizes"):
+        size_plot(RESULTS, "brgemm")
 
 
 def test_a_plot_shows_itself_in_a_notebook(tmp_path):

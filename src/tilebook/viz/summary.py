@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _GAP = 0.35  # between suites, in lines
-_COLUMNS = {"threads": 1.05, "mean": 1.14, "lost": 1.24}  # in widths of the plot
+_COLUMNS = {"threads": 20, "mean": 54, "lost": 92}  # points to the right of the plot
+_PALE_BLUE, _PALE_RED = "#a6cee4", "#f0c7a6"  # opaque, or a pile of them would be dark
 
 
 def summary_plot(results: Results | str | os.PathLike[str]) -> Figure:
@@ -57,18 +58,16 @@ def summary_plot(results: Results | str | os.PathLike[str]) -> Figure:
     axes.set_xlabel("tilebook's speed over the rival's")
     axes.set_yticks(list(labels), labels.values(), fontsize=9, parse_math=False)
     for name, x in _COLUMNS.items():
-        axes.text(x, 1.003, name, size=8, ha="center", transform=axes.transAxes)
+        _cell(axes, x, -0.5, name)
 
-    def key(label: str, marker: str, colour: str, alpha: float = 1) -> Line2D:
-        return Line2D(
-            [], [], ls="", marker=marker, color=colour, alpha=alpha, label=label
-        )
+    def key(label: str, marker: str, colour: str) -> Line2D:
+        return Line2D([], [], linestyle="", marker=marker, color=colour, label=label)
 
     keys = [
         key("slower", "o", RED),
         key("faster", "o", BLUE),
         key(f"over {LONGEST} times", ">", BLUE),
-        key("oneDNN's slow fallback", "o", GREY, 0.25),
+        key("oneDNN's slow fallback", "o", _PALE_BLUE),
         key("geometric mean, without fallbacks", "d", "black"),
     ]
     look = {"fontsize": 9, "handletextpad": 0, "columnspacing": 1, "frameon": False}
@@ -91,17 +90,13 @@ def _line(axes: Axes, y: float, cases: list[Result], rival: str) -> None:
     ratios = np.array([case.ratio(rival) for case in cases])
     easy = np.array([is_easy(case, rival) for case in cases])
     heights = y + np.resize([0, -0.22, 0.22, -0.11, 0.11], len(cases))
-    for marker, chosen in ("o", ratios <= LONGEST), (">", ratios > LONGEST):
-        if chosen.any():
-            axes.scatter(
-                np.minimum(ratios, LONGEST)[chosen],
-                heights[chosen],
-                s=13 if marker == "o" else 22,
-                marker=marker,
-                color=[BLUE if ratio >= 1 else RED for ratio in ratios[chosen]],
-                alpha=np.where(easy, 0.25, 0.9)[chosen],
-                linewidths=0,
-            )
+    colours = np.where(ratios < 1, RED, BLUE)
+    colours = np.where(easy, np.where(ratios < 1, _PALE_RED, _PALE_BLUE), colours)
+    order = np.argsort(~easy, kind="stable")  # the pale ones lie below
+    for marker, size, is_cut in ("o", 13, False), (">", 22, True):
+        if some := [k for k in order if (ratios[k] > LONGEST) == is_cut]:
+            x = np.minimum(ratios[some], LONGEST)
+            axes.scatter(x, heights[some], size, colours[some], marker=marker, lw=0)
     mean = geometric_mean(ratios if easy.all() else ratios[~easy])
     alpha = 0.4 if easy.all() else 1
     axes.plot(min(mean, LONGEST), y, "d", color="black", mec="white", alpha=alpha)
@@ -112,13 +107,19 @@ def _line(axes: Axes, y: float, cases: list[Result], rival: str) -> None:
         (f"{lost} of {len(cases)}", lost > 0),
     )
     for x, (text, is_loss) in zip(_COLUMNS.values(), cells, strict=True):
-        axes.text(
-            x,
-            y,
-            text,
-            size=8,
-            color=RED if is_loss else "black",
-            ha="center",
-            va="center_baseline",
-            transform=axes.get_yaxis_transform(),
-        )
+        _cell(axes, x, y, text, RED if is_loss else "black")
+
+
+def _cell(axes: Axes, x: float, y: float, text: str, colour: str = "black") -> None:
+    axes.annotate(
+        text,
+        (1, y),
+        (x, 0),
+        axes.get_yaxis_transform(),
+        "offset points",
+        annotation_clip=False,
+        size=8,
+        color=colour,
+        ha="center",
+        va="center_baseline",
+    )
