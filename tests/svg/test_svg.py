@@ -1,6 +1,8 @@
 """Pictures are well-formed, say what they should, and stay small."""
 
+import colorsys
 import math
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -67,6 +69,29 @@ def test_any_shape_fits_a_phone(rank, size):
     assert float(root.get("viewBox").split()[2]) <= 440
     assert 2 <= len(cells(svg)) <= 512
     assert ("only" in words(svg)) == (len(cells(svg)) < 2 * size**rank)
+
+
+def test_a_wide_picture_does_not_shrink_its_letters_below_8_pixels():
+    root = ElementTree.fromstring(draw_rows("", [Row("", [Cell("-0.125")] * 16)]))
+    narrowest = int(re.search(r"min-width:(\d+)px", root.get("style"))[1])
+    scale = narrowest / float(root.get("viewBox").split()[2])
+    assert 8 <= scale * float(root.get("font-size")) < 8.1
+
+
+@pytest.mark.parametrize(("page", "ink"), [("ffffff", "222832"), ("14181e", "ced6dd")])
+def test_text_is_legible_on_every_colour(page, ink):
+    def luminance(rgb):
+        linear = np.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
+        return linear @ [0.2126, 0.7152, 0.0722]
+
+    page, ink = (np.array(list(bytes.fromhex(code))) / 255 for code in (page, ink))
+    svg = draw_rows("", [Row("", [Cell("x", colour) for colour in range(360)])])
+    for rect in ElementTree.fromstring(svg).findall("g/rect", NS):
+        hue, saturation, lightness = map(int, re.findall(r"\d+", rect.get("fill")))
+        paint = colorsys.hls_to_rgb(hue / 360, lightness / 100, saturation / 100)
+        ground = page + (paint - page) * float(rect.get("fill-opacity"))
+        dark, light = sorted([luminance(ground), luminance(ink)])
+        assert (light + 0.05) / (dark + 0.05) >= 4.5
 
 
 def test_a_huge_layout_is_asked_about_a_corner_only():

@@ -17,6 +17,7 @@ _FONT = 11
 _HUES = (0, 130, 215, 42, 280, 178, 325, 75)  # red, green and blue first, as channels
 _MARGIN = 3
 _ZOOM = 1.3  # where there is room
+_SMALLEST_FONT = 8  # on a narrow page, a picture scrolls rather than shrink below this
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -59,7 +60,7 @@ def _paint(colour: int | None) -> str:
         return 'fill-opacity=".08"'
     lap, step = divmod(colour, len(_HUES))
     hue = (_HUES[step] + 19 * lap) % 360  # each lap differs a little from the last
-    return f'fill="hsl({hue},75%,52%)" fill-opacity=".4"'
+    return f'fill="hsl({hue},75%,52%)" fill-opacity=".32"'
 
 
 class Canvas:
@@ -148,7 +149,8 @@ class Canvas:
             f'aria-label="{_escape(label)}" '
             f'viewBox="{-_MARGIN} {-_MARGIN} {width} {height}" '
             f'width="{width * _ZOOM:.0f}" height="{height * _ZOOM:.0f}" '
-            'style="max-width:100%;height:auto;color-scheme:light dark" '
+            f'style="min-width:{math.ceil(width * _SMALLEST_FONT / _FONT)}px;'
+            'max-width:100%;height:auto;color-scheme:light dark" '
             f'fill="currentColor" font-size="{_FONT}" '
             'font-family="ui-monospace,Menlo,Consolas,monospace">'
             f"{''.join(self._marks)}</svg>"
