@@ -13,6 +13,9 @@ sphinx:
   local_extensions:
     downloads: _ext
     offline: _ext
+    figures: _ext
+    search: _ext
+    typenames: _ext
   extra_extensions:
     - sphinx.ext.autodoc
     - sphinx.ext.napoleon

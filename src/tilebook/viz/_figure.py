@@ -19,10 +19,31 @@ COLOURS = ("#e69f00", "#009e73", "#cc79a7", "#56b4e9", RED, BLUE)
 class Plot(Figure):
     """A figure that shows itself in a notebook, without pyplot's global state."""
 
-    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+    def __repr__(self) -> str:
+        return f"<plot: {_describe(self)}>"  # the book makes alt text of this
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int | str]]:
         image = BytesIO()
         self.savefig(image, format="png", dpi=192)  # twice the size shown: sharp
-        return image.getvalue(), {"width": round(self.get_figwidth() * 96)}
+        width = round(self.get_figwidth() * 96)
+        return image.getvalue(), {"width": width, "alt": _describe(self)}
+
+
+def _describe(figure: Figure) -> str:
+    """A figure's titles, axes and legends, as sentences that say nothing twice."""
+    sentences = [figure.get_suptitle()]
+    legends = [*figure.legends]
+    for axes in figure.axes:
+        sentences += [axes.get_title(side) for side in ("left", "center", "right")]
+        labels = filter(None, (axes.get_ylabel(), axes.get_xlabel()))
+        sentences.append(" against ".join(labels))
+        if legend := axes.get_legend():
+            legends.append(legend)
+    for legend in legends:
+        keys = "; ".join(text.get_text() for text in legend.get_texts())
+        sentences.append(keys and f"Legend: {keys}")
+    said = dict.fromkeys(" ".join(text.split()).rstrip(".") for text in sentences)
+    return " ".join(f"{text}." for text in said if text)
 
 
 def panels(
