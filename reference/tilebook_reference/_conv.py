@@ -26,13 +26,15 @@ def conv(
     """
     wide, narrow = _sum_types(x, w)
     (batch, channels, *sizes), (outputs, _, *taps) = x.shape, w.shape
+    firsts = list(map(_firsts, sizes, taps, stride, padding, dilation))
+    if not (x.size and w.size):  # nothing to add, however many taps there are
+        return np.zeros((batch, outputs, *map(len, firsts)), narrow)
     x = x.astype(wide).reshape(batch, groups, channels // groups, *sizes)
     w = w.astype(wide).reshape(groups, outputs // groups, channels // groups, *taps)
-    reads = list(map(_reads, sizes, taps, stride, padding, dilation))
-    y = np.zeros((batch, groups, outputs // groups, *(r.shape[1] for r in reads)), wide)
+    y = np.zeros((batch, groups, outputs // groups, *map(len, firsts)), wide)
     with np.errstate(all="ignore"):
         for tap in np.ndindex(*taps):
-            at = [table[t] for table, t in zip(reads, tap, strict=True)]
+            at = list(map(_reads, firsts, tap, dilation))
             inside = [(i >= 0) & (i < n) for i, n in zip(at, sizes, strict=True)]
             read: Any = np.ix_(*map(np.compress, inside, at))
             written: Any = np.ix_(*inside)
@@ -41,10 +43,13 @@ def conv(
         return y.reshape(batch, outputs, *y.shape[3:]).astype(narrow)
 
 
-def _reads(
+def _firsts(
     size: int, taps: int, stride: int, padding: tuple[int, int], dilation: int
-) -> NDArray[np.int64]:
-    """Along one axis, the index that each tap reads for each output."""
+) -> range:
+    """Along one axis, the index that the first tap reads for each output."""
     before, after = padding
-    firsts = np.arange(-before, size + after - (taps - 1) * dilation, stride)
-    return np.add.outer(np.arange(taps) * dilation, firsts)
+    return range(-before, size + after - (taps - 1) * dilation, stride)
+
+
+def _reads(firsts: range, tap: int, dilation: int) -> NDArray[np.int64]:
+    return np.arange(len(firsts)) * firsts.step + firsts.start + tap * dilation

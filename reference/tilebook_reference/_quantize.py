@@ -19,6 +19,8 @@ def spread(
     array([[  1,   1,  10,  10, 100],
            [  1,   1,  10,  10, 100]])
     """
+    if 0 in shape:  # its other axes may be of any length
+        return np.empty(shape, table.dtype)
     for axis, (size, step) in enumerate(zip(shape, block, strict=True)):
         if step is not None:
             table = table.take(np.arange(size) // step, axis)
@@ -75,11 +77,15 @@ def find_scales(
     >>> scale.tolist()
     [1.0, 1.0, 2.0]
     """
+    if not x.size:  # its other axes may be of any length
+        pairs = zip(x.shape, block, strict=True)
+        zeros = np.zeros([-(-n // step) if step else 1 for n, step in pairs])
+        return scales_for_range(zeros, zeros, dtype, symmetric, scale_dtype)
     low = high = _f32(x)
     for axis, step in enumerate(block):
         if step is None:
-            low = low.min(axis, keepdims=True, initial=0)
-            high = high.max(axis, keepdims=True, initial=0)
+            low = low.min(axis, keepdims=True)
+            high = high.max(axis, keepdims=True)
         else:
             starts = np.arange(0, x.shape[axis], step)
             low = np.minimum.reduceat(low, starts, axis)

@@ -3,6 +3,7 @@
 import copy
 import pickle
 import pickletools
+from math import prod
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 import tilebook as tb
 from tests.support import assert_same_bits, filled
 from tilebook import _pickle
+from tilebook.core.layout import dense_like
 from tilebook.testing._strategies import Operand, readable, shapes
 
 
@@ -21,9 +23,25 @@ def test_round_trip(dtype, data):
     shape = data.draw(shapes(room=300))
     x, values = filled(Operand(shape, dtype, data.draw(readable(shape))))
     for again in (pickle.loads(pickle.dumps(x.tensor)), copy.deepcopy(x.tensor)):
-        assert again.layout == x.tensor.layout
+        layout = x.tensor.layout
+        has_gaps = layout.span > prod(layout.padded_shape)
+        assert again.layout == (dense_like(layout) if has_gaps else layout)
         assert_same_bits(again, values)
         assert not np.shares_memory(again.data, x.raw)
+
+
+@pytest.mark.parametrize("dtype", ["s8", "s4"])
+@pytest.mark.parametrize("tag", ["ab", "ba", "AB4b8a2b"])
+def test_a_view_pickles_without_its_neighbours(dtype, tag):
+    x = np.random.default_rng(0).standard_normal((256, 512), "f4")
+    whole = tb.quantize(x, dtype, block=(1, 4), layout=tag, backend="reference")
+    view = whole[:, 8:16] if tag != "ba" else whole[8:24]
+    data = pickle.dumps(view)
+    assert len(data) < 3 * prod(view.shape)
+    again = pickle.loads(data)
+    assert again.layout.tag == tag
+    assert_same_bits(again, view)
+    assert_same_bits(again.quant.scale, view.quant.scale)
 
 
 def test_a_pickle_names_nothing_but_the_loader():

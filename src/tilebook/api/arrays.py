@@ -1,6 +1,7 @@
 """Between NumPy's arrays and a host buffer with a Spec."""
 
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ from numpy.typing import NDArray
 from tilebook.api.kind import Kind, kind_of
 from tilebook.core import dtypes
 from tilebook.core.dtypes import DType
-from tilebook.core.layout import Layout, Shape
-from tilebook.core.spec import Spec
+from tilebook.core.layout import Layout, Shape, dense_like
+from tilebook.core.spec import Spec, check_room
 from tilebook.core.storage import HostBuffer, address_of
+
+_SPARSE = 16  # a span so much longer than its elements costs more than their offsets
 
 
 def share(array: NDArray[Any]) -> tuple[Kind, HostBuffer] | None:
@@ -44,11 +47,26 @@ def _describe(
 def copy(array: NDArray[Any]) -> tuple[Kind, HostBuffer]:
     """A row-major copy, with four-bit values packed two a byte."""
     spec = Spec(Layout(array.shape), array.dtype)
+    check_room(spec, "the array's copy")
+    return kind_of(spec, "cpu", True), _packed(array)
+
+
+def without_gaps(spec: Spec, buffer: HostBuffer) -> tuple[Spec, HostBuffer]:
+    """A dense copy, with the same order and blocks, of a view that has gaps."""
+    if spec.layout.span <= prod(spec.layout.padded_shape):
+        return spec, buffer
+    layout = dense_like(spec.layout)
+    strides = [d.stride for digits in layout._digits for d in reversed(digits)]
+    in_memory = places(spec, buffer).transpose(np.argsort(strides)[::-1])
+    return Spec(layout, spec.dtype), _packed(in_memory)
+
+
+def _packed(array: NDArray[Any]) -> HostBuffer:
     flat = array.flatten()
     if dtypes.bits(array.dtype) == 4:
         nibbles, flat = flat.view(np.uint8), flat.view(np.uint8)[::2] & 15
         flat[: nibbles.size // 2] |= nibbles[1::2] << 4
-    return kind_of(spec, "cpu", True), HostBuffer.of(flat)
+    return HostBuffer.of(flat)
 
 
 def places(spec: Spec, buffer: HostBuffer) -> NDArray[Any]:
@@ -82,7 +100,12 @@ def _strided(
     spec: Spec, buffer: HostBuffer, shape: list[int], strides: list[int]
 ) -> NDArray[Any]:
     data, size = np.asarray(buffer), spec.dtype.itemsize
-    if dtypes.bits(spec.dtype) == 4:
-        data = np.stack([data & 15, data >> 4], axis=1).reshape(-1)
     origin = (spec.skip + spec.layout._origin) * size
+    if dtypes.bits(spec.dtype) == 4:
+        if spec.layout.span > _SPARSE * prod(shape):
+            steps = (np.arange(n) * s for n, s in zip(shape, strides, strict=True))
+            at: Any = origin + sum(np.ix_(*steps))
+            nibbles: NDArray[Any] = data[at >> 1] >> 4 * (at & 1).astype(np.uint8) & 15
+            return nibbles.view(spec.dtype)
+        data = np.stack([data & 15, data >> 4], axis=1).reshape(-1)
     return np.ndarray(shape, spec.dtype, data, origin, [s * size for s in strides])

@@ -8,8 +8,9 @@ from numpy.typing import DTypeLike
 from tilebook.api.call import Request, call
 from tilebook.api.creation import asarray, is_array
 from tilebook.api.plan import plannable
-from tilebook.api.post_ops import PostOp, bias_step, operation, real, split
+from tilebook.api.post_ops import PostOp, bias_step, operation, split
 from tilebook.api.tensor import Tensor
+from tilebook.core.arguments import real
 from tilebook.core.quant import Quant, optional_quant
 from tilebook.problems.brgemm import check_counts, describe
 

@@ -1,6 +1,7 @@
 """The concat primitive."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
+from itertools import islice
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -15,6 +16,8 @@ from tilebook.core.layout import Layout
 from tilebook.core.quant import Quant, optional_quant
 from tilebook.problems.concat import Concat, describe
 
+MAX_INPUTS = 2**14
+
 
 def _joined(xs: list[Tensor], problem: Concat, backend: Any) -> Scales | None:
     return joined(xs, problem.axis, concat, backend)
@@ -25,8 +28,15 @@ def _request(xs: Any, axis: Any, layout: Any, dtype: Any, quant: Any) -> Request
         raise TypeError(
             f"xs must be a list of tensors, not a {type(xs).__name__}. Pass [a, b]."
         )
+    inputs = [*islice(xs, MAX_INPUTS + 1)]
+    if len(inputs) > MAX_INPUTS:
+        count = f"{len(xs):,}" if isinstance(xs, Sized) else "too many"
+        raise ValueError(
+            f"xs has {count} tensors; the limit is {MAX_INPUTS:,}. Join them in parts, "
+            "each into its own slice of out."
+        )
     scales = _joined if dtype is None and quant is None else optional_quant(quant)
-    return describe, [*xs], (axis, layout, dtype), (), scales
+    return describe, inputs, (axis, layout, dtype), (), scales
 
 
 @plannable(_request, inputs=("xs",))
@@ -49,7 +59,7 @@ def concat(
     scales run along `axis` and can be joined. Otherwise pass `dtype` or `quant`.
 
     Args:
-        xs: One or more Tensors or arrays, whose shapes differ only along `axis`.
+        xs: One to 16,384 Tensors or arrays, whose shapes differ only along `axis`.
         axis: The axis to join along; negative counts from the end.
         layout: A Layout or a tag. By default, and for ``"any"``, oneDNN's choice:
             that of the first blocked input, if every input starts on a whole block;

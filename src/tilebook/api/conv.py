@@ -10,7 +10,7 @@ from tilebook.api.call import Request, call
 from tilebook.api.plan import plannable
 from tilebook.api.post_ops import PostOp, bias_step, split
 from tilebook.api.tensor import Tensor
-from tilebook.core.arguments import integer
+from tilebook.core.arguments import entries, integer
 from tilebook.core.layout import Layout
 from tilebook.core.quant import Quant, optional_quant
 from tilebook.problems.conv import describe
@@ -39,12 +39,12 @@ def _request(
     return describe, tensors, options, parameters, optional_quant(quant)
 
 
-def _frozen(value: Any, argument: str) -> Any:
+def _frozen(value: Any, argument: str, depth: int = 2) -> Any:
     """Lists as tuples, so that the call can be remembered."""
     if type(value) in (int, str):
         return value
-    if isinstance(value, list | tuple) or np.ndim(value):
-        return tuple(_frozen(item, argument) for item in value)
+    if depth and (isinstance(value, list | tuple | range) or np.ndim(value)):
+        return tuple(_frozen(x, argument, depth - 1) for x in entries(value, argument))
     return integer(value, argument)
 
 

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tilebook.api import arrays, dlpack
+from tilebook.api import arrays
 from tilebook.api.attach import with_quant
 from tilebook.api.kind import kind_of
 from tilebook.api.tensor import Tensor, allocate, assemble, bind
-from tilebook.core import dtypes
+from tilebook.core import dlpack, dtypes
+from tilebook.core.arguments import real
 from tilebook.core.layout import Layout
 from tilebook.core.quant import Quant
-from tilebook.core.spec import Spec
+from tilebook.core.spec import Spec, check_room
 from tilebook.core.storage import HostBuffer
 
 
@@ -52,12 +53,15 @@ def is_array(x: Any) -> bool:
 def _as_numpy(x: Any) -> NDArray[Any]:
     if isinstance(x, int | float) and not isinstance(x, np.generic):
         with np.errstate(over="ignore"):
-            return np.asarray(x, np.float32)
+            return np.asarray(real(x, "the operand"), np.float32)
     if isinstance(x, np.ndarray) and hasattr(x, "mask"):
         raise TypeError("a masked array would lose its mask. Pass x.filled(value).")
     if is_array(x) and not isinstance(x, np.ndarray):
         return dlpack.import_array(x)
-    array = np.asarray(x)
+    try:
+        array = np.asarray(x)
+    except ValueError:  # rows of different lengths
+        array = np.array(None)
     if type(x) in (str, bytes) or array.dtype.hasobject:
         raise TypeError(
             f"{reprlib.repr(x)} is not a tensor. Pass a Tensor, "
@@ -97,7 +101,9 @@ def empty(layout: Layout, dtype: DTypeLike, quant: Quant | None = None) -> Tenso
     >>> empty(Layout((1, 17, 2, 2), "nChw16c"), "f32").data.shape
     (128,)
     """
-    return with_quant(allocate(kind_of(_spec(layout, dtype), "cpu", True)), quant)
+    spec = _spec(layout, dtype)
+    check_room(spec, "layout")
+    return with_quant(allocate(kind_of(spec, "cpu", True)), quant)
 
 
 def _spec(layout: Layout, dtype: DTypeLike) -> Spec:
@@ -116,7 +122,7 @@ def _contiguous(buffer: Any) -> HostBuffer:
     except TypeError:
         raise TypeError(
             f"buffer must be an array or bytes-like, not a {type(buffer).__name__}. "
-            "For a Tensor, pass its .data."
+            "For a tensor of any library, pass tb.asarray(t).data."
         ) from None
     if dtypes.bits(dtypes.resolve(array.dtype, "buffer")) == 4:
         raise TypeError(

@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
-from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from tilebook.core.arguments import flag, integer
+from tilebook.core.arguments import flag, integer, real
 from tilebook.core.chain import MAX_POST_OPS, OPERATIONS, Chain, Step
 from tilebook.core.eltwise import ALGORITHMS
 
@@ -149,17 +148,6 @@ def operation(op: str, rhs: Any, tensors: list[Any], parameters: list[float]) ->
 
 # np.float64 is a Python float. NumPy's other scalars are 0-d tensors of their own type.
 NUMBERS = (int, float, bool, np.float64)
-
-
-def real(value: Any, argument: str) -> float:
-    if type(value) is float:
-        return value
-    if not isinstance(value, Real):
-        raise TypeError(f"{argument} must be a number, not {value!r}.")
-    try:
-        return float(value)
-    except OverflowError:
-        raise ValueError(f"{argument} is too large for a float.") from None
 
 
 def check_name(name: Any, known: Iterable[str], argument: str) -> None:

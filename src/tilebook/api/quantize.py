@@ -1,13 +1,14 @@
 """Quantize and dequantize: reorders whose scales are found, given or applied."""
 
 from collections.abc import Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from tilebook import dispatch
-from tilebook.api.call import Request, call
+from tilebook.api.call import Request, call, share_out
 from tilebook.api.creation import asarray
 from tilebook.api.kind import kind_of
 from tilebook.api.plan import plannable
@@ -22,6 +23,7 @@ from tilebook.problems import reorder as reorder_problem
 from tilebook.problems import scales as scales_problem
 
 _SCANNED = 1 << 16  # elements at a time, in the search for one that is not finite
+_LONG_SEARCH = 1 << 24  # elements
 
 
 def _plans_cannot_search() -> ValueError:
@@ -114,6 +116,10 @@ def quantize(
     convention = checks.checked_convention(
         "onednn" if convention is None else convention
     )
+    if prod(x.shape) >= _LONG_SEARCH:  # so refuse a bad result before it, not after
+        target = None if out is None else share_out(out) or asarray(out)
+        spec = target._kind.spec if target else None
+        reorder_problem.describe((x._kind.spec,), spec, layout, stored, ())
     if x._scales:
         x = dequantize(x, backend=backend)
     tables = _find(x, blocks, stored, symmetric, scale_type, backend)

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilebook import _pickle, dispatch
-from tilebook.api import arrays, dlpack
+from tilebook.api import arrays
 from tilebook.api.kind import Kind, kind_of
 from tilebook.api.scales import Scales, Table
-from tilebook.core import dtypes, views
+from tilebook.core import dlpack, dtypes, views
 from tilebook.core.arguments import integers
+from tilebook.core.digest import digest
 from tilebook.core.layout import Layout
 from tilebook.core.quant import Quant
 from tilebook.core.spec import Spec
@@ -26,7 +27,7 @@ class Tensor:
     a primitive. ``np.asarray(t)`` gives the values in logical order, as a view where
     strides can express one. ``t[i, a:b]`` is a view, valid as ``out=``; on a blocked
     axis it must take whole blocks. A plain tensor exports DLPack. A pickle keeps the
-    layout and the whole span of the buffer, and opens on the host.
+    layout, but closes the gaps of a view, and opens on the host.
 
     A Quant follows its tensor into views and pickles. ``np.asarray`` still gives the
     stored numbers; NumPy's ufuncs and DLPack, which would drop the scales, are refused.
@@ -192,12 +193,23 @@ class Tensor:
             repr(self), layout.shape, layout.span, layout.offset, layout.index, value
         )
 
+    def __sizeof__(self) -> int:
+        """With the elements and the scales: Dask budgets a worker's memory by it."""
+        spec = self._kind.spec
+        parts = spec, *(table.spec for table in spec.tables)
+        held = sum(part.bytes_touched for part in parts) if self.device == "cpu" else 0
+        return object.__sizeof__(self) + held
+
+    def __dask_tokenize__(self) -> str:
+        return digest(self)
+
     def __reduce__(self) -> tuple[Any, ...]:
+        spec, buffer = arrays.without_gaps(self._kind.spec, self._buffer.to_host())
         fields = {
-            "layout": self.layout,
+            "layout": spec.layout,
             "dtype": dtypes.NAMES.get(self.dtype, self.dtype),
-            "skip": self._kind.spec.skip,
-            "data": np.asarray(self._buffer.to_host()).tobytes(),
+            "skip": spec.skip,
+            "data": np.asarray(buffer).tobytes(),
         }
         if not self._scales:
             return _pickle.load, ("Tensor", 1, fields)

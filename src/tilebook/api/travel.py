@@ -23,8 +23,10 @@ def sliced(table: Table, shape: Shape, key: Any) -> Table:
     """The table of `tensor[key]`."""
     picks: list[Any] = []
     block: list[int | None] = []
-    axis = 0
-    for item in views.one_item_per_axis(key, shape):
+    axis, items = 0, views.one_item_per_axis(key, shape)
+    if any(group and group > 1 for group in table.block):
+        table, shape, items = _cropped(table, shape, items)
+    for item in items:
         if item is None:
             picks.append(None)
             block.append(None)
@@ -43,6 +45,25 @@ def sliced(table: Table, shape: Shape, key: Any) -> Table:
         block += [group] * isinstance(item, slice)
         axis += 1
     return Table(_plain(table.values)[tuple(picks)], tuple(block))
+
+
+def _cropped(
+    table: Table, shape: Shape, items: list[Any]
+) -> tuple[Table, Shape, list[Any]]:
+    """The same index into just the groups that it touches, which alone may be split."""
+    picks, sizes, moved = [slice(None)] * len(shape), list(shape), list(items)
+    places = (at for at, item in enumerate(items) if item is not None)
+    for axis, (at, group) in enumerate(zip(places, table.block, strict=True)):
+        taken = views.indices(items[at], axis, shape[axis])
+        if not (group and taken):
+            continue
+        low, high = sorted((taken[0] // group, taken[-1] // group))
+        picks[axis], first = slice(low, high + 1), low * group
+        sizes[axis] = min(shape[axis], (high + 1) * group) - first
+        start, stop = taken.start - first, taken.stop - first
+        kept = slice(start, stop if stop >= 0 else None, taken.step)
+        moved[at] = kept if isinstance(items[at], slice) else start
+    return Table(_plain(table.values)[tuple(picks)], table.block), tuple(sizes), moved
 
 
 def reshaped(table: Table, old: Shape, new: Shape) -> Table:

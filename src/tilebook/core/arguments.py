@@ -1,9 +1,17 @@
 """Checks that many arguments share."""
 
 import operator
+import reprlib
+from itertools import islice
+from numbers import Real
 from typing import Any
 
 import numpy as np
+
+from tilebook.core.tags import MAX_RANK
+
+MAX_BITS = 128  # as a random seed has; Python refuses to print very long numbers
+MAX_ENTRIES = 64  # far above the rank, so that a near miss gets its own message
 
 
 class OutOfRangeError(ValueError, IndexError):
@@ -13,11 +21,28 @@ class OutOfRangeError(ValueError, IndexError):
 def integer(value: Any, argument: str) -> int:
     """A Python or NumPy integer. A bool is refused: it is nearly always a slip."""
     try:
-        if not isinstance(value, bool):
-            return operator.index(value)
+        number = None if isinstance(value, bool) else operator.index(value)
     except TypeError:
-        pass
-    raise TypeError(f"{argument} must be an integer, not {value!r}.")
+        number = None
+    if number is None:
+        raise TypeError(f"{argument} must be an integer, not {reprlib.repr(value)}.")
+    if number.bit_length() > MAX_BITS:
+        raise OutOfRangeError(
+            f"{argument} has a number of {number.bit_length()} bits; the limit is "
+            f"{MAX_BITS}. Pass one nearer 0."
+        )
+    return number
+
+
+def entries(values: Any, argument: str) -> tuple[Any, ...]:
+    """About one for each axis. An iterable that has no end is not followed."""
+    items = tuple(islice(values, MAX_ENTRIES + 1))
+    if len(items) > MAX_ENTRIES:
+        raise ValueError(
+            f"{argument} has over {MAX_ENTRIES} entries, but the limit is {MAX_RANK} "
+            "axes. Pass one entry for each axis."
+        )
+    return items
 
 
 def integers(values: Any, argument: str) -> tuple[int, ...]:
@@ -26,18 +51,24 @@ def integers(values: Any, argument: str) -> tuple[int, ...]:
         items = iter(values)
     except TypeError:
         items = iter((values,))
-    if (count := operator.length_hint(items)) > 64:
-        raise ValueError(
-            f"{argument} has {count} entries, but the limit is 12 axes. Pass one "
-            "entry for each axis."
-        )
     try:
-        return tuple(integer(item, argument) for item in items)
+        return tuple(integer(item, argument) for item in entries(items, argument))
     except TypeError:
         raise TypeError(
             f"{argument} must be a sequence of integers, such as (2, 3), "
-            f"not {values!r}."
+            f"not {reprlib.repr(values)}."
         ) from None
+
+
+def real(value: Any, argument: str) -> float:
+    if type(value) is float:
+        return value
+    if not isinstance(value, Real):
+        raise TypeError(f"{argument} must be a number, not {value!r}.")
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{argument} is too large for a float.") from None
 
 
 def flag(value: Any, argument: str) -> bool:

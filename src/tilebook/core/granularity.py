@@ -6,8 +6,10 @@ from math import prod
 from typing import Any, TypeAlias
 
 from tilebook import _pickle
-from tilebook.core.arguments import axis_of, integer, integers
+from tilebook.core.arguments import axis_of, entries, integer, integers
 from tilebook.core.layout import Shape, checked_shape
+
+MAX_SIZE = 2**63 - 1  # of a block or a group
 
 # For each axis, how many neighbours share a value. None is the whole axis, which a
 # concat tells from one index even where the axis has size 1.
@@ -131,6 +133,8 @@ class Spelling:
             raise ValueError(f"{self} needs a {prefix}mask. Pass one, or use block.")
         if any(n is not None and n < 1 for n in self.block or self.groups or ()):
             raise ValueError(f"{self} has a size below 1. Pass positive sizes.")
+        if any(n and n > MAX_SIZE for n in self.block or self.groups or ()):
+            raise ValueError(f"{self} has a size past 2**63 - 1. Pass the axis's own.")
         return self
 
     def block_in(self, shape: Shape) -> Block:
@@ -184,7 +188,8 @@ def _checked_block(block: Any) -> Block:
         raise TypeError(
             f"block must have an entry for each axis, such as (1, 32), not {block!r}."
         )
-    return tuple(None if n is None else integer(n, "block's entry") for n in block)
+    sizes = entries(block, "block")
+    return tuple(None if n is None else integer(n, "block's entry") for n in sizes)
 
 
 _pickle.READERS["Granularity", 1] = Granularity

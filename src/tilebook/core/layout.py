@@ -1,9 +1,10 @@
 """A layout: the function from an element's index to its offset in memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
+from itertools import count
+from math import gcd, prod
 from typing import Any, NamedTuple, TypeAlias
 
 from tilebook import _pickle
@@ -12,6 +13,7 @@ from tilebook.core.arguments import OutOfRangeError, integer, integers
 from tilebook.core.tags import MAX_RANK, Blocks, Tag
 
 MAX_ELEMENTS = 2**56  # byte offsets then fit 64 bits with room to spare
+MAX_GUESSES = 2**16  # in the search for the index at an offset
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -118,7 +120,7 @@ class Layout:
                 f"offset {offset} is outside {self!r}, which spans {self.span} "
                 "elements. Pass an offset from 0 to below that."
             )
-        index = self._find(self._by_stride, offset, self.span - 1)
+        index = self._find(self._by_stride, offset, self.span - 1, count())
         if index is None or any(i >= n for i, n in zip(index, self.shape, strict=True)):
             return None
         return tuple(index)
@@ -207,7 +209,11 @@ class Layout:
         return bends
 
     def _find(
-        self, digits: list[tuple[int, Digit]], offset: int, reach: int
+        self,
+        digits: list[tuple[int, Digit]],
+        offset: int,
+        reach: int,
+        guesses: Iterator[int],
     ) -> list[int] | None:
         """Solve for the digits. A nested layout has one candidate at each step."""
         if not digits:
@@ -215,11 +221,18 @@ class Layout:
         axis, (place, extent, stride) = digits[0]
         step = abs(stride)
         if not step:
-            return self._find(digits[1:], offset, reach)
+            return self._find(digits[1:], offset, reach, guesses)
+        if not self._nested and offset % gcd(*(d.stride for _, d in digits)):
+            return None
         reach -= step * (extent - 1)
         lowest = max(0, -((reach - offset) // step))
         for value in range(lowest, min(extent - 1, offset // step) + 1):
-            index = self._find(digits[1:], offset - value * step, reach)
+            if next(guesses) > MAX_GUESSES:
+                raise ValueError(
+                    f"strides {self.strides} interleave so that {MAX_GUESSES:,} guesses"
+                    " find no element at the offset. Ask a reordered copy instead."
+                )
+            index = self._find(digits[1:], offset - value * step, reach, guesses)
             if index is not None:
                 index[axis] += place * (value if stride > 0 else extent - 1 - value)
                 return index
@@ -278,7 +291,9 @@ def strided(
     layout = object.__new__(Layout)
     order = order or order_of(strides, block_counts(shape, blocks))
     vars(layout).update(shape=shape, strides=strides, inner_blocks=blocks, _order=order)
-    largest = max(layout.span, prod(layout.padded_shape), *shape, *map(abs, strides))
+    # An axis of size 0 excuses no other: NumPy refuses even such an empty array.
+    elements = prod(filter(None, layout.padded_shape))
+    largest = max(layout.span, elements, *map(abs, strides), 0)
     if largest > MAX_ELEMENTS:
         raise ValueError(
             f"shape {shape} with strides {strides} reaches {largest} elements; "

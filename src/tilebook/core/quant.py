@@ -13,6 +13,7 @@ from tilebook import _pickle
 from tilebook.core import dtypes
 from tilebook.core import quant_checks as checks
 from tilebook.core.arguments import flag
+from tilebook.core.digest import digest
 from tilebook.core.granularity import Block, Granularity, Spelling, grid_of
 from tilebook.core.layout import Shape
 
@@ -197,6 +198,9 @@ class Quant:
         if self._saturate != (self._convention == "onnx"):
             parts.append(f"saturate={self._saturate}")
         return f"Quant({', '.join(parts)})"
+
+    def __dask_tokenize__(self) -> str:
+        return digest(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         tables = (self.scale, self.zero_point)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilebook.core import dtypes
+from tilebook.core import dlpack, dtypes
 from tilebook.core.arguments import flag
 from tilebook.core.granularity import Spelling, grid_of
 from tilebook.core.layout import Shape
@@ -61,6 +61,9 @@ def _numbers(values: Any, argument: str) -> NDArray[Any]:
         raise TypeError(
             f"{argument} would lose its mask. Pass {argument}.filled(value)."
         )
+    # Arrays and Tensors convert themselves; PyTorch cannot, in bf16 or e8m0.
+    if hasattr(values, "__dlpack__") and not hasattr(values, "__array_ufunc__"):
+        values = dlpack.import_array(values)
     try:
         array = np.array(values, order="C")
     except ValueError:  # rows of different lengths

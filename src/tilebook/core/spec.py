@@ -12,7 +12,8 @@ from tilebook.core.dtypes import DType
 from tilebook.core.granularity import Block
 from tilebook.core.layout import Layout
 
-_MAX_INTERLEAVED = 2**22
+MAX_INTERLEAVED = 2**22
+_LARGE = 2**30  # bytes
 
 
 class Table(NamedTuple):
@@ -57,6 +58,20 @@ class Spec:
         return min(self.nbytes, prod(self.layout.padded_shape) * self.dtype.itemsize)
 
 
+def check_room(spec: Spec, subject: str) -> None:
+    """Ask for a large buffer and give it back, untouched, which costs nothing. Planning
+    a call can take minutes, so it should not start if the result cannot exist."""
+    if spec.nbytes >= _LARGE:
+        try:
+            np.empty(spec.nbytes, np.uint8)
+        except (MemoryError, ValueError):
+            raise MemoryError(
+                f"{subject}, {spec.layout!r} of {dtypes.name(spec.dtype)}, needs "
+                f"{spec.nbytes:,} bytes, which this machine cannot give. Check the "
+                "shapes, blocks and padding, or work on a part at a time."
+            ) from None
+
+
 def check_destination(layout: Layout, argument: str) -> None:
     """A result needs a place of its own for each element."""
     if layout._nested or not layout.span:
@@ -66,7 +81,7 @@ def check_destination(layout: Layout, argument: str) -> None:
     way_out = "Pass one with a place for each element, such as tb.empty makes."
     if count <= layout.span and all(digit.stride for digit in digits):
         # Interleaved strides may still miss each other: only a count can tell.
-        if count > _MAX_INTERLEAVED:
+        if count > MAX_INTERLEAVED:
             raise ValueError(
                 f"{argument} has the interleaved strides {layout.strides}, which are "
                 f"checked for overlap only up to 2**22 elements, not {count}. {way_out}"

@@ -47,7 +47,7 @@ def parse(tag: str, shape: tuple[int, ...]) -> Tag:
     if len(tag) > MAX_TAG_LENGTH:
         raise ValueError(
             f"tag {tag[:20]!r}... has {len(tag)} characters; "
-            f"the limit is {MAX_TAG_LENGTH}."
+            f"the limit is {MAX_TAG_LENGTH}. Pass one such as 'aBcd16b'."
         )
     try:
         return _parse(tag, len(shape))

@@ -68,7 +68,13 @@ def one_item_per_axis(key: Any, shape: Shape) -> list[Any]:
 
 def indices(item: Any, axis: int, size: int) -> range:
     if isinstance(item, slice):
-        return range(size)[item]
+        try:
+            return range(size)[item]
+        except (TypeError, ValueError) as error:
+            raise type(error)(
+                f"index {item} is no slice of axis {axis}. Use integers or None, "
+                "and a step other than 0."
+            ) from None
     try:
         index = integer(item, "index")
     except TypeError:

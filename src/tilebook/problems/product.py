@@ -50,18 +50,22 @@ def scales_vary(spec: Spec, *axes: int) -> bool:
 
 def group_starts(a: Spec, b: Spec) -> list[int]:
     """Where along K the scale of either matrix changes, and 0."""
+    depth = a.layout.shape[-1]
+    steps = _group_sizes(a, b) if a.layout.span and b.layout.span else [depth]
+    return sorted({k for n in steps for k in range(0, depth, n or 1)})
+
+
+def _group_sizes(a: Spec, b: Spec) -> list[int]:
     depth, axes = a.layout.shape[-1], (-1, max(-2, -len(b.layout.shape)))
-    steps = [
+    return [depth] + [
         table.block[axis] or depth
         for spec, axis in zip((a, b), axes, strict=True)
         for table in spec.tables[:1]
     ]
-    return sorted({k for n in (depth, *steps) for k in range(0, depth, n or 1)})
 
 
 def check_groups(a: Spec, b: Spec) -> None:
-    starts = [*group_starts(a, b), a.layout.shape[-1]]
-    longest = max(map(int.__sub__, starts[1:], starts), default=0)
+    longest = min(_group_sizes(a, b))  # the first: no scale lasts beyond its own group
     if longest > MAX_GROUP:
         raise ValueError(
             f"the scales change along K after {longest} elements, but an integer "

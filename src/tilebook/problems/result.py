@@ -6,7 +6,7 @@ from typing import Any
 from tilebook.core import dtypes
 from tilebook.core.dtypes import DType
 from tilebook.core.layout import Layout, Shape
-from tilebook.core.spec import Spec, check_destination
+from tilebook.core.spec import Spec, check_destination, check_room
 
 
 def result_spec(
@@ -24,7 +24,9 @@ def result_spec(
     if out is None:
         layout = layout or default_layout()
         check_destination(layout, "layout")
-        return Spec(layout, default_dtype() if dtype is None else dtype)
+        result = Spec(layout, default_dtype() if dtype is None else dtype)
+        check_room(result, "the result")
+        return result
     if out.layout.shape != shape:
         raise ValueError(
             f"out has shape {out.layout.shape}, but the result has shape {shape}. "

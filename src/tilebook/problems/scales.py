@@ -7,7 +7,7 @@ from tilebook.core import dtypes
 from tilebook.core.dtypes import DType
 from tilebook.core.granularity import Block, grid_of
 from tilebook.core.layout import Layout
-from tilebook.core.spec import Spec
+from tilebook.core.spec import Spec, check_room
 from tilebook.problems import Problem
 
 
@@ -38,4 +38,5 @@ def describe(
 ) -> FindScales:
     dtypes.check_conversion(src.dtype, stored)
     dst = Spec(Layout(grid_of(src.layout.shape, block)), scale_type)
+    check_room(dst, "the table of scales")
     return FindScales((src,), dst, block, dtypes.name(stored), symmetric)

@@ -1,6 +1,7 @@
 """Batch-reduce GEMM by the reference."""
 
 from itertools import count
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,7 @@ def _starts(problem: Brgemm) -> list[int]:
     for a, b in zip(
         problem.srcs[: problem.terms], problem.srcs[problem.terms :], strict=False
     ):
-        for _ in np.ndindex(a.layout.shape[:-2]):
+        for _ in range(prod(a.layout.shape[:-2]) if a.layout.span else 0):
             starts += [depth + k for k in group_starts(a, b)]
             depth += a.layout.shape[-1]
     return starts
