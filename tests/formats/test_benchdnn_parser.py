@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 
+from tests.faults import assert_ours
 from tests.support import THOROUGH
 from tilebook.formats.benchdnn import cases, check, words
 from tilebook.formats.benchdnn.cases import Batch
@@ -258,7 +259,8 @@ def test_fuzzed_files_raise_only_our_errors(write):
             tokens[at : at + rng.randint(0, 1)] = [rng.choice(PIECES + others)]
         try:
             found = jobs(shlex.quote(write(str(k), text := "".join(tokens))))
-        except InputError:
+        except InputError as error:
+            assert_ours(error)
             continue
         for job in found[:2]:
             if isinstance(job, Job) and max(x.nbytes for x in job.operands) < 10**4:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tilebook as tb
+from tests.faults import assert_ours
 from tests.support import THOROUGH, assert_same_bits
 
 pytestmark = pytest.mark.parametrize("kind", ["Q8_0", "Q4_0"])
@@ -169,6 +170,7 @@ def test_fuzzed_data_decodes_as_gguf_does_or_raises_our_error(kind):
         try:
             t = tb.gguf.decode(data, shape, kind)
         except (ValueError, TypeError) as error:
+            assert_ours(error)
             outcomes.add(str(error).split()[0])
         else:
             outcomes.add("decoded")
