@@ -57,22 +57,23 @@ def test_a_summary_shows_every_case_and_means_without_fallbacks():
     cases = *CASES, case("d", 4, 48.0), gpu
     (axes,) = summary_plot(replace(RESULTS, cases=cases)).axes
     dots = [
-        (x, round(y), to_hex(colour))
+        (x, to_hex(colour))
         for some in axes.collections
-        for (x, y), colour in zip(some.get_offsets(), some.get_facecolor(), strict=True)
+        for (x, _), colour in zip(some.get_offsets(), some.get_facecolor(), strict=True)
     ]
-    (x, _, pale), *others = dots
+    (x, pale), *others = dots
     assert (x, pale in (BLUE, RED)) == (8, False)
-    assert [(x, colour) for x, _, colour in others] == [
+    assert others == [
         (0.5, RED),
         (3, BLUE),
         (16, BLUE),  # a win is cut off at the edge
         (0.01, RED),  # but never a loss
     ]
     assert axes.get_xlim()[0] < 0.01
-    assert len({y for _, y, _ in dots[1:]}) == 3  # a line for each thread count
-    means = [line.get_xdata()[0] for line in axes.lines if line.get_marker() == "d"]
+    marks = [line.get_xydata()[0] for line in axes.lines if line.get_marker() == "d"]
+    means, heights = zip(*marks, strict=True)
     assert means == pytest.approx([0.5, 12, 0.01])
+    assert heights[0] < heights[1] < heights[2]  # a line for each thread count
     cells = " ".join(text.get_text() for text in axes.texts)
     assert cells.startswith("1 0.50 1 of 2 4 12.00 0 of 2 device 0.01 1 of 1")
     rows = [label.get_text() for label in axes.get_yticklabels()]

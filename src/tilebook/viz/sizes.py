@@ -47,6 +47,7 @@ def size_plot(results: Results, primitive: str) -> Figure:
         among = [case for case in cases if case.threads == count]
         _lines(panel, sorted(among, key=lambda case: case.bytes), results, primitive)
         size_axis(panel)
+        panel.locator_params(axis="x", numticks=6)
         use_log_y(panel)
         panel.set_title(f"{count} thread{'s' * (count > 1)}", fontsize=10)
         panel.tick_params(labelsize=8, labelleft=k % columns == 0)
