@@ -36,7 +36,8 @@ def show(images: Mapping[str, Any]) -> HTML:
     """Draw images of shape (1, 3, h, w) side by side, each above its caption."""
     pictures = {k: np.asarray(x)[0].transpose(1, 2, 0) for k, x in images.items()}
     widths = [picture.shape[1] for picture in pictures.values()]
-    return _gallery(pictures, min(1, (_PAGE - 24 * len(widths)) / sum(widths)))
+    zoom = min(1, (_PAGE - 24 * len(widths)) / sum(widths))
+    return _gallery(pictures, zoom, "A photograph")
 
 
 def show_memory(tensors: Mapping[str, tb.Tensor]) -> HTML:
@@ -47,7 +48,8 @@ def show_memory(tensors: Mapping[str, tb.Tensor]) -> HTML:
     """
     pictures = {caption: _dots(tensor) for caption, tensor in tensors.items()}
     widest = max(picture.shape[1] for picture in pictures.values())
-    return _gallery(pictures, max(1, min(3, _PAGE // widest)))
+    zoom = max(1, min(3, _PAGE // widest))
+    return _gallery(pictures, zoom, "A photograph's bytes in the order of memory")
 
 
 def _dots(tensor: tb.Tensor) -> NDArray[np.uint8]:
@@ -61,7 +63,7 @@ def _dots(tensor: tb.Tensor) -> NDArray[np.uint8]:
     return dots.reshape(-1, tensor.layout.strides[2], 4)
 
 
-def _gallery(pictures: Mapping[str, NDArray[np.uint8]], zoom: float) -> HTML:
+def _gallery(pictures: Mapping[str, NDArray[np.uint8]], zoom: float, what: str) -> HTML:
     figures = []
     for caption, picture in pictures.items():
         png = io.BytesIO()
@@ -71,7 +73,7 @@ def _gallery(pictures: Mapping[str, NDArray[np.uint8]], zoom: float) -> HTML:
         # Inside an SVG, a theme's dark mode neither dims the picture nor backs it.
         figures.append(
             '<div style="max-width:100%">'
-            f'<svg role="img" aria-label="{escape(caption)}" '
+            f'<svg role="img" aria-label="{what}: {escape(caption)}" '
             f'viewBox="0 0 {width} {height}" width="{width * zoom:.0f}" '
             'style="display:block;max-width:100%">'
             f'<image href="{source}" width="{width}" height="{height}" '

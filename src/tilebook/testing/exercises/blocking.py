@@ -1,14 +1,16 @@
 """Exercises of the chapter on blocked layouts."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import product, starmap
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 import tilebook_reference as reference
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.api.reorder import reorder
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Ints = tuple[int, ...]
 
@@ -59,9 +61,35 @@ def _dirty_buffers() -> Iterator[Case]:
         yield _numbered(channels, pixels), block, np.full(length, np.nan, np.float32)
 
 
+def filter_blocks(x: NDArray[Any], taps: NDArray[Any], y: NDArray[Any]) -> NDArray[Any]:
+    y[...] = sliding_window_view(x, len(taps), axis=1) @ taps
+    return y
+
+
+def _filter(blocks: int, pixels: int, taps: int) -> Case:
+    random = np.random.default_rng(0)
+    values = np.array([-3, -2, -1, 1, 2, 3], np.float32)  # sums are exact in any order
+    x = random.choice(values, (blocks, pixels + taps - 1, 16))
+    y = np.full((blocks, pixels, 16), np.nan, np.float32)
+    return _aligned(x), random.choice(values, taps), _aligned(y)
+
+
+def _aligned(x: NDArray[Any]) -> NDArray[Any]:
+    """A copy that starts on a cache line, so that no vector lies across two."""
+    return np.asarray(reorder(x, backend="reference"))
+
+
+def _filters() -> Iterator[Case]:
+    return starmap(_filter, product((1, 2), (1, 2, 5, 8, 19), (1, 2, 5)))
+
+
+_LONG_FILTER = Sprint(lambda: _filter(4, 256, 32), flops=2 * 4 * 256 * 16 * 32)
+
+
 EXERCISES = (
     Exercise(buffer_length, _blockings),
     Exercise(blocked_offset, _indices),
     Exercise(untile, _tiled),
     Exercise(fill_blocks, _dirty_buffers),
+    Exercise(filter_blocks, _filters, _LONG_FILTER),
 )

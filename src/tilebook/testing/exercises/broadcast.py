@@ -1,14 +1,14 @@
 """Exercises of the chapter on broadcast masks."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import product, starmap
 from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Ints = tuple[int, ...]
 
@@ -58,9 +58,29 @@ def _addends() -> Iterator[Case]:
             yield x, 10 * np.arange(1, 1 + prod(shape)).reshape(shape)
 
 
+def white_balance(
+    x: NDArray[Any], gains: NDArray[Any], out: NDArray[Any]
+) -> NDArray[Any]:
+    out[...] = x * gains
+    return out
+
+
+def _image(pixels: int, channels: int) -> Case:
+    x = np.arange(1, pixels * channels + 1, dtype=np.float32).reshape(pixels, channels)
+    return x, np.arange(2, channels + 2, dtype=np.float32), np.full_like(x, np.nan)
+
+
+def _images() -> Iterator[Case]:
+    return starmap(_image, product((1, 2, 17, 300), (1, 2, 3, 4, 5)))
+
+
+_PHOTOGRAPH = Sprint(lambda: _image(200 * 300, 3), bytes=8 * 200 * 300 * 3)
+
+
 EXERCISES = (
     Exercise(broadcast_strides, _operand_shapes),
     Exercise(scale_index, _masks),
     Exercise(divide_s8, _divisions),
     Exercise(add_operand, _addends),
+    Exercise(white_balance, _images, _PHOTOGRAPH),
 )

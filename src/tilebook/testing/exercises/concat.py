@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tilebook_reference as reference
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Ints = tuple[int, ...]
 
@@ -55,8 +55,29 @@ def _blocked_pairs() -> Iterator[Case]:
         yield _blocked(x[:first], block), _blocked(x[first:], block), (first, second)
 
 
+def append_alpha(
+    colours: NDArray[Any], alpha: NDArray[Any], out: NDArray[Any]
+) -> NDArray[Any]:
+    out[:, :3], out[:, 3:] = colours, alpha
+    return out
+
+
+def _pixels(count: int) -> Case:
+    # From 1, so that an element that is never written shows.
+    x = (np.arange(4 * count) % 251 + 1).astype(np.uint8).reshape(count, 4)
+    return x[:, :3].copy(), x[:, 3:].copy(), np.zeros_like(x)
+
+
+def _images() -> Iterator[Case]:
+    return map(_pixels, (1, 2, 3, 16, 33, 131))
+
+
+_PHOTOGRAPH = Sprint(lambda: _pixels(360 * 480), bytes=8 * 360 * 480)
+
+
 EXERCISES = (
     Exercise(run_length, _joins),
     Exercise(starts_on_blocks, _channel_counts),
     Exercise(join_blocks, _blocked_pairs),
+    Exercise(append_alpha, _images, _PHOTOGRAPH),
 )

@@ -6,7 +6,7 @@ from itertools import pairwise, product
 import numpy as np
 from numpy.typing import NDArray
 
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Ints = tuple[int, ...]
 Floats = NDArray[np.float32]
@@ -62,9 +62,30 @@ def _padded_blocks() -> Iterator[Case]:
         yield plain.reshape(-1, 4, pixels).transpose(0, 2, 1).copy(), channels, beta
 
 
+def add_hard_swish(x: Floats, residual: Floats, out: Floats) -> Floats:
+    v = x + residual
+    out[...] = v * np.clip(v + 3, 0, 6) / 6
+    return out
+
+
+def _addends(size: int) -> Case:
+    # Quarters: only the division rounds, so working in f64 gives the same bits.
+    x, residual = np.random.default_rng(size).integers(-12, 13, (2, size)) / 4
+    out = np.full(size, np.nan, np.float32)
+    return x.astype(np.float32), residual.astype(np.float32), out
+
+
+def _sums() -> Iterator[Case]:
+    return map(_addends, (*range(1, 10), 33, 2049))
+
+
+_ACTIVATION = Sprint(lambda: _addends(64 * 56 * 56), bytes=12 * 64 * 56 * 56)
+
+
 EXERCISES = (
     Exercise(chain_traffic, _chains),
     Exercise(fold_linear, _linear_steps),
     Exercise(relu6, _special_values),
     Exercise(shift_blocked, _padded_blocks),
+    Exercise(add_hard_swish, _sums, _ACTIVATION),
 )

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tilebook_reference as ref
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
@@ -25,8 +25,9 @@ def _four_bit_codes() -> Iterator[Case]:
     yield (np.arange(16, dtype=np.uint8),)
 
 
-def shift_to_even(n: int, count: int) -> int:
-    return round(Fraction(n, 1 << count))
+def shift_ties_away(n: int, count: int) -> int:
+    size = int(Fraction(abs(n), 1 << count) + Fraction(1, 2))
+    return -size if n < 0 else size
 
 
 def _shifts() -> Iterator[Case]:
@@ -53,9 +54,30 @@ def _near_the_top() -> Iterator[Case]:
         yield (np.array([value], np.float32),)
 
 
+def widen_e4m3(codes: Bytes, out: Floats) -> Floats:
+    out[...] = codes.view(ml_dtypes.float8_e4m3fn)
+    return out
+
+
+def _widening(codes: NDArray[np.int64]) -> Case:
+    # No code means infinity, so an element that is never written shows.
+    return codes.astype(np.uint8), np.full(len(codes), np.inf, np.float32)
+
+
+def _eight_bit_codes() -> Iterator[Case]:
+    return (_widening(np.array([code])) for code in range(256))
+
+
+_WEIGHTS = Sprint(
+    lambda: _widening(np.random.default_rng(0).integers(256, size=2**18)),
+    bytes=5 * 2**18,
+)
+
+
 EXERCISES = (
     Exercise(decode_e2m1, _four_bit_codes),
-    Exercise(shift_to_even, _shifts),
+    Exercise(shift_ties_away, _shifts),
     Exercise(pack_s4, _nibbles),
     Exercise(saturate_e4m3, _near_the_top),
+    Exercise(widen_e4m3, _eight_bit_codes, _WEIGHTS),
 )

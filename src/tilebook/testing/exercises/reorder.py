@@ -1,13 +1,13 @@
 """Exercises of the chapter on reorder."""
 
 from collections.abc import Iterator
-from itertools import groupby, product
+from itertools import groupby, product, starmap
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
 
 def _numbered(rows: int, columns: int) -> NDArray[np.int32]:
@@ -51,9 +51,27 @@ def _sums() -> Iterator[Case]:
         yield _numbered(rows, columns), 100 * _numbered(columns, rows)
 
 
+def quarter_turn(x: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
+    out[...] = np.rot90(x, -1)
+    return out
+
+
+def _turn(rows: int, columns: int) -> Case:
+    x = _numbered(rows, columns).astype(np.float32)
+    return x, np.full((columns, rows), np.nan, np.float32)
+
+
+def _turns() -> Iterator[Case]:
+    return starmap(_turn, product((4, 5, 8, 35, 70), repeat=2))
+
+
+_GREY_IMAGE = Sprint(lambda: _turn(360, 480), bytes=8 * 360 * 480)
+
+
 EXERCISES = (
     Exercise(tile_starts, _extents),
     Exercise(zip_round, _squares),
     Exercise(count_reorders, _networks),
     Exercise(add_transposed, _sums),
+    Exercise(quarter_turn, _turns, _GREY_IMAGE),
 )

@@ -1,14 +1,14 @@
 """Exercises of the chapter on shuffle."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import product, starmap
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import tilebook_reference as reference
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
 
 def _divisions() -> Iterator[tuple[int, int]]:
@@ -49,8 +49,28 @@ def _blocked_images() -> Iterator[Case]:
         yield _blocked(x, block), channels, groups
 
 
+def pixel_shuffle(x: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
+    for i, j in np.ndindex(2, 2):
+        out[:, i::2, j::2] = x[2 * i + j :: 4]
+    return out
+
+
+def _enlargement(channels: int, height: int, width: int) -> Case:
+    out = np.full((channels, 2 * height, 2 * width), np.nan, np.float32)
+    x = np.arange(out.size, dtype=np.float32).reshape(4 * channels, height, width)
+    return x, out
+
+
+def _enlargements() -> Iterator[Case]:
+    return starmap(_enlargement, product((1, 3), (1, 2), (1, 2, 19)))
+
+
+_TO_COLOUR = Sprint(lambda: _enlargement(3, 96, 128), bytes=8 * 12 * 96 * 128)
+
+
 EXERCISES = (
     Exercise(onednn_order, _divisions),
     Exercise(unshuffle, _shuffled),
     Exercise(shuffle_blocks, _blocked_images),
+    Exercise(pixel_shuffle, _enlargements, _TO_COLOUR),
 )

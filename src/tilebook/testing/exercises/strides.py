@@ -6,9 +6,10 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Ints = tuple[int, ...]
 
@@ -64,9 +65,34 @@ def _views() -> Iterator[Case]:
             yield np.arange(10, 13 + last), start, (rows, columns), strides
 
 
+def flip_axis(
+    src: NDArray[Any], dst: NDArray[Any], shape: Ints, strides: Ints, axis: int
+) -> NDArray[Any]:
+    in_bytes = [stride * src.itemsize for stride in strides]
+    source, target = (as_strided(buffer, shape, in_bytes) for buffer in (src, dst))
+    target[...] = np.flip(source, axis)
+    return dst
+
+
+def _flip(shape: Ints, order: Ints, axis: int) -> Case:
+    src = np.arange(1, prod(shape) + 1, dtype=np.float32)
+    return src, np.full_like(src, np.nan), shape, dense_strides(shape, order), axis
+
+
+def _flips() -> Iterator[Case]:
+    for shape in [(1, 2, 3, 1), (2, 3, 4, 5)]:
+        for order, axis in product(permutations(range(4)), range(4)):
+            yield _flip(shape, order, axis)
+
+
+_IMAGES = (2, 3, 120, 160)
+_UPSIDE_DOWN = Sprint(lambda: _flip(_IMAGES, (0, 2, 3, 1), 2), bytes=8 * prod(_IMAGES))
+
+
 EXERCISES = (
     Exercise(dense_strides, _orders),
     Exercise(lines_touched, _walks),
     Exercise(same_places, _pairs_of_strides),
     Exercise(read_view, _views),
+    Exercise(flip_axis, _flips, _UPSIDE_DOWN),
 )
