@@ -67,12 +67,13 @@ def _lines(panel: Axes, cases: list[Result], results: Results, primitive: str) -
 
     orange, green, _, sky = COLOURS[:4]
     joined = " matmul" * (primitive == "brgemm")
+    fallback = " (fallback)" * all(case.fallback for case in cases)
     on_gpu = results.about("sizes").get("device type") == "GPU"
     looks = {
         "tilebook": ("Numba", BLUE, "o-"),
         "OpenCL": ("OpenCL" + " (GPU)" * on_gpu, sky, "s-"),
         "reference": ("reference", green, "^-"),
-        "oneDNN": ("oneDNN" + joined, RED, "D-"),
+        "oneDNN": ("oneDNN" + joined + fallback, RED, "D-"),
         "NumPy": ("NumPy" + joined, orange, "v-"),
         "copy": ("plain copy", GREY, "--"),
     }
