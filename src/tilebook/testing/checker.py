@@ -99,6 +99,8 @@ def _failure(
         raised = f"It raised {type(error).__name__}: {error}"
         return Report(name, "wrong", raised, inputs, {"wanted": wanted})
     if fault := difference(wanted, actual):
+        if hasattr(actual, "__array__"):  # a Tensor or a launch shows its values
+            actual = np.asarray(actual)
         results = {"wanted": wanted, "actual": actual}
         return Report(name, "wrong", fault, inputs, results)
     return None
@@ -106,15 +108,24 @@ def _failure(
 
 def _score(run: Callable[[], object], sprint: Sprint) -> tuple[float, str]:
     """The share of this machine's limit that `run` reaches, and that in words."""
-    timing = bench(run, bytes=sprint.bytes, flops=sprint.flops, rounds=3)
-    if sprint.flops:
+    if sprint.on_device and (launch := getattr(run(), "run", None)):
+        from tilebook.testing import _device  # loads PyOpenCL
+
+        timing = _device.timed(launch, bytes=sprint.bytes)
+        copying = _device.copy_gb_per_s(sprint.bytes or 0)
+        score = timing.gb_per_s / copying
+        limit = f"the device's own copy, {copying:.3g} GB/s"
+    elif sprint.flops:
+        timing = bench(run, flops=sprint.flops, rounds=3)
         peak = machine_limits().gflops
-        score, limit = timing.gflops / peak, f"f32 peak, {peak:.3g} GFLOP/s"
+        score, limit = timing.gflops / peak, f"one core's f32 peak, {peak:.3g} GFLOP/s"
     else:
+        timing = bench(run, bytes=sprint.bytes, rounds=3)
         copying = machine_limits().copy_gb_per_s(sprint.bytes or 0)
-        score, limit = timing.gb_per_s / copying, f"plain copy, {copying:.3g} GB/s"
+        score = timing.gb_per_s / copying
+        limit = f"one core's plain copy, {copying:.3g} GB/s"
     share = f"{float(f'{100 * score:.2g}'):g}%"
-    return score, f"The largest took {timing}: {share} of one core's {limit}."
+    return score, f"The largest took {timing}: {share} of {limit}."
 
 
 def _is_stub(fn: Callable[..., Any]) -> bool:

@@ -21,11 +21,14 @@ class Sprint:
         case: Makes the arguments. An attempt is called on them many times.
         bytes: Read plus written. The limit is then a plain copy of as many.
         flops: If given, the limit is one core's f32 peak instead.
+        on_device: An attempt may return a launch: an array whose `run()` queues its
+            kernel on the OpenCL device. Only that is timed, against the device's copy.
     """
 
     case: Callable[[], Case]
     bytes: int | None = None
     flops: int | None = None
+    on_device: bool = False
 
 
 @dataclass(frozen=True)

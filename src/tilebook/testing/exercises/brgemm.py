@@ -6,8 +6,9 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
+Floats = NDArray[np.float32]
 Signed = NDArray[np.int8]
 Unsigned = NDArray[np.uint8]
 Sums = NDArray[np.int32]
@@ -56,9 +57,36 @@ def _signed() -> Iterator[Case]:
         yield a, np.arange(3, 3 + 2 * k, dtype=np.int8).reshape(k, 2)
 
 
+def pruned_product(a: Floats, blocks: Floats, starts: tuple[int, ...]) -> Floats:
+    _, depth, columns = blocks.shape
+    b = np.zeros((a.shape[1], columns), np.float32)
+    for block, start in zip(blocks, starts, strict=True):
+        b[start : start + depth] = block
+    return a @ b
+
+
+def _pruned(m: int, n: int, k: int, depth: int, starts: tuple[int, ...]) -> Case:
+    random = np.random.default_rng(0)
+    shapes = (m, k), (len(starts), depth, n)
+    a, blocks = (random.integers(-4, 5, shape).astype(np.float32) for shape in shapes)
+    return a, blocks, starts
+
+
+def _prunings() -> Iterator[Case]:
+    # One shape of result, because each would compile a kernel.
+    return (_pruned(2, 3, 13, 4, starts) for starts in ((0,), (9,), (1, 8), (0, 4, 9)))
+
+
+def _wide_pruning() -> Case:
+    return _pruned(768, 256, 1024, 64, (0, 192, 704, 960))
+
+
 EXERCISES = (
     Exercise(pack_vnni, _weights),
     Exercise(safe_weight, _sources),
     Exercise(both_zero_points, _quantized),
     Exercise(signed_source, _signed),
+    Exercise(
+        pruned_product, _prunings, Sprint(_wide_pruning, flops=2 * 768 * 256 * 4 * 64)
+    ),
 )

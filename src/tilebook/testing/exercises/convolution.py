@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tilebook_reference as ref
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
 
 def count_outputs(
@@ -61,9 +61,32 @@ def _zero_points() -> Iterator[Case]:
         yield np.array(row, np.uint8), zero_point, np.array(w, np.int8)
 
 
+def transposed_conv(x: NDArray[Any], w: NDArray[Any]) -> NDArray[Any]:
+    y = np.zeros((2 * len(x) + 2, w.shape[2]), np.float32)
+    for tap in range(4):
+        y[tap::2][: len(x)] += x @ w[tap]
+    return y
+
+
+def _signal(pixels: int, channels: int, outputs: int) -> Case:
+    random = np.random.default_rng(0)
+    shapes = (pixels, channels), (4, channels, outputs)
+    return tuple(random.integers(-4, 5, shape).astype(np.float32) for shape in shapes)
+
+
+def _signals() -> Iterator[Case]:
+    # Few shapes, because each would compile a kernel.
+    yield from (_signal(1, 4, 3), _signal(7, 8, 3))
+
+
 EXERCISES = (
     Exercise(count_outputs, _windows),
     Exercise(taps_inside, _borders),
     Exercise(conv_by_taps, _filters),
     Exercise(centred_conv, _zero_points),
+    Exercise(
+        transposed_conv,
+        _signals,
+        Sprint(lambda: _signal(1535, 128, 64), flops=2 * 1535 * 4 * 128 * 64),
+    ),
 )

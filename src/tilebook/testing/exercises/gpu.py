@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
 WARP = BANKS = SECTOR = 32
 
@@ -50,9 +50,26 @@ def _teams() -> Iterator[Case]:
             yield (shared,)
 
 
+def planes_on_device(pixels: NDArray[np.float32]) -> NDArray[np.float32]:
+    return pixels.T.copy()
+
+
+def _image(pixels: int) -> Case:
+    return (np.arange(3 * pixels, dtype=np.float32).reshape(pixels, 3),)
+
+
+def _images() -> Iterator[Case]:
+    return map(_image, (1, 2, 5, 256, 700))
+
+
 EXERCISES = (
     Exercise(sectors_read, _warps),
     Exercise(bank_turns, _words),
     Exercise(global_loads, _products),
     Exercise(fold_team, _teams),
+    Exercise(
+        planes_on_device,
+        _images,
+        Sprint(lambda: _image(2**19), bytes=2 * 12 * 2**19, on_device=True),
+    ),
 )

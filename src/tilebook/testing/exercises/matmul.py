@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Floats = NDArray[np.float32]
 
@@ -65,9 +65,27 @@ def _passes() -> Iterator[Case]:
         yield a, _counting(k, rows), depth
 
 
+def squared_distances(x: Floats, y: Floats) -> Floats:
+    return np.array([np.square(row - y).sum(axis=1) for row in x])
+
+
+def _points(m: int, n: int, k: int) -> Case:
+    random = np.random.default_rng(0)
+    return tuple(random.integers(-4, 5, (r, k)).astype(np.float32) for r in (m, n))
+
+
+def _clouds() -> Iterator[Case]:
+    return (_points(*shape) for shape in product((1, 2, 7), (1, 4, 9), (1, 3, 37)))
+
+
 EXERCISES = (
     Exercise(rows_for_peak, _machines),
     Exercise(best_tile, _register_files),
     Exercise(pack_strips, _strips),
     Exercise(relu_in_passes, _passes),
+    Exercise(
+        squared_distances,
+        _clouds,
+        Sprint(lambda: _points(64, 64, 512), flops=3 * 64 * 64 * 512),
+    ),
 )

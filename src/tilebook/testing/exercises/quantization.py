@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 import tilebook_reference as ref
 from tilebook.core.granularity import Granularity
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Ints = tuple[int, ...]
 Floats = NDArray[np.float32]
@@ -54,9 +54,30 @@ def _ties() -> Iterator[Case]:
         yield np.array([step * scale], np.float32), scale, zero_point
 
 
+def s8_by_column(w: Floats) -> NDArray[np.int8]:
+    scales = np.maximum(abs(w).max(axis=0) / 127, np.finfo(np.float32).tiny)
+    return ref.quantize(w, np.int8, scales)
+
+
+def _weights(rows: int, columns: int) -> Floats:
+    w = np.random.default_rng(0).standard_normal((rows, columns), np.float32)
+    w *= np.arange(1, columns + 1, dtype=np.float32)
+    return w
+
+
+def _columns() -> Iterator[Case]:
+    for rows, columns, last in product((1, 2, 5), (1, 3, 17), (1, 0, 1e-38)):
+        w = _weights(rows, columns)
+        w[:, -1] *= np.float32(last)
+        yield (w,)
+
+
 EXERCISES = (
     Exercise(u8_zero_point, _ranges),
     Exercise(count_scales, _masks_and_groups),
     Exercise(dequantize_groups, _groups),
     Exercise(as_onnx, _ties),
+    Exercise(
+        s8_by_column, _columns, Sprint(lambda: (_weights(512, 512),), bytes=5 * 512**2)
+    ),
 )

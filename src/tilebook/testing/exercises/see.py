@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tilebook_reference as ref
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Bytes = NDArray[np.uint8]
 
@@ -63,9 +63,31 @@ def _blocks() -> Iterator[Case]:
         yield np.array([y], np.float32), np.array([stored], np.uint8), scale, zero_point
 
 
+def pool_to_bytes(x: NDArray[np.float32], scale: float) -> Bytes:
+    lines = np.maximum(x[::2], x[1::2])
+    return ref.quantize(np.maximum(lines[:, ::2], lines[:, 1::2]), np.uint8, scale)
+
+
+def _activations(shape: tuple[int, int, int], scale: float) -> Case:
+    quarters = np.random.default_rng(0).integers(-600, 600, shape)
+    return (quarters / 4).astype(np.float32), scale
+
+
+def _layers() -> Iterator[Case]:
+    for height, width, channels, scale in product((2, 4), (2, 6), (1, 19), (1.0, 0.5)):
+        yield _activations((height, width, channels), scale)
+
+
 EXERCISES = (
     Exercise(fewest_reorders, _networks),
     Exercise(fold_input, _first_layers),
     Exercise(pool_stored, _rows),
     Exercise(end_of_block, _blocks),
+    Exercise(
+        pool_to_bytes,
+        _layers,
+        Sprint(
+            lambda: _activations((56, 56, 128), 0.5), bytes=(4 * 4 + 1) * 28 * 28 * 128
+        ),
+    ),
 )

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilebook.core.granularity import Granularity
-from tilebook.testing.exercises import Case, Exercise
+from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Floats = NDArray[np.float32]
 
@@ -47,9 +47,31 @@ def _groups() -> Iterator[Case]:
         yield np.arange(2, k + 2, dtype=np.float32), stored, scale, zero
 
 
+def token_product(x: Floats, packed: NDArray[np.uint8], scales: Floats) -> Floats:
+    stored = np.stack([packed & 15, packed >> 4], axis=1).reshape(len(x), -1)
+    result: Floats = x @ ((stored.astype(np.float32) - 8) * scales.repeat(32, axis=0))
+    return result
+
+
+def _token(k: int, n: int) -> Case:
+    random = np.random.default_rng(0)  # every sum is exact, in any order
+    return (
+        random.integers(-4, 5, k).astype(np.float32),
+        random.integers(0, 256, (k // 2, n), np.uint8),
+        2 ** random.integers(-2, 2, (k // 32, n)).astype(np.float32),
+    )
+
+
+def _tokens() -> Iterator[Case]:
+    return (_token(k, n) for k, n in product((32, 96), (1, 3, 37)))
+
+
 EXERCISES = (
     Exercise(int4_bytes, _matrices),
     Exercise(may_see, _chunks),
     Exercise(share_heads, _heads),
     Exercise(scale_last, _groups),
+    Exercise(
+        token_product, _tokens, Sprint(lambda: _token(576, 960), flops=2 * 576 * 960)
+    ),
 )
