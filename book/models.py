@@ -59,7 +59,7 @@ class Model:
         self.paths: dict[str, Path] = {}
         self.failure: str | None = None
         try:
-            self.paths = {file: _fetch(name, file) for file in (_WEIGHTS, *files)}
+            self.paths = {file: fetch(name, file) for file in (_WEIGHTS, *files)}
         except Exception as error:  # the hub's HTTP client has changed between releases
             if _recording():
                 raise
@@ -121,7 +121,8 @@ def _recording() -> bool:
     return os.environ.get("TILEBOOK_RECORD") == "1"
 
 
-def _fetch(name: str, file: str) -> Path:
+def fetch(name: str, file: str) -> Path:
+    """A file of a model on the Hub, which is downloaded once."""
     if isinstance(cached := hub.try_to_load_from_cache(name, file), str):
         return Path(cached)
     # A download would retry for minutes. This asks once.

@@ -6,34 +6,41 @@ from tables import table
 from tilebook.viz import load_results, race_plot
 from tilebook.viz.results import Result
 
-FOLDER = "../perf/results"
 
-
-def recorded(suite: str) -> list[Result]:
-    results = load_results(FOLDER, holding=suite)
+def recorded(folder: str, suite: str) -> list[Result]:
+    results = load_results(folder, holding=suite)
     return results.select(suite) if suite in results.suites else []
 
 
-def show_race(suite: str, *others: str) -> None:
+def show_race(folder: str, suite: str, *others: str) -> None:
     """A plot and the weakest cases, against the main rival and each of `others`."""
-    if not (cases := recorded(suite)):
+    if not (cases := recorded(folder, suite)):
         display(Markdown(f"*Not recorded yet.* `make perf ARGS={suite}` does that."))
         return
     for rival in dict.fromkeys([cases[0].rivals[0], *others]):
         if raced := [case for case in cases if rival in case.seconds]:
-            plot = race_plot(FOLDER, suite, rival=rival)
-            display(plot, _weakest(raced, rival))
+            display(race_plot(folder, suite, rival=rival), weakest(raced, rival))
 
 
-def _weakest(cases: list[Result], rival: str) -> Markdown:
-    cases = sorted(cases, key=lambda case: case.ratio(rival))
-    lost = sum(case.ratio(rival) < 1 for case in cases)
+def weakest(cases: list[Result], rival: str) -> Markdown:
+    """The losses, counted without the cases for which oneDNN has no fast kernel."""
+    fair = [case for case in cases if not (case.fallback and rival == "oneDNN")]
+    if not fair:
+        return Markdown(f"{rival} had no fast kernel for any of these cases.")
+    fair.sort(key=lambda case: case.ratio(rival))
+    lost = sum(case.ratio(rival) < 1 for case in fair)
+    aside = "Pale bars aside, " if len(fair) < len(cases) else ""
+    last = "billion operations a second" if fair[0].flops else "speed over a copy"
     rows = (
-        [f"`{c.name}`", c.threads, f"{c.ratio(rival):.2f}", f"{c.gflops():.0f}"]
-        for c in cases[:3]
+        [f"`{c.name}`", c.threads, f"{c.ratio(rival):.2f}", _against_the_limit(c)]
+        for c in fair[:3]
     )
-    header = ["M x N x K", "threads", f"speed over {rival}", "GFLOP/s"]
+    header = ["case", "threads", f"speed over {rival}", last]
     return Markdown(
-        f"tilebook loses {lost} of {len(cases)} cases to {rival}. Its weakest:\n\n"
-        f"::::{{div}} cases\n{table(header, rows).data}\n::::"
+        f"{aside}tilebook loses {lost} of {len(fair)} cases to {rival}. Its weakest:"
+        f"\n\n::::{{div}} cases\n{table(header, rows).data}\n::::"
     )
+
+
+def _against_the_limit(case: Result) -> str:
+    return f"{case.gflops():.0f}" if case.flops else f"{case.ratio('copy'):.2f}"

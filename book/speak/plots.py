@@ -42,6 +42,8 @@ def by_format(sweep: dict[str, Any], threads: str) -> Figure:
         panel.bar_label(bars, fmt=f"%.{digits}f", padding=2, fontsize=9)
         panel.set(xlabel=title, xmargin=0.2)
     panels[0].invert_yaxis()
+    panels[0].set_ylabel("type, and weights for each scale")
+    panels[0].set_title("What each format costs", loc="left")
     dashes = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 0}
     panels[1].axvline(1 / numpy_seconds(sweep, threads), label="NumPy in f32", **dashes)
     figure.legend(loc="outside lower center", frameon=False)
@@ -65,7 +67,7 @@ def against_memory(sweep: dict[str, Any]) -> Figure:
         rival = numpy_seconds(sweep, threads)
         panel.plot(whole / 1e6, 1 / rival, "kx", label="NumPy, f32")
         panel.set(xscale="log", yscale="log", xlabel="MB read for a token")
-        panel.set_title(f"threads: {threads}", loc="left")
+        panel.set_title(f"Speed by size, threads: {threads}", loc="left")
         panel.grid(alpha=0.25)
         for axis in (panel.xaxis, panel.yaxis):
             axis.get_major_locator().set_params(subs=(1, 2, 5))

@@ -1,4 +1,4 @@
-"""Build, launch, trace and plot the kernels of the chapter on GPUs."""
+"""Build, launch, trace, draw and plot the kernels of the chapter on GPUs."""
 
 import os
 import re
@@ -10,8 +10,9 @@ import pyopencl as cl
 
 import tilebook as tb
 from tilebook.api import call
-from tilebook.backends.opencl.device import is_cpu, queue
-from tilebook.testing import bench
+from tilebook.backends.opencl.device import describe, is_cpu, kernel_shape, queue
+from tilebook.svg import Cell, Row, draw_rows
+from tilebook.testing._device import copy_gb_per_s, timed
 from tilebook.viz._figure import BLUE, GREY, panels
 
 WARP = 32
@@ -25,6 +26,20 @@ int note(global int *seen, int site, int offset) {
     return offset;
 }
 """
+
+
+def device() -> cl.Device:
+    """The one that the library uses."""
+    return queue().device
+
+
+def about() -> str:
+    return "\n".join(describe(device()))
+
+
+def shapes() -> list[str]:
+    """The library's shape of kernel for a GPU, and its shape for this device."""
+    return list(dict.fromkeys(["gpu", kernel_shape()]))
 
 
 def build(*sources: str) -> dict[str, cl.Kernel]:
@@ -66,6 +81,9 @@ class Launch:
         cl.enqueue_copy(queue(), result, self.buffers[-1])
         return result
 
+    def __array__(self, dtype=None, copy=None) -> np.ndarray:
+        return self.result()
+
     def trace(self, kernels: Mapping[str, cl.Kernel]) -> np.ndarray:
         """A row of offsets for each subscript, in the order of the source."""
         seen = np.full((8, WARP), -1, np.int32)
@@ -94,22 +112,39 @@ class Library:
         return np.asarray(self.run())
 
 
-def timed(run, **work):
-    return bench(lambda: (run(), queue().finish()), rounds=3, **work)
+def sectors(**accesses: np.ndarray):
+    """A picture of the f32 offsets that a warp uses in global memory."""
+    rows = []
+    for name, offsets in accesses.items():
+        found, colours = np.unique(offsets * 4 // 32, return_inverse=True)
+        cells = [Cell(str(at), int(c)) for at, c in zip(offsets, colours, strict=True)]
+        rows.append(Row(f"{name}: {len(found)}\xa0sectors", cells))
+    title = "The offset that each item of a warp uses, coloured by sector"
+    return draw_rows(title, rows)
+
+
+def turns(words: np.ndarray) -> int:
+    return int(np.bincount(np.unique(words) % 32).max())
+
+
+def banks(**accesses: np.ndarray):
+    """A picture of the words that a warp uses in local memory."""
+    rows = []
+    for name, words in accesses.items():
+        label = f"{name}: {turns(words)}\xa0turn{'s' * (turns(words) > 1)}"
+        cells = [Cell(str(w % 32), int(w % 32), hint=f"word {w}") for w in words]
+        rows.append(Row(label, cells))
+    return draw_rows("The bank that each item of a warp uses", rows)
 
 
 def copy_speed(x: np.ndarray) -> float:
     """In GB/s, of the device's own copy from one buffer to another."""
-    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-    src, dst = (cl.Buffer(queue().context, flags, hostbuf=x) for _ in range(2))
-    return timed(
-        lambda: cl.enqueue_copy(queue(), dst, src), bytes=2 * x.nbytes
-    ).gb_per_s
+    return copy_gb_per_s(2 * x.nbytes)
 
 
 def multiply_adds() -> str:
     """A kernel of nothing else: 12 independent chains of the device's own vectors."""
-    lanes = queue().device.native_vector_width_float
+    lanes = device().native_vector_width_float
     vector, chains = f"float{lanes}" if lanes > 1 else "float", range(12)
     starts = ", ".join(f"v{i} = h + {i}" for i in chains)
     step = " ".join(f"v{i} = v{i} * h + h;" for i in chains)
@@ -124,11 +159,11 @@ kernel void multiply_adds(global {vector} *out, int steps) {{
 
 def peak_speed(kernels: Mapping[str, cl.Kernel], group: int) -> float:
     """In GFLOP/s, of `multiply_adds` on every compute unit."""
-    device, steps = queue().device, 2000
-    if is_cpu(device):  # it would interleave the items' loops, by way of memory
+    steps = 2000
+    if is_cpu(device()):  # it would interleave the items' loops, by way of memory
         group, steps = 1, 50_000
-    items = 16 * group * device.max_compute_units
-    out = np.zeros(items * device.native_vector_width_float, "f4")
+    items = 16 * group * device().max_compute_units
+    out = np.zeros(items * device().native_vector_width_float, "f4")
     launch = Launch(kernels["multiply_adds"], [items], [group], [out], [steps])
     return timed(launch.run, flops=2 * 12 * steps * out.size).gflops
 
@@ -140,9 +175,7 @@ def plot(title: str, speeds: Mapping[str, float], unit: str, limit: str, at: flo
     axes.axvline(at, linestyle="--", color=GREY, label=limit)
     axes.invert_yaxis()
     axes.margins(x=0.1)
-    axes.set_xlabel(unit)
-    axes.set_title(
-        f"{title}, on {queue().device.name.strip()[:48]}", loc="left", size=10
-    )
+    axes.set(xlabel=unit, ylabel="step")
+    axes.set_title(f"{title}, on {device().name.strip()[:48]}", loc="left", size=10)
     figure.legend(loc="outside lower right", frameon=False)
     return figure
