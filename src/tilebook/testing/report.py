@@ -37,7 +37,7 @@ class Report:
     diagnosis: str
     inputs: Mapping[str, Any] = field(default_factory=dict)
     results: Mapping[str, Any] = field(default_factory=dict)
-    score: float | None = None
+    score: float | None = field(default=None, kw_only=True)
 
     @property
     def ok(self) -> bool:
