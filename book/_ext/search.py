@@ -11,6 +11,7 @@ from pathlib import Path
 
 from docutils import nodes
 from sphinx import addnodes
+from sphinx.util import docname_join
 
 UNSEEN = nodes.comment, nodes.raw, nodes.system_message, nodes.substitution_definition
 # By the start of a page's name: an explanation comes before a listing.
@@ -66,6 +67,16 @@ def passages(node, passage):
             yield from passages(child, passage)
 
 
+def with_page_titles(env, page):
+    """A page's tree, in which a bare link to another page reads as it will be shown."""
+    tree = env.get_doctree(page)
+    for link in list(tree.findall(addnodes.pending_xref)):
+        title = env.titles.get(docname_join(page, link["reftarget"]))
+        if title and link["reftype"] == "doc" and not link["refexplicit"]:
+            link[:] = [nodes.Text(title.astext())]
+    return tree
+
+
 def write_index(app, error):
     if error or app.builder.format != "html":
         return
@@ -79,7 +90,8 @@ def write_index(app, error):
             "code": " ".join(" ".join(passage.code).split()),
         }
         for page in sorted(app.env.all_docs)
-        for passage in list(passages(app.env.get_doctree(page), Passage("", "")))
+        for passage in list(passages(with_page_titles(app.env, page), Passage("", "")))
+        if passage.prose
     ]
     # A script, since a page that is opened from a folder may not fetch a file.
     static = Path(app.outdir, "_static")
