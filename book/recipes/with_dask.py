@@ -13,18 +13,15 @@ import tilebook as tb
 
 def quantized_matmul(x: da.Array, w: tb.Tensor, block: tuple | None = None) -> da.Array:
     """`tb.quantize(x, "u8", block=block) @ w`, for a matrix x and integer weights."""
-    rows = block and block[0]
-    # A chunk has all of K, and only whole blocks of rows.
-    height = -(-max(x.chunksize[0], 1) // (rows or 1)) * (rows or 1)
-    x = x.rechunk((height, -1))
-    if block is None:
-        # One scale serves every chunk, so the range of them all comes first.
-        quant = dask.delayed(tb.Quant.from_range)(x.min(), x.max(), "u8")
-        how = {"quant": quant}
-    elif rows:
-        how = {"block": block}  # each chunk finds the scales of its own blocks
-    else:
+    rows = block[0] if block else 1
+    if rows is None:
         raise ValueError(f"block={block} spans all rows. Pass a height, or no block.")
+    # A chunk has all of K, and only whole blocks of rows.
+    x = x.rechunk((max(x.chunksize[0] // rows, 1) * rows, -1))
+    if block:  # each chunk finds the scales of its own blocks
+        how = {"block": block}
+    else:  # one scale serves every chunk, so their range comes first
+        how = {"quant": dask.delayed(tb.Quant.from_range)(x.min(), x.max(), "u8")}
 
     def multiply(chunk, w, **how):
         return np.asarray(tb.quantize(chunk, "u8", **how) @ w)

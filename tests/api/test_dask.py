@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tilebook as tb
-from tests.support import IN_CI, assert_same_bits
+from tests.support import IN_CI, THOROUGH, assert_same_bits
 
 if not IN_CI:
     pytest.importorskip("distributed")
@@ -35,7 +35,7 @@ def test_a_cluster_gives_the_bits_of_one_call():
     )
     # Neither way do these chunks hold whole blocks, and the last has one row.
     chunked = da.from_array(x, chunks=((21, 50, 50, 28, 1), (40, 56)))
-    blocks = [None, (1, None), (4, 32)]
+    blocks = [None, (4, 32), *[(1, None), (7, 5)] * THOROUGH]
     expected = [tb.quantize(x, "u8", block=block) @ w for block in blocks]
     with local_workers(2) as client:
         pids = set(client.run(os.getpid).values())
