@@ -105,3 +105,11 @@ def test_what_it_imports_opens_and_links_to_is_there(homework, page):
     paths = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     paths += re.findall(r'"((?:perf|logs|see|speak|figures)/[\w./-]+)"', code + helpers)
     assert [path for path in paths if not (homework / path).exists()] == []
+
+
+def test_what_needs_a_model_is_recorded(homework, page):
+    models = re.findall(r'(\w+) = models.Model\([^)]*chapter="(\w+)"', TEXTS[page])
+    assert len(models) == TEXTS[page].count("models.Model(")
+    for model, chapter in models:
+        for name in re.findall(rf"\b{model}\.run\((\w+)\)", TEXTS[page]):
+            assert list(homework.glob(f"recorded/{chapter}-{name}.*")), name

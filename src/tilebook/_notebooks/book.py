@@ -82,7 +82,7 @@ def _bytes(notebook: dict[str, Any]) -> bytes:
 
 def _listing(folder: Path, start: Path) -> dict[str, Path]:
     """Without hidden files, what is built, and what builds it."""
-    found = {}
+    found: dict[str, Path] = {}
     for path in sorted(folder.glob("[!.]*")):
         if path.name.startswith("_") and path.name != "__init__.py":
             continue

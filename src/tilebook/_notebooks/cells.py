@@ -47,7 +47,7 @@ def _code_cell(fence: Fence) -> Cell:
     elif "remove-cell" in tags:
         caption = "Set-up and checks"
     elif tags & {"hide-cell", "hide-input", "remove-input"}:
-        caption = "Run this to see the result"
+        caption = "Run this; click to read its code"
     else:
         return _code(fence.body)
     cell = _collapsed(caption, fence.body)
