@@ -49,7 +49,7 @@ class Needs:
                 self.files.add(file)
                 source = relocated(self.available[file].read_text(encoding="utf-8"))
                 self.add_code(source, ".".join(Path(file).parent.parts))
-            if parts[:2] == ["tilebook", "viz"]:
+            if parts[:2] == ["tilebook", "viz"] and not module.endswith("_explorer"):
                 self.packages.add("matplotlib")
             elif not files and parts[0] not in _PRESENT:
                 self.packages.add(parts[0])
