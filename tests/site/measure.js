@@ -145,8 +145,10 @@ window.measure = (() => {
     sheet.filter = style(image).filter;
     sheet.drawImage(copies.get(image.src), 0, 0, w, h);
     const counts = new Map();
-    for (const pixel of new Uint32Array(sheet.getImageData(0, 0, w, h).data.buffer)) {
-      counts.set(pixel, (counts.get(pixel) ?? 0) + 1);
+    const pixels = new Uint32Array(sheet.getImageData(0, 0, w, h).data.buffer);
+    for (let start = 0, end = 0; start < pixels.length; start = end) {
+      while (pixels[end] === pixels[start]) end++; // a plot is mostly long runs
+      counts.set(pixels[start], (counts.get(pixels[start]) ?? 0) + end - start);
     }
     const [page, strength] = [backdrop(image), opacity(image)];
     const tones = [...counts].map(([pixel, count]) => {
