@@ -1,11 +1,14 @@
 """Choose an implementation: the first that does not decline."""
 
+import os
+from collections.abc import Callable
 from functools import cache, lru_cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from tilebook.backends import Kernel
+from tilebook.backends import Kernel, Tally, kept
+from tilebook.core import building
 from tilebook.core.extras import UnavailableError
 from tilebook.lowering import Declined
 from tilebook.problems import Problem
@@ -13,6 +16,11 @@ from tilebook.problems import Problem
 BACKENDS = ("reference", "numba", "opencl")
 DEFAULT_BACKEND = {"cpu": "numba", "opencl": "opencl"}
 CACHED_PLANS = 1024
+CACHED_BYTES = 64 << 20  # of their tables, or the largest problem's tensors if more
+OPERAND_BYTES = 1024  # about what the description of one tensor takes
+
+_plan_caches: list[Any] = []
+_largest = Tally()
 
 
 class Choice(NamedTuple):
@@ -40,16 +48,60 @@ def checked_backend(backend: Any, device: str) -> str:
 @cache
 def load(backend: str) -> ModuleType:
     """A back end that works here; else an error that says what is missing."""
-    package = import_module(f"tilebook.backends.{backend}")
-    package.describe()
+    with building.uninterrupted():
+        package = import_module(f"tilebook.backends.{backend}")
+        package.describe()
     return package
 
 
-@lru_cache(maxsize=CACHED_PLANS)
+@cache
+def module(backend: str, name: str) -> ModuleType:
+    """A module of a back end that works here."""
+    package = load(backend)
+    with building.uninterrupted():
+        return import_module(f"{package.__name__}.{name}")
+
+
+def plan_cache(function: Callable[..., Any]) -> Any:
+    """An LRU cache that `forget` empties."""
+    cached = lru_cache(maxsize=CACHED_PLANS, typed=True)(function)
+    _plan_caches.append(cached)
+    return cached
+
+
+def forget() -> None:
+    for cached in _plan_caches:
+        cached.cache_clear()
+    kept.bytes = _largest.bytes = 0
+
+
+def setting(backend: Any, device: str) -> str | None:
+    """What a choice depends on, besides the problem and the back end."""
+    if device == "opencl" or (isinstance(backend, str) and backend == "opencl"):
+        return os.environ.get("TILEBOOK_OPENCL_SHAPE")
+    return None
+
+
 def choose(problem: Problem, backend: str) -> Choice:
+    choice: Choice = _choose(problem, backend, setting(backend, "cpu"))
+    return choice
+
+
+@plan_cache
+def _choose(problem: Problem, backend: str, setting: str | None) -> Choice:
+    with building.lock:
+        # An LRU cache cannot weigh its entries, and one that could would slow each hit.
+        if kept.bytes > max(CACHED_BYTES, _largest.bytes):
+            forget()
+        tensors = sum(spec.nbytes for spec in problem.specs)
+        _largest.bytes = max(_largest.bytes, tensors)
+        kept.bytes += OPERAND_BYTES * len(problem.specs)
+        return _first_taker(problem, backend)
+
+
+def _first_taker(problem: Problem, backend: str) -> Choice:
     package, declined = load(backend), []
-    module = import_module(f"{package.__name__}.{problem.primitive}")
-    for name, build in module.IMPLEMENTATIONS:
+    for name, build in module(backend, problem.primitive).IMPLEMENTATIONS:
         impl = f"{backend}:{name if isinstance(name, str) else name(problem)}"
         try:
             kernel = build(problem)
@@ -84,7 +136,7 @@ def describe_backends() -> dict[str, list[str]]:
 
 def _why_not(backend: str) -> str | None:
     try:
-        load(backend)
+        load(backend).describe()  # again, since this may be a forked child
     except UnavailableError as error:
         return str(error)
     return None

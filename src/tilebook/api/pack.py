@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
+from tilebook import dispatch
 from tilebook.api.creation import asarray
 from tilebook.api.post_ops import check_name
 from tilebook.api.reorder import reorder
@@ -44,8 +45,6 @@ def pack_weights(
     >>> packed.shape, packed.layout.tag[:2]
     ((3, 100), 'Ba')
     """
-    from tilebook.backends.numba.product.weights import weight_blocks
-
     check_name(primitive, ("matmul", "brgemm", "conv"), "primitive")
     w = asarray(w)
     check_arithmetic_type(w._kind.spec, "w")
@@ -69,7 +68,8 @@ def pack_weights(
         plain = *(axis for axis in order if axis != column), column
         return reorder(w, dense(w.shape, Tag(plain, ())), backend=backend)
     lanewise = groups > 1 and w.shape[:2] == (groups, 1)
-    width, together = weight_blocks(dtypes.name(w.dtype), source, lanewise)
+    weights = dispatch.module("numba", "product.weights")
+    width, together = weights.weight_blocks(dtypes.name(w.dtype), source, lanewise)
 
     def strips(shape: Shape, together: int = 1) -> Layout:
         blocks = ((column, width), (depth, together))

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tilebook.api.call import Request, bind, call, labelled, prepare, settle, share_out
+from tilebook.api.call import Request, bind, call, share_out
 from tilebook.api.creation import asarray, share
+from tilebook.api.recipe import prepare
+from tilebook.api.settle import labelled, settle
 from tilebook.api.tensor import Tensor, allocate
 
 _Primitive = TypeVar("_Primitive", bound=Callable[..., Tensor])
@@ -75,7 +77,7 @@ class Plan:
 
     @property
     def out(self) -> Tensor:
-        """Where every run writes."""
+        """Where every run writes. So threads must take turns, or have a plan each."""
         return self._out
 
     def run(self, *inputs: Any) -> Tensor:

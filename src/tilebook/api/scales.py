@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tilebook.core import spec
+from tilebook.core.building import cached_property
 from tilebook.core.granularity import Block, Spelling
 from tilebook.core.quant import Quant, trusted
 from tilebook.core.storage import Buffer

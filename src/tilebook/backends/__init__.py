@@ -41,6 +41,15 @@ class Bindable:
         self.bind(buffers)(parameters)
 
 
+@dataclass
+class Tally:
+    bytes: int = 0
+
+
+# A back end adds each table that a kernel keeps, so that the plan cache has a bound.
+kept = Tally()
+
+
 class Implementation(NamedTuple):
     name: str | Callable[[Any], str]  # or a function of the problem
     build: Callable[[Any], Kernel]  # from a problem; raises Declined with the reason

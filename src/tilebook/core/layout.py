@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 from math import gcd, prod
 from typing import Any, NamedTuple, TypeAlias
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from tilebook import _pickle
 from tilebook.core import tags
 from tilebook.core.arguments import OutOfRangeError, integer, integers
+from tilebook.core.building import cached_property
 from tilebook.core.tags import MAX_RANK, Blocks, Tag
 
 MAX_ELEMENTS = 2**56  # byte offsets then fit 64 bits with room to spare

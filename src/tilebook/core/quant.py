@@ -1,7 +1,6 @@
 """A Quant: the scales and zero points that turn stored numbers into values."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -13,6 +12,7 @@ from tilebook import _pickle
 from tilebook.core import dtypes
 from tilebook.core import quant_checks as checks
 from tilebook.core.arguments import flag
+from tilebook.core.building import cached_property
 from tilebook.core.digest import digest
 from tilebook.core.granularity import Block, Granularity, Spelling, grid_of
 from tilebook.core.layout import Shape

@@ -1,13 +1,13 @@
 """Everything about a tensor except its bytes."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from tilebook.core import dtypes
+from tilebook.core.building import cached_property
 from tilebook.core.dtypes import DType
 from tilebook.core.granularity import Block
 from tilebook.core.layout import Layout

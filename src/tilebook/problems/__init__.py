@@ -1,10 +1,10 @@
 """One frozen, hashable description a primitive. Building it is the validation."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import accumulate
 from typing import ClassVar
 
+from tilebook.core.building import cached_property
 from tilebook.core.chain import Chain
 from tilebook.core.spec import Spec
 

@@ -1,9 +1,10 @@
 """Finding scales: a reduction of each block to its range, and from that its scale."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from tilebook.core import dtypes
+from tilebook.core.building import cached_property
 from tilebook.core.dtypes import DType
 from tilebook.core.granularity import Block, grid_of
 from tilebook.core.layout import Layout

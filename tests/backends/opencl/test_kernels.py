@@ -164,7 +164,7 @@ def test_shapes_are_not_compiled_in():
 def test_without_f64_it_is_moved_but_not_converted(monkeypatch):
     monkeypatch.setattr(program, "has_f64", lambda device: False)
     program.compiled.cache_clear()
-    dispatch.choose.cache_clear()
+    dispatch.forget()
     x = np.arange(7919, dtype=np.float64)
     assert_same_bits(tb.reorder(x, backend="opencl"), x)
     with pytest.raises(RuntimeError, match="no f64"):

@@ -13,7 +13,13 @@ from tilebook.backends.numba import simd
 from tilebook.backends.numba.epilogue import run_epilogue
 from tilebook.backends.numba.intrinsics import after, emitted, read, scratch, words
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
-from tilebook.backends.numba.pool import KERNEL, count_parts, in_turn, launcher
+from tilebook.backends.numba.pool import (
+    KERNEL,
+    ROUND_PARTS,
+    count_parts,
+    in_turn,
+    launcher,
+)
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.moves import Move
 from tilebook.lowering.tiles import Offsets
@@ -45,11 +51,12 @@ def general(problem: Problem, moves: list[Move]) -> Bindable:
         parts = count_parts(
             64 * sum(record[_STEPS] for record in records), len(records)
         )
+        rounds = -(-parts // ROUND_PARTS)
         if epilogue.bits[0] == 4 and (
             len(records) > 1 or not problem.dst.layout._nested
         ):
             parts = 1  # steps far apart may share a byte
-        kernels.append(launcher(_kernel(epilogue), table, parts))
+        kernels.append(launcher(_kernel(epilogue), table, parts, rounds=rounds))
     return replace(in_turn(kernels), inner_loop="one element at a time")
 
 

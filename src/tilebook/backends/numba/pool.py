@@ -7,6 +7,9 @@ caller posts it on a board that workers watch from compiled code. Each thread ta
 parts of its own share, then those that others have not reached, so nobody waits for a
 worker that is asleep.
 
+Python sees Ctrl-C only between calls of compiled code, so a long job goes in rounds.
+At the end of each, every worker has left the buffers.
+
 Numba's own pools will not do: its work queue aborts when two Python threads call at
 once, and GNU OpenMP does not survive `fork`.
 """
@@ -19,13 +22,15 @@ import struct
 import threading
 from array import array
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tilebook.backends import Bindable, Bound
+from tilebook.backends import Bindable, Bound, kept
 from tilebook.backends.numba.intrinsics import (
     INT,
     address_of,
@@ -38,6 +43,7 @@ from tilebook.backends.numba.intrinsics import (
     words,
 )
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
+from tilebook.core import building
 from tilebook.core.storage import HostBuffer
 from tilebook.core.threads import MAX_THREADS, get_num_threads
 
@@ -45,13 +51,14 @@ KERNEL = WORDS, INT, INT, INT, INT  # the types of its arguments
 SCRATCH_BYTES = 4 << 20  # of addresses; a page takes memory only once it is used
 PART_BYTES = 96 << 10  # read and written; a few microseconds of work
 MAX_PARTS = 1 << 16  # so that a count times a part fits 64 bits
+ROUND_PARTS = 1 << 12  # of PART_BYTES: some hundredths of a second
 SPINS = 20_000  # about half a millisecond without work, then a worker sleeps
 
 # The board. Words that different threads write lie on different cache lines.
 _BUSY, _WANTED, _TICKET, _JOB, _THREADS, _VISITORS = 0, 1, 8, 9, 10, 16
 _CURSORS, _LINE = 24, 8
 # A job, which the kernel's frame follows.
-_SCRATCH, _BOARD, _KERNEL, _PARTS, _FRAME = range(5)
+_SCRATCH, _BOARD, _KERNEL, _FIRST, _STOP, _PARTS, _FRAME = range(7)
 
 
 def count_parts(traffic: int, pieces: int) -> int:
@@ -66,23 +73,45 @@ def launcher(
     table: NDArray[np.int64],
     parts: int,
     *,
+    rounds: int = 0,
     scratch: bool = False,
-    keep: object = None,
+    keep: dict[bytes, NDArray[np.int64]] | None = None,
 ) -> Bindable:
-    """Call `kernel` on its table and a call's buffers, in `parts` parts. `keep` is
-    whatever the table points at."""
-    head = array("q", [_pool.board.address, kernel.address, parts, table.ctypes.data])
-    head = head if scratch else array("q", [0]) + head
-    start = _native(_start)
+    """Call `kernel` on its table and a call's buffers, in `parts` parts. With more
+    `rounds` than that, each is a part. `keep` is whatever the table points at."""
+    kept.bytes += table.nbytes + 2 * sum(map(len, keep or ()))
+    rounds = rounds or -(-parts // ROUND_PARTS)
+    parts = max(parts, rounds)
+    edges = pairwise(parts * k // rounds for k in range(rounds + 1))
+    return in_turn([_round(kernel, table, *x, parts, scratch, keep) for x in edges])
+
+
+def _round(
+    kernel: Any,
+    table: NDArray[np.int64],
+    first: int,
+    stop: int,
+    parts: int,
+    scratch: bool,
+    keep: object,
+) -> Bindable:
+    head = array("q", [] if scratch else [0])
+    head.extend([_pool.board.address, kernel.address, first, stop, parts])
+    head.append(table.ctypes.data)
+    start, count, alive = _native(_start), stop - first, (table, keep, _pool.board)
 
     def bind(buffers: Sequence[HostBuffer]) -> Bound:
         job = (head + array("q", [buffer.address for buffer in buffers])).tobytes()
 
-        def run(parameters: Sequence[float], keep_alive: Any = (table, keep)) -> None:
-            if parts > 1:
-                _pool.rouse(parts)
+        def run(parameters: Sequence[float], keep_alive: Any = alive) -> None:
+            if count > 1:
+                _pool.rouse(count)
             whole = job + array("d", parameters).tobytes() if parameters else job
-            start(_scratch.word + whole if scratch else whole)
+            if scratch:
+                # At exit a daemon thread loses its thread-locals, but not its frame.
+                word, _memory = _scratch.held
+                whole = word + whole
+            start(whole)
 
         return run
 
@@ -106,10 +135,11 @@ def in_turn(kernels: list[Bindable]) -> Bindable:
 
 @helper
 def _take_parts(board: Words, job: Words, me: int, scratch: int) -> None:
-    threads, parts = board[_THREADS], job[_PARTS]
+    threads, first, parts = board[_THREADS], job[_FIRST], job[_PARTS]
     for turn in range(threads):
         owner = (me + turn) % threads
-        cursor, stop = _CURSORS + owner * _LINE, parts * (owner + 1) // threads
+        cursor = _CURSORS + owner * _LINE
+        stop = first + (job[_STOP] - first) * (owner + 1) // threads
         while atomic_read(board, cursor) < stop:
             part = atomic_add(board, cursor, 1)
             if part < stop:
@@ -119,13 +149,14 @@ def _take_parts(board: Words, job: Words, me: int, scratch: int) -> None:
 
 
 def _start(job: Words) -> None:
-    board, parts = words(job[_BOARD]), job[_PARTS]
-    threads = min(parts, board[_WANTED])
+    board, first, stop = words(job[_BOARD]), job[_FIRST], job[_STOP]
+    threads = min(stop - first, board[_WANTED])
     if threads <= 1 or atomic_swap(board, _BUSY, 1):  # another caller has the workers
-        call_kernel(job[_KERNEL], after(job, _FRAME), 0, parts, parts, job[_SCRATCH])
+        frame = after(job, _FRAME)
+        call_kernel(job[_KERNEL], frame, first, stop, job[_PARTS], job[_SCRATCH])
         return
     for owner in range(threads):
-        board[_CURSORS + owner * _LINE] = parts * owner // threads
+        board[_CURSORS + owner * _LINE] = first + (stop - first) * owner // threads
     board[_JOB], board[_THREADS] = address_of(job), threads
     atomic_add(board, _TICKET, 1)  # odd: open
     _take_parts(board, job, 0, job[_SCRATCH])
@@ -163,8 +194,9 @@ def _native(function: Any) -> Any:
 
 class _Scratch(threading.local):
     def __init__(self) -> None:
-        self.memory = mmap.mmap(-1, SCRATCH_BYTES, access=mmap.ACCESS_COPY)
-        self.word = struct.pack("q", np.frombuffer(self.memory, np.uint8).ctypes.data)
+        memory = mmap.mmap(-1, SCRATCH_BYTES, access=mmap.ACCESS_COPY)
+        address = np.frombuffer(memory, np.uint8).ctypes.data
+        self.held = struct.pack("q", address), memory
 
 
 class _Pool:
@@ -175,49 +207,57 @@ class _Pool:
     def reset(self) -> None:
         np.asarray(self.board)[:] = 0
         self.threads = 0
-        self.workers: list[threading.Thread] = []
-        self.asleep: dict[int, threading.Lock] = {}
-        self.hiring, self.closed = threading.Lock(), False
+        self.workers: list[tuple[threading.Thread, threading.Lock]] = []
+        self.asleep: set[int] = set()
+        self.closed = False
 
     def rouse(self, parts: int) -> None:
         """Get workers to the board. Nothing depends on their coming in time."""
         if (threads := get_num_threads()) != self.threads:
-            self._hire(threads - 1)
-            np.asarray(self.board).view(np.int64)[_WANTED] = self.threads = threads
+            self._hire(threads)
         if self.asleep and threads > 1:
             self._wake(min(parts, threads))
 
     def close(self) -> None:
         """Leave compiled code before the interpreter frees it."""
-        with self.hiring:
+        with building.lock:
             self.closed = True
-        for worker in self.workers:
+            self._hire(1)  # or a daemon thread's jobs could keep the workers for ever
+        for worker, _ in self.workers:
             while worker.is_alive():
-                self._wake(len(self.workers) + 1)
+                self._wake(MAX_THREADS)
                 worker.join(0.001)
 
     def _wake(self, threads: int) -> None:
-        for me in range(1, threads):
-            if bell := self.asleep.pop(me, None):
-                bell.release()
+        """Only a worker says that it is awake, so Ctrl-C here cannot strand one."""
+        for me, (_, bell) in enumerate(self.workers[: threads - 1], 1):
+            if me in self.asleep and bell.locked():
+                with suppress(RuntimeError):  # another caller has just rung
+                    bell.release()
 
-    def _hire(self, wanted: int) -> None:
-        with self.hiring:
-            while len(self.workers) < wanted and not self.closed:
-                seat = _native(_serve), len(self.workers) + 1
-                worker = threading.Thread(
-                    None, self._work, "tilebook", seat, daemon=True
-                )
+    @building.uninterrupted()
+    def _hire(self, threads: int) -> None:
+        while len(self.workers) < threads - 1 and not self.closed:
+            bell = threading.Lock()
+            seat = _native(_serve), len(self.workers) + 1, bell
+            worker = threading.Thread(None, self._work, "tilebook", seat, daemon=True)
+            try:
                 worker.start()
-                self.workers.append(worker)
+            except RuntimeError:  # the system allows no more; others take their parts
+                break
+            self.workers.append((worker, bell))
+        np.asarray(self.board).view(np.int64)[_WANTED] = 1 if self.closed else threads
+        self.threads = threads
 
-    def _work(self, serve: Any, me: int) -> None:
-        seat, bell = struct.pack("2q", self.board.address, me), threading.Lock()
+    def _work(self, serve: Any, me: int, bell: threading.Lock) -> None:
+        word, _memory = _scratch.held
+        seat = struct.pack("2q", self.board.address, me) + word
         bell.acquire()
         while not self.closed:
-            serve(seat + _scratch.word)
-            self.asleep[me] = bell
+            serve(seat)
+            self.asleep.add(me)
             bell.acquire()
+            self.asleep.discard(me)
 
 
 _pool, _scratch = _Pool(), _Scratch()

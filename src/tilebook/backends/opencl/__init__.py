@@ -22,7 +22,7 @@ DEVICE = "opencl"
 
 def describe() -> list[str]:
     require("pyopencl", "opencl")
-    from tilebook.backends.opencl import device
+    from tilebook.backends.opencl import buffer, device  # noqa: F401  Not in a call.
 
     shape = f"kernels in the shape for a {device.kernel_shape().upper()}"
     return [*device.describe(device.queue().device), shape]

@@ -1,13 +1,13 @@
 """Find a device that works, and say what it can do."""
 
 import atexit
+import ctypes
 import os
 import shutil
-from functools import cache
-from threading import Lock
 
 import pyopencl as cl
 
+from tilebook.core import building
 from tilebook.core.extras import UnavailableError
 
 _INSTALL = (
@@ -15,20 +15,47 @@ _INSTALL = (
     "`apt install pocl-opencl-icd`, or `pocl-cpu` from conda-forge."
 )
 SHAPES = ("cpu", "gpu")
-_choosing = Lock()
+_queue: cl.CommandQueue | None = None
+_started = _forked = False  # the driver, by this process or by one that it forked from
 
 
 def queue() -> cl.CommandQueue:
     """The process's one queue."""
-    with _choosing:  # two threads must not end up with a context each
-        return _queue()
+    global _queue
+    if _queue is None:
+        with building.uninterrupted():  # two threads must not get a context each
+            _queue = _queue or cl.CommandQueue(cl.Context([choose()]))
+    return _queue
 
 
-@cache
-def _queue() -> cl.CommandQueue:
-    commands = cl.CommandQueue(cl.Context([choose()]))
-    atexit.register(commands.finish)  # a driver must not be unloaded in mid-kernel
-    return commands
+def _start_driver() -> None:
+    global _started
+    if _forked:
+        raise UnavailableError(
+            "this process was forked from one that had started OpenCL, and a driver "
+            "does not survive that. Start processes with "
+            "multiprocessing.get_context('spawn'), or fork before OpenCL is first used."
+        )
+    _started = True
+
+
+def _disown() -> None:
+    """The driver's threads stayed with the parent, and any wait for them is for ever.
+    Even releasing the queue may wait, so the child leaks it."""
+    global _queue, _forked
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(_queue))
+    _queue, _forked = None, _started
+
+
+@atexit.register
+def _finish() -> None:
+    """A driver must not be unloaded in mid-kernel."""
+    if _queue is not None:
+        _queue.finish()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown)
 
 
 def kernel_shape() -> str:
@@ -44,6 +71,7 @@ def kernel_shape() -> str:
 
 def choose() -> cl.Device:
     """The device that PYOPENCL_CTX names; else the best one that can compile."""
+    _start_driver()
     faults = []
     for device in _candidates():
         if (fault := _why_not(device)) is None:
@@ -141,8 +169,10 @@ def describe(device: cl.Device) -> list[str]:
     return lines
 
 
+@building.uninterrupted()
 def inventory() -> list[str]:
     """Every device, under the PYOPENCL_CTX that selects it, and any fault it has."""
+    _start_driver()
     lines = []
     for p, platform in enumerate(_platforms()):
         devices = _devices(platform)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from tilebook.backends.opencl.buffer import DeviceBuffer
+from tilebook.backends.opencl.buffer import DeviceBuffer, backlog
 from tilebook.backends.opencl.device import kernel_shape, queue
 from tilebook.backends.opencl.program import Compiled, options
 from tilebook.lowering.epilogue import Epilogue
@@ -62,9 +62,10 @@ def group_size(program: Compiled) -> int:
 def enqueue(
     program: Compiled, arguments: Sequence[Any], groups: int, size: int
 ) -> None:
+    commands = queue()  # in a forked child this raises, and the lock may be held
     with _enqueuing:
         program.kernel.set_args(*arguments)
-        cl.enqueue_nd_range_kernel(queue(), program.kernel, (groups * size,), (size,))
+        cl.enqueue_nd_range_kernel(commands, program.kernel, (groups * size,), (size,))
 
 
 def launcher(jobs: Iterable[Job]) -> DeviceKernel:
@@ -92,9 +93,11 @@ def launcher(jobs: Iterable[Job]) -> DeviceKernel:
             for first in range(0, groups, most)
         ]
     table = DeviceBuffer.constant(np.array(numbers, np.int64))
+    work = sum(job.elements for shared in by_launch.values() for job in shared)
     widths = {launch.epilogue: launch.epilogue.bits for launch in by_launch}
 
     def run(buffers: Sequence[DeviceBuffer], parameters: Sequence[float]) -> None:
+        backlog.work += work
         values = as_f32(parameters)
         for launch, place, groups in steps:
             arguments = [table.space, *place]  # ARGUMENTS in elements.cl

@@ -1,5 +1,6 @@
 """Compile a kernel for an epilogue. Types are definitions; shapes never are."""
 
+import sqlite3
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple, cast
@@ -7,7 +8,7 @@ from typing import NamedTuple, cast
 import pyopencl as cl
 
 from tilebook.backends.opencl.device import divides_exactly, has_f64, is_cpu, queue
-from tilebook.core import dtypes
+from tilebook.core import building, dtypes
 from tilebook.lowering import Declined
 from tilebook.lowering.epilogue import Epilogue, Stage
 
@@ -43,8 +44,15 @@ def compiled(
     return kernel_in("\n".join(texts), name)
 
 
+@building.uninterrupted()
 def kernel_in(source: str, name: str) -> Compiled:
-    kernel = cl.Kernel(build(source), name)
+    program = build(source)
+    try:
+        kernel = cl.Kernel(program, name)
+    except (OSError, sqlite3.Error):
+        # PyOpenCL's database of argument setters is read-only or damaged.
+        cl._PYOPENCL_NO_CACHE = True
+        kernel = cl.Kernel(program, name)
     limit = cl.kernel_work_group_info.WORK_GROUP_SIZE
     device = queue().device
     most = cast(int, kernel.get_work_group_info(limit, device))

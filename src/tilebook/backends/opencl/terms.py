@@ -6,7 +6,7 @@ from math import prod
 from typing import NamedTuple
 
 from tilebook.backends import Kernel
-from tilebook.backends.opencl.buffer import DeviceBuffer
+from tilebook.backends.opencl.buffer import DeviceBuffer, backlog
 from tilebook.backends.opencl.launch import Job, Launch, launcher
 from tilebook.backends.opencl.moves import by_walks
 from tilebook.backends.opencl.program import Compiled, compiled, read
@@ -82,9 +82,12 @@ def by_terms(problem: Product, job: Callable[[Pass], Job]) -> Kernel:
     passes = list(_passes(problem)) if prod(shape) else []
     sums, zeros = launcher(map(job, passes)), by_walks(_padding(problem))
     scratch = 4 * prod(shape) * (len(passes) > 1)
+    depths = (x.form.depth.size * prod(d.taps for d in x.form.rows) for x in passes)
+    work = prod(shape) * sum(depths) // 16  # a vector's products cost about one move
 
     def run(buffers: Sequence[DeviceBuffer], parameters: Sequence[float]) -> None:
         totals = DeviceBuffer.allocate(scratch) if scratch else buffers[0]  # unused
+        backlog.work += work
         sums([*buffers, totals], parameters)  # contraction.SUMS is -1
         zeros(buffers, ())
 

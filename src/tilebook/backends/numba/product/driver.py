@@ -46,6 +46,7 @@ from tilebook.problems.reorder import Reorder
 # repeat's bytes to add to each buffer; and the calls. A call is its code, a count, and
 # that many arguments, each a slot and an offset.
 _TASKS, _REPEATS, _BUFFERS, _PARAMETERS, _SLOTS_AT, _STARTS = range(6)
+ROUND_WORK = 1 << 16  # times TASK_PRODUCTS: about a tenth of a second of one thread
 
 
 def _run_tasks(frame: Words, first: int, stop: int, parts: int, scratch: int) -> None:
@@ -147,7 +148,12 @@ def _program(method: Method, shifts: Offsets, threads: int) -> Bindable:
     table = np.concatenate([head, shifts.ravel(), code], dtype=np.int64)
     work = blocks.products(method, passes) * len(shifts) // blocks.TASK_PRODUCTS
     parts = min(len(tasks) * len(shifts), max(work, 1), MAX_PARTS) if threads > 1 else 1
-    kernel = launcher(_kernel(), table, parts, scratch=True, keep=linker.tables)
+    # Threads wait for each other after a round, so each gets several tasks in it.
+    most = parts // (8 * threads) if threads > 1 else len(tasks) * len(shifts)
+    rounds = max(min(work // (ROUND_WORK * threads), most, MAX_PARTS), 1)
+    kernel = launcher(
+        _kernel(), table, parts, rounds=rounds, scratch=True, keep=linker.tables
+    )
     copied = [name for name, so in (("a", method.copy_a), ("b", method.copy_b)) if so]
     summary = f"{max(linker.work, key=linker.work.__getitem__)}"
     summary += f"; blocks of {' and '.join(copied)} are copied first" * bool(copied)

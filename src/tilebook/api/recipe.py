@@ -1,0 +1,114 @@
+"""Validate a call and choose its kernel, once for all tensors of the same kinds."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
+
+from tilebook import dispatch
+from tilebook.api.aliasing import overlap, same_elements
+from tilebook.api.kind import Kind, kind_of
+from tilebook.api.staging import staged
+from tilebook.api.tensor import Tensor
+from tilebook.backends import Kernel
+from tilebook.problems import Problem
+
+# Takes the inputs' specs, out's spec or None, then the options.
+Describe: TypeAlias = Callable[..., Problem]
+# A call's arguments, sorted: the describer, the tensors, the options that choose the
+# kernel, the parameters that it takes at run time, and the result's scales. Those are
+# None, a Quant, Scales, or, where bits only move, a function that gives the scales that
+# travel along. It takes the inputs, the problem and the back end, and may give None.
+Request: TypeAlias = tuple[
+    Describe, Sequence[Any], tuple[Any, ...], Sequence[float], Any
+]
+
+
+class Recipe(NamedTuple):
+    """A validated call, for any tensors of the same kinds. It holds no buffer."""
+
+    kernel: Kernel
+    result: Kind
+    choice: dispatch.Choice
+    problem: Problem
+
+
+def described(
+    describe: Describe,
+    inputs: list[Tensor],
+    options: tuple[Any, ...],
+    out: Tensor | None,
+) -> Problem:
+    """Only the problem, for which no kernel is chosen."""
+    key = describe, out and out._kind, tuple(x._kind for x in inputs), *options
+    problem: Problem = _remembered(_cached_problem, key)
+    return problem
+
+
+def prepare(
+    describe: Describe,
+    inputs: list[Tensor],
+    options: tuple[Any, ...],
+    out: Tensor | None,
+    backend: Any,
+) -> tuple[Recipe, list[int]]:
+    """The recipe, and which inputs it could overwrite before it has read them."""
+    kinds = []
+    same: list[int] = []
+    unsafe: list[int] = []
+    for k, x in enumerate(inputs):
+        kinds.append(x._kind)
+        if out is not None and overlap(x, out):
+            (same if same_elements(x, out) else unsafe).append(k)
+    setting = dispatch.setting(backend, kinds[0].device) if kinds else None
+    key = describe, out and out._kind, backend, setting, bool(same), tuple(kinds)
+    recipe: Recipe = _remembered(_cached_recipe, key + options)
+    if same:
+        unsafe += [k for k in same if k not in recipe.problem.elementwise]
+    return recipe, unsafe
+
+
+def _remembered(function: Any, arguments: tuple[Any, ...]) -> Any:
+    try:
+        return function(*arguments)
+    except TypeError:  # perhaps an argument that can't be hashed; this will say
+        return function.__wrapped__(*arguments)
+
+
+@dispatch.plan_cache
+def _cached_problem(
+    describe: Describe, out: Kind | None, kinds: tuple[Kind, ...], *options: Any
+) -> Problem:
+    problem = describe(tuple(kind.spec for kind in kinds), out and out.spec, *options)
+    if out and not out.writable:
+        raise read_only()
+    if any(kind.device != kinds[0].device for kind in (*kinds, out) if kind):
+        raise ValueError(
+            f"the inputs are on {sorted({kind.device for kind in kinds})}"
+            + (f" and out is on {out.device!r}" if out else "")
+            + ". Move them all to one device with .to()."
+        )
+    return problem
+
+
+@dispatch.plan_cache
+def _cached_recipe(
+    describe: Describe,
+    out: Kind | None,
+    backend: Any,
+    setting: str | None,
+    in_place: bool,
+    kinds: tuple[Kind, ...],
+    *options: Any,
+) -> Recipe:
+    problem: Problem = _cached_problem.__wrapped__(describe, out, kinds, *options)
+    device = kinds[0].device
+    problem = replace(problem, in_place=in_place and bool(problem.elementwise))
+    choice = dispatch.choose(problem, dispatch.checked_backend(backend, device))
+    kernel = choice.kernel
+    if choice.device != device:
+        kernel = staged(kernel, problem, choice.device)
+    return Recipe(kernel, kind_of(problem.dst, device, True), choice, problem)
+
+
+def read_only() -> ValueError:
+    return ValueError("out is read-only. Pass a writable tensor or array, or none.")
