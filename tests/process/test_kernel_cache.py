@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -78,6 +79,17 @@ def test_opencl_with_a_damaged_database(tmp_path):
     in_child(damage_the_database, XDG_CACHE_HOME=tmp_path, POCL_CACHE_DIR=warm)
 
 
+@pytest.mark.usefixtures("opencl")
+def test_no_result_is_read_after_a_kernel_has_failed(monkeypatch):
+    from tilebook.backends.opencl.backlog import backlog
+
+    failed = SimpleNamespace(command_execution_status=-5)
+    monkeypatch.setattr(backlog, "launches", {0: failed})
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="kernel failed with status -5"):
+            use("opencl")
+
+
 def damage_the_database():
     from pyopencl.invoker import invoker_cache
 
@@ -97,3 +109,14 @@ def test_opencl_with_a_cold_a_damaged_and_a_read_only_cache(tmp_path):
     in_child(use, "opencl", **cache)
     database.unlink()
     in_child(use, "opencl", under=read_only(Path(tb.__file__).parent, home), **cache)
+    if libraries := [*tmp_path.rglob("*.so")]:  # the driver is PoCL
+        for library in libraries:
+            library.write_bytes(library.read_bytes()[:300])
+        in_child(refused, "kernel failed.*delete the driver's cache", **cache)
+        nowhere = {"under": read_only(home), "POCL_CACHE_DIR": home / "pocl"}
+        in_child(refused, "cannot write to POCL_CACHE_DIR", **nowhere)
+
+
+def refused(message):
+    with pytest.raises(RuntimeError, match=message):
+        use("opencl")

@@ -1,6 +1,5 @@
 """Bytes on the device."""
 
-import time
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -11,31 +10,12 @@ from numpy.typing import NDArray
 from pyopencl.tools import ImmediateAllocator, MemoryPool
 
 from tilebook.backends import kept
+from tilebook.backends.opencl.backlog import backlog
 from tilebook.backends.opencl.device import queue
 from tilebook.core.storage import HostBuffer
 
 HELD_SHARE = 1 / 8  # of the device's memory, that the pool may keep for later
 SMALL_UPLOAD = 2**16  # bytes
-LONG_WORK = 2**26  # elements: milliseconds, even on a GPU
-
-
-@dataclass
-class Backlog:
-    """About how much has been queued since the host last waited."""
-
-    work: int = 0
-
-    def wait_if_long(self) -> None:
-        """Ctrl-C cannot end a wait inside the driver, but it can end a sleep."""
-        if self.work > LONG_WORK:
-            marker, start = cl.enqueue_marker(queue()), time.monotonic()
-            queue().flush()
-            while marker.command_execution_status > 0:  # 0 is complete; less, an error
-                time.sleep(min((time.monotonic() - start) / 128, 0.05))
-        self.work = 0
-
-
-backlog = Backlog()
 
 
 @dataclass(slots=True)
@@ -71,8 +51,8 @@ class DeviceBuffer:
         if host.size <= SMALL_UPLOAD:
             return cls._holding(np.asarray(host), cl.mem_flags.READ_WRITE)
         buffer = cls.allocate(host.size)
-        backlog.wait_if_long()
-        cl.enqueue_copy(queue(), buffer.space, np.asarray(host))
+        with backlog.waiting():
+            cl.enqueue_copy(queue(), buffer.space, np.asarray(host))
         return buffer
 
     @classmethod
@@ -97,8 +77,8 @@ class DeviceBuffer:
         host = HostBuffer.allocate(self.size)
         if self.size:
             bytes_ = np.asarray(host)
-            backlog.wait_if_long()
-            cl.enqueue_copy(queue(), bytes_, self.space, src_offset=self.address)
+            with backlog.waiting():
+                cl.enqueue_copy(queue(), bytes_, self.space, src_offset=self.address)
         return host
 
 

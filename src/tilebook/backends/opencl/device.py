@@ -14,6 +14,7 @@ _INSTALL = (
     "Install your GPU's OpenCL driver, or PoCL for the CPU: "
     "`apt install pocl-opencl-icd`, or `pocl-cpu` from conda-forge."
 )
+_POCL = "Portable Computing Language"
 SHAPES = ("cpu", "gpu")
 _queue: cl.CommandQueue | None = None
 _started = _forked = False  # the driver, by this process or by one that it forked from
@@ -77,6 +78,8 @@ def choose() -> cl.Device:
         if (fault := _why_not(device)) is None:
             return device
         faults.append(f"{device.name.strip()} {fault}")
+    if any(p.name == _POCL and not _devices(p) for p in _platforms()):
+        faults.append("PoCL offers none, as when it cannot write to POCL_CACHE_DIR")
     found = "; ".join(faults) or "none is installed"
     raise UnavailableError(f"no OpenCL device works: {found}. {_INSTALL}")
 

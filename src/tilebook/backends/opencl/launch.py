@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from tilebook.backends.opencl.buffer import DeviceBuffer, backlog
+from tilebook.backends.opencl.backlog import backlog
+from tilebook.backends.opencl.buffer import DeviceBuffer
 from tilebook.backends.opencl.device import kernel_shape, queue
 from tilebook.backends.opencl.program import Compiled, options
 from tilebook.lowering.epilogue import Epilogue
@@ -65,7 +66,9 @@ def enqueue(
     commands = queue()  # in a forked child this raises, and the lock may be held
     with _enqueuing:
         program.kernel.set_args(*arguments)
-        cl.enqueue_nd_range_kernel(commands, program.kernel, (groups * size,), (size,))
+        backlog.launches[id(program.kernel)] = cl.enqueue_nd_range_kernel(
+            commands, program.kernel, (groups * size,), (size,)
+        )
 
 
 def launcher(jobs: Iterable[Job]) -> DeviceKernel:

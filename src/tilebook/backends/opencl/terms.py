@@ -6,7 +6,8 @@ from math import prod
 from typing import NamedTuple
 
 from tilebook.backends import Kernel
-from tilebook.backends.opencl.buffer import DeviceBuffer, backlog
+from tilebook.backends.opencl.backlog import backlog
+from tilebook.backends.opencl.buffer import DeviceBuffer
 from tilebook.backends.opencl.launch import Job, Launch, launcher
 from tilebook.backends.opencl.moves import by_walks
 from tilebook.backends.opencl.program import Compiled, compiled, read
