@@ -9,7 +9,7 @@ import tilebook as tb
 from tests.backends.numba.emulation import at_level
 from tests.support import assert_same_bits
 from tilebook.backends.numba.product import levels
-from tilebook.lowering.product import blocks
+from tilebook.lowering.product import blocks, calls
 
 
 @pytest.fixture
@@ -62,6 +62,59 @@ def test_conv_in_many_blocks(tag, stride):
         for backend in ("numba", "reference")
     ]
     assert_same_bits(*results)
+
+
+def _by_column(group):
+    scales = 2.0 ** (np.arange(-(-200 // group)) % 3)
+    return tb.Quant(scales, 3, block=(None, group))
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize(
+    "b",
+    [
+        lambda: _tensor((64, 200), "ab"),
+        lambda: _tensor((64, 200), "ab")[:, ::-1],
+        lambda: _tensor((64, 200), "Ba48b"),
+        lambda: _tensor((64, 200), "ab", "s8", _by_column(24)),
+        lambda: _tensor((64, 201), "ab", "u4")[:, 1:],
+    ],
+    ids=["plain", "reversed", "blocked", "groups of columns", "odd nibbles"],
+)
+def test_matmul_in_many_columns(b):
+    a, b = _tensor((24, 64), "ab", seed=1), b()
+    residual = [tb.Binary("add", _tensor((24, 200), "ab", seed=2))]
+    results = [
+        tb.matmul(a, b, post_ops=residual, backend=backend)
+        for backend in ("numba", "reference")
+    ]
+    assert_same_bits(*results)
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize("tag", ["nhwc", "nChw16c"])
+@pytest.mark.parametrize(("groups", "channels"), [(5, 40), (192, 192)])
+def test_conv_in_many_groups(tag, groups, channels):
+    x = _tensor((1, channels, 2, 12), tag)
+    w = _tensor((channels, channels // groups, 1, 3), "oihw", seed=1)
+    results = [
+        tb.conv(x, w, groups=groups, backend=backend)
+        for backend in ("numba", "reference")
+    ]
+    assert_same_bits(*results)
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+def test_ten_times_the_blocks_need_no_more_planning(monkeypatch):
+    planned, sweeps = [], calls.sweeps
+    monkeypatch.setattr(calls, "sweeps", lambda *x: planned.append(x) or sweeps(*x))
+
+    def count(size):
+        planned.clear()
+        tb.plan(tb.matmul, np.ones((size, 64), "f4"), np.ones((64, 8 * size), "f4"))
+        return len(planned)
+
+    assert 0 < count(480) <= count(48)
 
 
 def test_quantized_weights_are_never_expanded_whole():

@@ -64,8 +64,7 @@ def calls(
             scratch.used = after_b
             plan = _block(method, task, rows, rights, (sums, totals), stage, scratch)
             place = sums.origin if sums.slot == SCRATCH else None
-            context = task.group, task.columns, number, after_b, place
-            yield from repeats.calls(rows, context, plan)
+            yield from repeats.calls(task, rows, (number, after_b, place), plan)
 
 
 def _block(

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import reduce
 from itertools import groupby, pairwise, product
-from math import gcd
-from typing import Any, NamedTuple
+from math import gcd, prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from tilebook.lowering.product.views import (
     ABSOLUTE,
     COLUMN,
     DEPTH,
-    Address,
     Box,
     View,
     constant,
@@ -37,11 +36,12 @@ _ONES = np.ones(1 << 15, np.uint8)  # as deep as any pass
 
 
 class Call(NamedTuple):
-    """A move's arguments are its operands' addresses. Some of a micro-kernel's are
-    tables, which it is passed the address of."""
+    """A kernel's arguments are the addresses of its tables, and then these words.
+    Each is a slot's address plus some bytes; a plain number has the slot ABSOLUTE."""
 
     kernel: Move | Micro
-    arguments: list[Any]
+    words: Offsets
+    tables: tuple[Offsets, ...] = ()
 
 
 class Entry(NamedTuple):
@@ -127,31 +127,27 @@ def _sweep(
     b_step = sum(
         depth_walk(b, method.b_group)[0] * b.bits // 8 for _, b in factors[1:2]
     )
-    batch = [
-        each for entry in entries for each in _batch(method, task, entry, rows, taps)
-    ]
+    batches = (_batch(method, task, entry, rows, taps) for entry in entries)
+    batch = np.concatenate([np.zeros((0, 1 + len(factors), 2), np.int64), *batches])
     if len(factors) == 2 and method.lanes == "columns" and not method.grouped:
         batch = _merged(method, batch, b_step)
     # The CPU fetches several strips ahead by itself, but one alone too timidly.
     streamed = method.rows <= FEW_ROWS and not method.copy_b
     far_a = method.lanewise and not method.copy_a and method.a_bytes > FAR_BYTES
-    unroll = _unroll(method, [steps for steps, _ in batch])
-    starts = [(x.slot, x.origin * x.bits // 8) for _, x in results]
+    unroll = _unroll(method, batch[:, 0, 1].tolist())
+    batch[:, 0, 1] *= method.step // method.dot.group  # from steps to lanes
+    starts = np.array([(x.slot, x.origin * x.bits // 8) for _, x in results])
+    parameters = len(HEAD) + len(results) + batch.size // 2
+    head = [(ABSOLUTE, n) for n in (len(batch), b_step, parameters)]
     for height, down in _heights(method, row_offsets):
         for strips, width, along in _strips(method, height, column_offsets, reads):
-            bases = (down[0] + along[0, : len(operands)]).tolist()
-            arguments: list[Any] = [
+            bases = np.outer([0, *(down[0] + along[0, : len(operands)])], [0, 1])
+            of_entry, of_results = np.split(bases, [1 + len(factors)])
+            words = head, starts + of_results, (batch + of_entry).reshape(-1, 2)
+            tables = (
                 np.append(len(down) // height, down - down[0]),
                 np.append(len(along) // strips, _relative(along, len(operands))),
-                *((ABSOLUTE, n) for n in (len(batch), b_step, 0)),
-                *_moved(starts, bases[len(factors) :]),
-            ]
-            for steps, addresses in batch:
-                arguments += (
-                    (ABSOLUTE, steps * method.step // method.dot.group),
-                    *_moved(addresses, bases),
-                )
-            arguments[len(HEAD) - 1] = ABSOLUTE, len(arguments)
+            )
             shift = method.shift * any(role == "column_sums" for role, _ in results)
             packed = (
                 method.lanes == "columns"
@@ -173,7 +169,7 @@ def _sweep(
                 packed=packed,
                 unroll=unroll,
             )
-            yield Call(micro, arguments)
+            yield Call(micro, np.concatenate(words), tables)
 
 
 def _unroll(method: Method, depths: list[int]) -> int:
@@ -181,10 +177,6 @@ def _unroll(method: Method, depths: list[int]) -> int:
     if method.lanes != "columns" or method.step > 4 or sum(depths) < 8:
         return 1
     return next(n for n in (4, 3, 2, 1) if gcd(*depths) % n == 0)
-
-
-def _moved(addresses: list[Address], by: list[int]) -> list[Address]:
-    return [(slot, at + more) for (slot, at), more in zip(addresses, by, strict=False)]
 
 
 def _relative(strips: Offsets, operands: int) -> Offsets:
@@ -216,10 +208,8 @@ def _rows(method: Method, role: str, x: View, rows: Box, taps: Box) -> Offsets:
     return reduce(np.add.outer, parts).ravel()
 
 
-def _batch(
-    method: Method, task: Task, entry: Entry, rows: Box, taps: Box
-) -> Iterator[tuple[int, list[Address]]]:
-    """For each tap and each straight run of k: its steps, and the factors' starts."""
+def _batch(method: Method, task: Task, entry: Entry, rows: Box, taps: Box) -> Offsets:
+    """Words for each tap and straight run of k: its steps, and the factors' starts."""
     factors, depth = _factors(method, entry), entry.chunk.depth
     ahead = task.group * method.terms[entry.chunk.term].depth
     edges = {depth.start, depth.stop}
@@ -244,25 +234,19 @@ def _batch(
                 parts.append(read - read[0])
         parts.append(x.along(DEPTH, runs[:-1] + ahead * (role[0] == "a")))
         offsets.append((reduce(np.add.outer, parts).ravel() + x.origin) * x.bits // 8)
-    steps = np.resize(-(-np.diff(runs) // method.step), len(offsets[0])).tolist()
-    slots = [x.slot for _, x in factors]
-    for count, starts in zip(steps, np.stack(offsets, 1).tolist(), strict=True):
-        yield count, list(zip(slots, starts, strict=True))
+    steps = np.tile(-(-np.diff(runs) // method.step), prod(map(len, taps)))
+    slots = [ABSOLUTE, *(x.slot for _, x in factors)]
+    return np.stack(np.broadcast_arrays(slots, np.stack([steps, *offsets], 1)), 2)
 
 
-def _merged(
-    method: Method, batch: list[tuple[int, list[Address]]], b_step: int
-) -> list[tuple[int, list[Address]]]:
+def _merged(method: Method, batch: Offsets, b_step: int) -> Offsets:
     """Join taps that carry on in memory where the last one stopped."""
     strides = [4 * method.step // method.dot.group, b_step * method.dot.steps]
-    merged: list[tuple[int, list[Address]]] = []
-    for steps, addresses in batch:
-        if merged:
-            count, first = merged[-1]
-            if _moved(first, [count * stride for stride in strides]) == addresses:
-                merged[-1] = count + steps, first
-                continue
-        merged.append((steps, addresses))
+    steps, starts = batch[:, 0, 1], batch[:, 1:]
+    stops = starts + np.multiply.outer(np.outer(steps, strides), [0, 1])
+    jumps = np.flatnonzero(np.append(True, (starts[1:] != stops[:-1]).any((1, 2))))
+    merged = batch[jumps]
+    merged[:, 0, 1] = np.add.reduceat(steps, jumps)
     return merged
 
 

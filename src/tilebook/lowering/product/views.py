@@ -11,6 +11,7 @@ from tilebook.core.layout import Digit, offset_along
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.moves import Axis, Move
 from tilebook.lowering.operand import Operand
+from tilebook.lowering.tiles import Offsets
 
 # A view's axes are those of the rows (for b, of their taps), then these two.
 COLUMN, DEPTH = -2, -1
@@ -18,7 +19,6 @@ COLUMN, DEPTH = -2, -1
 ABSOLUTE, SCRATCH, BUFFERS = range(3)
 
 Box: TypeAlias = tuple[range, ...]  # some indices along each axis
-Address: TypeAlias = tuple[int, int]  # slot, bytes
 
 
 class View(NamedTuple):
@@ -81,7 +81,7 @@ def bytes_of(copy: View) -> int:
 
 def window(
     views: Sequence[View], box: Box, epilogue: Epilogue, padding: int = 0
-) -> tuple[Move, list[Address]]:
+) -> tuple[Move, Offsets]:
     """The move of one box, with `padding` along the depth, and its operands' addresses.
     Whole periods go into the addresses, so that boxes of one size share their move."""
     bases, axes = [0] * len(views), []
@@ -106,7 +106,7 @@ def window(
         addresses.append((x.slot, whole))
         origins.append(kept + bits // 4)
     move = Move(tuple(range(len(views))), tuple(origins), tuple(axes), epilogue)
-    return move, addresses
+    return move, np.array(addresses, np.int64)
 
 
 def across(x: View, columns: range, width: int, group: int = 1) -> str | None:

@@ -135,17 +135,14 @@ def _program(method: Method, shifts: Offsets, threads: int) -> Bindable:
     tasks = blocks.tasks(method, passes, len(shifts), threads)
     scratch, linker = Scratch(), _Linker(problem.reads_dst)
     repeats = Repeats(method)
-    code: list[int] = []
-    starts = [_STARTS + len(tasks) + 1 + shifts.size]
-    for task in tasks:
-        for call in calls(method, task, passes, scratch, repeats):
-            code += linker.link(call)
-        starts.append(starts[0] + len(code))
+    each = (calls(method, task, passes, scratch, repeats) for task in tasks)
+    code = [np.concatenate([*map(linker.link, some)]) for some in each]
+    starts = np.cumsum([_STARTS + len(tasks) + 1 + shifts.size, *map(len, code)])
     frames = 8 * (BUFFERS + len(problem.specs) + linker.longest + problem.parameters)
     if scratch.most + frames > SCRATCH_BYTES:
         raise Declined(f"its blocks need over {SCRATCH_BYTES} bytes of scratch memory")
     head = [len(tasks), *shifts.shape, problem.parameters, scratch.most, *starts]
-    table = np.concatenate([head, shifts.ravel(), code], dtype=np.int64)
+    table = np.concatenate([head, shifts.ravel(), *code], dtype=np.int64)
     work = blocks.products(method, passes) * len(shifts) // blocks.TASK_PRODUCTS
     parts = min(len(tasks) * len(shifts), max(work, 1), MAX_PARTS) if threads > 1 else 1
     # Threads wait for each other after a round, so each gets several tasks in it.
@@ -170,22 +167,20 @@ class _Linker:
         self.moves: dict[Move, tuple[Any, Offsets]] = {}
         self.work: dict[Micro, int] = {}
 
-    def link(self, call: Call) -> list[int]:
-        kernel, arguments = call
+    def link(self, call: Call) -> Offsets:
+        kernel, others, tables = call
         if isinstance(kernel, Micro):
-            code, (rows, strips) = micro_kernel(kernel), arguments[:2]
+            code, (rows, strips) = micro_kernel(kernel), tables
             sums = rows[0] * kernel.rows * strips[0] * kernel.strips * kernel.width
             self.work[kernel] = self.work.get(kernel, 0) + sums
         else:
             code, table = self._move(kernel)
-            arguments = [table, *arguments]
-        self.longest = max(self.longest, len(arguments))
-        linked = [code.address, len(arguments)]
-        for x in arguments:
-            if isinstance(x, np.ndarray):
-                x = ABSOLUTE, address_of(self.tables.setdefault(x.tobytes(), x))
-            linked += x
-        return linked
+            tables = (table,)
+        head = [code.address, len(tables) + len(others)]
+        self.longest = max(self.longest, head[1])
+        for x in tables:
+            head += ABSOLUTE, address_of(self.tables.setdefault(x.tobytes(), x))
+        return np.append(head, others)
 
     def _move(self, move: Move) -> tuple[Any, Offsets]:
         if move not in self.moves:
