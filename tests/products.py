@@ -19,8 +19,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import tilebook as tb
 import tilebook_reference as ref
+from tests.cases import Operand
 from tests.support import INTEGERS, THOROUGH, Memory, dtype_of
-from tilebook.testing._strategies import Blocked, Operand, Strided
+from tilebook.testing._strategies import Blocked, Strided
 
 LENGTHS = (1, 2, 3, 5, 7, 8, 13, 16, 17, 31, 32, 33, 50, 64, 70)
 

@@ -14,15 +14,9 @@ from hypothesis import strategies as st
 
 import tilebook as tb
 import tilebook_reference as ref
+from tests.cases import concats, reorders, shuffles
 from tests.support import TYPES, Memory, assert_same_bits, edge_values
-from tilebook.testing._strategies import (
-    Blocked,
-    blocked,
-    concats,
-    reorders,
-    shuffles,
-    strided,
-)
+from tilebook.testing._strategies import Blocked, blocked, strided
 
 # oneDNN has no 0-d tensors, and no negative or zero strides.
 DENSE = {"inputs": blocked, "outputs": blocked, "degenerate": False}

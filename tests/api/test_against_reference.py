@@ -13,16 +13,9 @@ from hypothesis import strategies as st
 
 import tilebook as tb
 import tilebook_reference as ref
+from tests.cases import Operand, concats, reorders, shuffles
 from tests.support import Memory, assert_same_bits, dtype_of, filled
-from tilebook.testing._strategies import (
-    Operand,
-    concats,
-    readable,
-    reorders,
-    shapes,
-    shuffles,
-    writable,
-)
+from tilebook.testing._strategies import readable, shapes, writable
 
 MOVES = ["f32", "u8", "bf16", "s4", "f64", "complex128", "S3"]
 CONVERSIONS = [("f32", "s8"), ("u8", "f32"), ("f32", "u4"), ("s4", "f32")]

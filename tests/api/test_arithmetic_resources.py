@@ -4,8 +4,9 @@ import pytest
 
 import tilebook as tb
 from tests.arithmetic import STRATEGIES, combined, peak_bytes, quarters, varying
+from tests.cases import Operand
 from tests.support import assert_same_bits, filled
-from tilebook.testing._strategies import Blocked, Operand
+from tilebook.testing._strategies import Blocked
 
 SHAPE = (3, 51, 61, 67)  # odd, and large enough to be shared among threads
 NCHW = Blocked((0, 1, 2, 3))

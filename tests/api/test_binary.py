@@ -14,9 +14,9 @@ from tests.arithmetic import (
     quarters,
     varying,
 )
+from tests.cases import Operand, binaries, broadcast_from
 from tests.support import TYPES, Memory, assert_same_bits, filled, poisoned
-from tilebook.testing._arithmetic_strategies import binaries, broadcast_from
-from tilebook.testing._strategies import Blocked, Operand, readable, shapes, writable
+from tilebook.testing._strategies import Blocked, readable, shapes, writable
 
 SIZES = [0, 1e-45, 2.0**-126, 0.1, 1, 1 + 2.0**-23, 3, 2.0**24, 3.4e38, np.inf, np.nan]
 EDGES = np.array([*SIZES, *(-float(size) for size in SIZES)], "f4")

@@ -12,10 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tilebook as tb
+from tests.cases import Operand
 from tests.support import assert_same_bits, filled
 from tilebook import _pickle
 from tilebook.core.layout import dense_like
-from tilebook.testing._strategies import Operand, readable, shapes
+from tilebook.testing._strategies import readable, shapes
 
 
 @given(st.sampled_from(["f32", "bf16", "s4", "complex64"]), st.data())

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 import tilebook as tb
 from tests.arithmetic import OPERATIONS, chained, combined, few, quarters
+from tests.cases import Operand, binaries, reorders
 from tests.support import THOROUGH, Memory, assert_same_bits, filled, poisoned
-from tilebook.testing._arithmetic_strategies import binaries
-from tilebook.testing._strategies import Blocked, Operand, reorders
+from tilebook.testing._strategies import Blocked
 
 NAN = float("nan")
 RELU = tb.Eltwise("relu")

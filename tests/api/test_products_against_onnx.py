@@ -1,27 +1,10 @@
 """ONNX's own node cases for matrix products and convolutions."""
 
-from importlib import import_module
-
 import numpy as np
-from onnx.backend.test.case import node
-from onnx.helper import get_attribute_value
 
 import tilebook as tb
+from tests.onnx_cases import node_cases
 from tests.support import assert_same_bits
-
-
-def cases(operator, at_least):
-    """The attributes, inputs and output of each."""
-    import_module(f"{node.__name__}.{operator.lower()}")  # which registers them
-    found = [
-        ({a.name: get_attribute_value(a) for a in only.attribute}, inputs, output)
-        for case in node._NodeTestCases
-        for only in case.model.graph.node[:1]
-        if [n.op_type for n in case.model.graph.node] == [operator]
-        for inputs, (output,) in case.data_sets
-    ]
-    assert len(found) >= at_least
-    return found
 
 
 def quantized(stored, scale=1.0, zero_point=0):
@@ -60,7 +43,7 @@ def conv_options(attributes, x, w):
 
 
 def test_matmul(backend):
-    for _, (a, b), output in cases("MatMul", 3):
+    for _, (a, b), (output,) in node_cases("MatMul", 3):
         result = np.asarray(tb.matmul(a, b, backend=backend))
         assert (result.shape, result.dtype) == (output.shape, output.dtype)
         # Both are within about K * 2**-24 * |a| @ |b| of the truth.
@@ -70,13 +53,13 @@ def test_matmul(backend):
 
 
 def test_matmul_integer(backend):
-    for _, (a, b, a_zero, b_zero), output in cases("MatMulInteger", 1):
+    for _, (a, b, a_zero, b_zero), (output,) in node_cases("MatMulInteger", 1):
         x, y = quantized(a, 1.0, a_zero), quantized(b, 1.0, b_zero)
         assert_same_bits(tb.matmul(x, y, dtype="s32", backend=backend), output)
 
 
 def test_qlinear_matmul(backend):
-    for _, inputs, output in cases("QLinearMatMul", 8):
+    for _, inputs, (output,) in node_cases("QLinearMatMul", 8):
         a, b, result = quantized(*inputs[:3]), quantized(*inputs[3:6]), inputs[6:]
         assert_same_bits(
             tb.matmul(a, b, **requantized(*result), backend=backend), output
@@ -84,13 +67,13 @@ def test_qlinear_matmul(backend):
 
 
 def test_conv(backend):
-    for attributes, (x, w), output in cases("Conv", 6):
+    for attributes, (x, w), (output,) in node_cases("Conv", 6):
         options = conv_options(attributes, x, w)
         assert_same_bits(tb.conv(x, w, **options, backend=backend), output)
 
 
 def test_conv_integer(backend):
-    for attributes, (x, w, x_zero, *w_zero), output in cases("ConvInteger", 2):
+    for attributes, (x, w, x_zero, *w_zero), (output,) in node_cases("ConvInteger", 2):
         factors = quantized(x, 1.0, x_zero), quantized(w, 1.0, *w_zero)
         options = conv_options(attributes, x, w)
         assert_same_bits(
@@ -99,7 +82,7 @@ def test_conv_integer(backend):
 
 
 def test_qlinear_conv(backend):
-    for attributes, inputs, output in cases("QLinearConv", 1):
+    for attributes, inputs, (output,) in node_cases("QLinearConv", 1):
         x, w = quantized(*inputs[:3]), quantized(*inputs[3:6])
         options = conv_options(attributes, inputs[0], inputs[3]) | requantized(
             *inputs[6:]

@@ -12,8 +12,9 @@ import pytest
 
 import tilebook as tb
 import tilebook_reference as ref
+from tests.cases import Operand
 from tests.support import Memory, assert_same_bits, dtype_of, filled, random_values
-from tilebook.testing._strategies import Blocked, Operand, Strided
+from tilebook.testing._strategies import Blocked, Strided
 
 SHAPE = (3, 51, 61, 67)  # odd, and large enough to be shared among threads
 NCHW, NHWC = Blocked((0, 1, 2, 3)), Blocked((0, 2, 3, 1))

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import basic_indices
 
 import tilebook as tb
+from tests.cases import Operand
 from tests.support import TYPES, assert_same_bits, filled, random_values
-from tilebook.testing._strategies import Operand, readable, shapes, writable
+from tilebook.testing._strategies import readable, shapes, writable
 
 
 def operands(formats=readable):

@@ -10,6 +10,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import tilebook as tb
+from tests.cases import concats, reorders, shuffles
 from tests.support import Memory
 from tilebook.core.spec import Spec
 from tilebook.lowering import Declined, panels
@@ -20,7 +21,7 @@ from tilebook.lowering.tiles import grid
 from tilebook.problems import concat
 from tilebook.problems.reorder import Reorder
 from tilebook.problems.shuffle import Shuffle
-from tilebook.testing._strategies import Blocked, concats, reorders, shuffles
+from tilebook.testing._strategies import Blocked
 from tilebook_reference import shuffle
 
 UNTOUCHED, PADDING = -2, -1

@@ -1,10 +1,10 @@
-"""Hypothesis strategies for shapes, layouts and movement problems.
+"""Hypothesis strategies for shapes and layouts.
 
 They draw plain data that knows nothing of `Layout`, so that one drawn case can be given
 to a back end, to the reference and to oneDNN, and prints as a readable example.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from string import ascii_lowercase
@@ -51,36 +51,6 @@ class Strided:
 
 Format = Blocked | Strided
 Formats = Callable[[Shape], st.SearchStrategy[Format]]
-
-
-@dataclass(frozen=True)
-class Operand:
-    """Everything about a tensor but its values."""
-
-    shape: Shape
-    dtype: str
-    format: Format
-
-
-@dataclass(frozen=True)
-class ReorderCase:
-    src: Operand
-    dst: Operand
-
-
-@dataclass(frozen=True)
-class ConcatCase:
-    srcs: tuple[Operand, ...]
-    dst: Operand
-    axis: int
-
-
-@dataclass(frozen=True)
-class ShuffleCase:
-    src: Operand
-    dst: Operand
-    axis: int
-    groups: int
 
 
 @st.composite
@@ -132,72 +102,6 @@ def readable(shape: Shape) -> st.SearchStrategy[Format]:
 def writable(shape: Shape) -> st.SearchStrategy[Format]:
     """The formats that an output may have: no two elements share a place."""
     return blocked(shape) | strided(shape)
-
-
-@st.composite
-def reorders(
-    draw: st.DrawFn,
-    src: str,
-    dst: str,
-    inputs: Formats = readable,
-    outputs: Formats = writable,
-    degenerate: bool = True,
-) -> ReorderCase:
-    """Reorders from type `src` to `dst`; empty and 0-d ones too, if `degenerate`."""
-    shape = draw(shapes(min_rank=0 if degenerate else 1, empty=degenerate))
-    return ReorderCase(
-        Operand(shape, src, draw(inputs(shape))),
-        Operand(shape, dst, draw(outputs(shape))),
-    )
-
-
-@st.composite
-def concats(
-    draw: st.DrawFn,
-    srcs: Sequence[str],
-    dst: str,
-    inputs: Formats = readable,
-    outputs: Formats = writable,
-    degenerate: bool = True,
-) -> ConcatCase:
-    """Concats of one to four inputs, each of one of the types `srcs`."""
-    base = draw(shapes(min_rank=1, empty=degenerate, room=_MAX_ELEMENTS // 8))
-    axis = draw(st.integers(0, len(base) - 1))
-    lengths = draw(
-        st.lists(st.sampled_from((1, 2, 3, 5, 8, 16, 17, 0)), min_size=1, max_size=4)
-    )
-    # Independent layouts would almost never meet the conditions of the fast path.
-    common = draw(st.none() | blocked(base))
-    if isinstance(common, Blocked) and draw(st.booleans()):
-        whole = prod(size for a, size in common.blocks if a == axis)
-        lengths[:-1] = [-(-n // whole) * whole for n in lengths[:-1]]
-
-    def operand(length: int, dtype: str, formats: Formats) -> Operand:
-        shape = (*base[:axis], length, *base[axis + 1 :])
-        return Operand(shape, dtype, common or draw(formats(shape)))
-
-    operands = [operand(n, draw(st.sampled_from(srcs)), inputs) for n in lengths]
-    return ConcatCase(tuple(operands), operand(sum(lengths), dst, outputs), axis)
-
-
-@st.composite
-def shuffles(
-    draw: st.DrawFn,
-    dtype: str,
-    inputs: Formats = readable,
-    outputs: Formats = writable,
-    degenerate: bool = True,
-) -> ShuffleCase:
-    """Shuffles on any axis; in about half of them the layout stays the same."""
-    base = draw(shapes(min_rank=1, empty=degenerate, room=_MAX_ELEMENTS // 8))
-    axis = draw(st.integers(0, len(base) - 1))
-    groups = draw(st.sampled_from((2, 3, 4, 8, 1)))
-    size = draw(st.sampled_from((3, 2, 4, 7, 16, 17, 1)))
-    shape = (*base[:axis], groups * size, *base[axis + 1 :])
-    common = draw(st.none() | blocked(shape))
-    src = Operand(shape, dtype, common or draw(inputs(shape)))
-    dst = Operand(shape, dtype, common or draw(outputs(shape)))
-    return ShuffleCase(src, dst, axis, groups)
 
 
 def _rarely() -> st.SearchStrategy[bool]:

@@ -1,32 +1,20 @@
 """ONNX's own node cases. Of their types we lack int2 and uint2."""
 
-from importlib import import_module
-
 import numpy as np
-from onnx import TensorProto, numpy_helper
-from onnx.backend.test.case import node
 
 import tilebook as tb
+from tests.onnx_cases import node_cases
 from tests.support import THOROUGH, TYPES, assert_same_bits
 
 
-def node_cases(operator):
-    """The attributes, inputs and outputs of each case whose types we have."""
-    import_module(f"{node.__name__}.{operator.lower()}")  # which registers them
-    cases, lacking = [], set()
-    for case in node._NodeTestCases:
-        if [n.op_type for n in case.model.graph.node] == [operator]:
-            inputs, outputs = ([*map(as_array, xs)] for xs in case.data_sets[0])
-            types = {x.dtype for x in inputs + outputs}.difference(TYPES.values())
-            lacking |= {dtype.name for dtype in types}
-            attributes = {a.name: a.i for a in case.model.graph.node[0].attribute}
-            cases += [] if types else [(attributes, inputs, outputs)]
-    assert lacking <= {"int2", "uint2"}
+def cases_in_our_types(operator, at_least):
+    cases = []
+    for attributes, inputs, outputs in node_cases(operator, at_least):
+        lacking = {x.dtype for x in inputs + outputs}.difference(TYPES.values())
+        assert {dtype.name for dtype in lacking} <= {"int2", "uint2"}
+        cases += [] if lacking else [(attributes, inputs, outputs)]
+    assert len(cases) >= at_least
     return cases
-
-
-def as_array(x):
-    return numpy_helper.to_array(x) if isinstance(x, TensorProto) else np.asarray(x)
 
 
 def quant(attributes, x, scale, zero_point=0):
@@ -47,8 +35,7 @@ def share(cases, backend):
 
 
 def test_quantize_linear(backend):
-    cases = node_cases("QuantizeLinear")
-    assert len(cases) >= 11
+    cases = cases_in_our_types("QuantizeLinear", at_least=11)
     for attributes, inputs, (y,) in share(cases, backend):
         q = quant(attributes, *inputs)
         if y.dtype == TYPES["f4_e2m1"]:
@@ -59,16 +46,14 @@ def test_quantize_linear(backend):
 
 
 def test_dequantize_linear(backend):
-    cases = node_cases("DequantizeLinear")
-    assert len(cases) >= 12
+    cases = cases_in_our_types("DequantizeLinear", at_least=12)
     for attributes, inputs, (y,) in share(cases, backend):
         t = tb.asarray(inputs[0], quant(attributes, *inputs))
         assert_same_bits(tb.dequantize(t, y.dtype, backend=backend), y)
 
 
 def test_dynamic_quantize_linear(backend):
-    cases = node_cases("DynamicQuantizeLinear")
-    assert len(cases) >= 3
+    cases = cases_in_our_types("DynamicQuantizeLinear", at_least=3)
     for _, (x,), (y, scale, zero_point) in cases:
         t = tb.quantize(x, "u8", convention="onnx", backend=backend)
         assert_same_bits(t, y)

@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 import tilebook as tb
 import tilebook_reference as ref
+from tests.cases import Operand, reorders
 from tests.quantization import F32, found_for, on, spread, stored_for
 from tests.support import THOROUGH, TYPES, Memory, assert_same_bits, edge_values
 from tilebook.api.quantize import _find
 from tilebook.testing._quant_strategies import blocks, seeds
-from tilebook.testing._strategies import Operand, readable, reorders, shapes
+from tilebook.testing._strategies import readable, shapes
 
 SEARCHES = [
     ("s8", True, "f32"),

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import strategies as st
 
 import tilebook as tb
+from tests.cases import Operand, reorders
 from tests.quantization import F32, on, stored_by, stored_for, tables, values_of
 from tests.support import THOROUGH, TYPES, Memory, assert_same_bits, edge_values, filled
 from tilebook.testing._quant_strategies import QuantCase, quant_cases
-from tilebook.testing._strategies import Blocked, Operand, reorders
+from tilebook.testing._strategies import Blocked
 
 NARROW = ["s8", "u8", "s4", "u4", "f8_e4m3", "f8_e5m2", "f4_e2m1"]
 

@@ -15,6 +15,7 @@ from hypothesis.extra.numpy import basic_indices
 
 import tilebook as tb
 import tilebook_reference as ref
+from tests.cases import binaries, concats, reorders, shuffles
 from tests.quantization import (
     F32,
     on,
@@ -25,9 +26,8 @@ from tests.quantization import (
     values_of,
 )
 from tests.support import TYPES, Memory, assert_same_bits, filled, random_values
-from tilebook.testing._arithmetic_strategies import binaries
 from tilebook.testing._quant_strategies import quant_cases
-from tilebook.testing._strategies import concats, reorders, shapes, shuffles
+from tilebook.testing._strategies import shapes
 
 NAMES = st.sampled_from(["s8", "u4"])
 

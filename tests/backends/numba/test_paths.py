@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import tilebook as tb
 import tilebook_reference as ref
+from tests.cases import concats, reorders, shuffles
 from tests.support import (
     Memory,
     assert_same_bits,
@@ -32,7 +33,7 @@ from tilebook.lowering import Declined
 from tilebook.problems.concat import describe as describe_concat
 from tilebook.problems.reorder import Reorder
 from tilebook.problems.shuffle import Shuffle
-from tilebook.testing._strategies import blocked, concats, reorders, shuffles
+from tilebook.testing._strategies import blocked
 
 
 @pytest.fixture(scope="module", autouse=True)

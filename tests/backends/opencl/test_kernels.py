@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import tilebook as tb
 import tilebook_reference as ref
+from tests.cases import concats, reorders, shuffles
 from tests.support import Memory, assert_same_bits, filled, random_values, spec
 from tilebook import dispatch
 from tilebook.api.tensor import bind
@@ -16,7 +17,6 @@ from tilebook.lowering import Declined
 from tilebook.problems.concat import describe as describe_concat
 from tilebook.problems.reorder import Reorder
 from tilebook.problems.shuffle import Shuffle
-from tilebook.testing._strategies import concats, reorders, shuffles
 
 pytest.importorskip("pyopencl")
 

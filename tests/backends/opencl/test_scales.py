@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import tilebook as tb
 import tilebook_reference as ref
 from tests.arithmetic import quarters
+from tests.cases import Operand, concats, shuffles
 from tests.support import (
     THOROUGH,
     TYPES,
@@ -20,14 +21,7 @@ from tests.support import (
 from tilebook.api.tensor import bind
 from tilebook.lowering import Declined
 from tilebook.problems.scales import describe
-from tilebook.testing._strategies import (
-    Blocked,
-    Operand,
-    concats,
-    readable,
-    shapes,
-    shuffles,
-)
+from tilebook.testing._strategies import Blocked, readable, shapes
 
 pytest.importorskip("pyopencl")
 

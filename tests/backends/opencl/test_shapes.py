@@ -7,8 +7,8 @@ from hypothesis import given
 import tilebook as tb
 import tilebook_reference as ref
 from tests.arithmetic import combined, quarters
+from tests.cases import binaries
 from tests.support import assert_same_bits, filled, poisoned, random_values
-from tilebook.testing._arithmetic_strategies import binaries
 
 pytest.importorskip("pyopencl")
 
