@@ -14,6 +14,7 @@ from tilebook.formats.benchdnn import cases, drivers, words
 from tilebook.formats.onednn_log import reader, tally
 from tilebook.problems import conv, product
 from tilebook.svg.layout import MAX_CELLS
+from tilebook.viz.explorers._layouts import _MAX_PLACES_LOG2
 
 PAGE = Path(__file__).parents[1] / "book" / "api" / "limits.md"
 IN_CODE = {
@@ -26,12 +27,14 @@ IN_CODE = {
     "Inputs of a concat": concat.MAX_INPUTS,
     "Blocks in a list for brgemm": brgemm.MAX_BLOCKS,
     "Stride, dilation or padding of a convolution": conv.MAX_STEP - 1,
+    "Products in one sum": product.MAX_SUM,
     "Length along K between two scales of an integer product": product.MAX_GROUP,
     "Elements of an `out` whose axes interleave": spec.MAX_INTERLEAVED,
     "Guesses of `Layout.index` where axes interleave or overlap": layout.MAX_GUESSES,
     "Bits of any integer argument": arguments.MAX_BITS,
     "Threads": threads.MAX_THREADS,
     "Elements drawn in each half of a layout's picture": MAX_CELLS,
+    "Places of an explorer's layout": 2**_MAX_PLACES_LOG2,
     "Cases in a benchdnn command": cases.MAX_CASES,
     "Characters in its batch files": words.MAX_CHARACTERS,
     "Inclusions of batch files": words.MAX_INCLUDES,
@@ -118,6 +121,24 @@ def test_the_limit_is_taken_and_one_more_is_refused(what):
     message = str(caught.value).replace(",", "")
     assert str(most + 1) in message
     assert re.search(r"\. (Pass|Use|Merge|Split|Join|Did you mean) ", message)
+
+
+@pytest.mark.parametrize(
+    ("primitive", "shapes", "argument"),
+    [
+        (tb.matmul, lambda n: [(1, n), (n, 1)], "a"),
+        (tb.brgemm, lambda n: [(n, 1, 1), (n, 1, 1)], "a_blocks"),
+        (tb.conv, lambda n: [(1, 1, n), (1, 1, n)], "w"),
+    ],
+)
+def test_a_sum_is_taken_up_to_the_limit(primitive, shapes, argument):
+    def plan(n, **options):
+        operands = (np.broadcast_to(np.float32(1), shape) for shape in shapes(n))
+        return tb.plan(primitive, *operands, **options)
+
+    plan(product.MAX_SUM, **SLOW)
+    with pytest.raises(ValueError, match=rf"this {argument}, .* {2**28 + 1} .* Split"):
+        plan(product.MAX_SUM + 1)
 
 
 def test_a_tag_that_is_too_long():

@@ -1,6 +1,7 @@
 """Broadcast strategies, against oneDNN's own answers and the reference."""
 
 import dataclasses
+import itertools
 from itertools import permutations, product
 
 import pytest
@@ -116,3 +117,8 @@ def test_an_explanation_is_frozen():
 def test_bad_arguments(arguments, error, message):
     with pytest.raises(error, match=message):
         classify_broadcast(*arguments)
+
+
+def test_an_endless_list_of_strategies_is_refused():
+    with pytest.raises(ValueError, match="supported has over"):
+        classify_broadcast(Layout((2, 3)), (3,), itertools.repeat("scalar"))

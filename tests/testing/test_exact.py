@@ -74,3 +74,8 @@ def test_the_seed_decides():
 def test_bad_arguments(change, error, message):
     with pytest.raises(error, match=message):
         exact_data(**{"m": 1, "n": 1, "k": 1, **change})
+
+
+def test_empty_matrices_cost_nothing_however_long_the_sum():
+    a, b = exact_data(0, 0, 2**40)
+    assert (a.shape, b.shape) == ((0, 2**40), (2**40, 0))

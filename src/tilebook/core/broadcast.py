@@ -6,10 +6,13 @@ A strategy chooses a kernel; it never changes a result.
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
+from itertools import islice
 from typing import Any, NamedTuple
 
 from tilebook.core.arguments import integers
 from tilebook.core.layout import Layout, Shape
+
+_MAX_NAMES = 1024  # so that an endless iterator is not followed
 
 
 class Strategy(StrEnum):
@@ -199,7 +202,9 @@ def _checked_strategies(supported: Any) -> set[Strategy]:
             "supported must be a collection of strategies, such as "
             f"['scalar', 'per_oc'], not {supported!r}."
         )
-    names = list(supported)
+    names = list(islice(supported, _MAX_NAMES + 1))
+    if len(names) > _MAX_NAMES:
+        raise ValueError(f"supported has over {_MAX_NAMES} names. Pass each one once.")
     for name in names:
         if not isinstance(name, str) or name not in known:
             raise (ValueError if isinstance(name, str) else TypeError)(

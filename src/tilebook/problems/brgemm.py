@@ -1,6 +1,7 @@
 """Batch-reduce GEMM: beta * c + alpha * the sum of several matrix products."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 from tilebook.core import dtypes
@@ -56,6 +57,8 @@ def describe(
         stored = _check_c(c, shape, integer and not grouped)
         steps += (Step("partial"),) * (beta != "zero")
     dst = matrix_result(shape, dtype, out, operands, bias, post_ops, rest)
+    length = sum(prod(a.layout.shape[:-2]) * a.layout.shape[-1] for a in lefts)
+    product.check_sum(dst, length, "a_blocks")
     return Brgemm(
         srcs,
         dst,

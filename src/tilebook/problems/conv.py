@@ -1,6 +1,7 @@
 """Convolution, with PyTorch's shapes and meanings."""
 
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, NamedTuple
 
 from tilebook.core import views
@@ -64,6 +65,7 @@ def describe(
         default_layout=lambda: _default_layout(shape, x.layout, layout == "any"),
         default_dtype=lambda: product.product_type([x, w]),
     )
+    product.check_sum(dst, prod(w.layout.shape[1:]), "w")
     addend, operands = product.split_bias(bias, rest)
     if addend:
         rest[0] = _along_channels(addend, shape)

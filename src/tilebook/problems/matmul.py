@@ -28,6 +28,7 @@ def describe(
     check_arithmetic_type(b, "b")
     shape = result_shape(a.layout.shape, b.layout.shape)
     dst = matrix_result(shape, dtype, out, [a, b], bias, post_ops, rest)
+    product.check_sum(dst, a.layout.shape[-1], "a")
     integer, depth_of_b = product.are_integers([a, b]), max(-2, -len(b.layout.shape))
     grouped = product.scales_vary(a, -1) or product.scales_vary(b, depth_of_b)
     if integer and grouped:

@@ -12,6 +12,7 @@ from tilebook.problems import Problem
 from tilebook.problems.operands import check_arithmetic_type, result_type
 
 MAX_GROUP = 8192  # along K, between two scales of an integer product
+MAX_SUM = 2**28  # products in one sum; a plan lists every stretch of them
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,14 @@ def _group_sizes(a: Spec, b: Spec) -> list[int]:
         for spec, axis in zip((a, b), axes, strict=True)
         for table in spec.tables[:1]
     ]
+
+
+def check_sum(dst: Spec, length: int, argument: str) -> None:
+    if length > MAX_SUM and dst.layout.span:
+        raise ValueError(
+            f"with this {argument}, each result is a sum of {length} products, but the "
+            f"limit is {MAX_SUM}. Split the sum in parts, and add their results."
+        )
 
 
 def check_groups(a: Spec, b: Spec) -> None:

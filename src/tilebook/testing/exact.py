@@ -57,6 +57,8 @@ def exact_data(
     m, n, k = natural(m, "m"), natural(n, "n"), natural(k, "k")
     types = gemm_types(src, wei, dst)
     random = np.random.default_rng(natural(seed, "seed"))
+    if not m and not n:  # however long k is, there is nothing to draw
+        return np.empty((m, k), types.src), np.empty((k, n), types.wei)
     a, b = whole_matrices((m, n, k), types, random)
     return a.astype(types.src), b.astype(types.wei)
 

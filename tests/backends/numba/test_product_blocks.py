@@ -109,12 +109,32 @@ def test_ten_times_the_blocks_need_no_more_planning(monkeypatch):
     planned, sweeps = [], calls.sweeps
     monkeypatch.setattr(calls, "sweeps", lambda *x: planned.append(x) or sweeps(*x))
 
-    def count(size):
+    def count(m, n, k):
         planned.clear()
-        tb.plan(tb.matmul, np.ones((size, 64), "f4"), np.ones((64, 8 * size), "f4"))
+        tb.plan(tb.matmul, np.ones((m, k), "f4"), np.ones((k, n), "f4"))
         return len(planned)
 
-    assert 0 < count(480) <= count(48)
+    assert 0 < count(480, 2560, 960) <= count(48, 256, 96)
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize("dtype", ["f32", "u8"])
+def test_sums_of_many_passes(dtype):
+    def operand(shape, tag, seed, block=None):
+        grid = tb.Granularity(shape, block=block).grid
+        scales = 2.0 ** np.random.default_rng(seed).integers(0, 3, grid)
+        quant = tb.Quant(scales, 3, block=block) if dtype == "u8" else None
+        return _tensor(shape, tag, dtype, quant, seed)
+
+    def agree(primitive, *operands, **options):
+        ours = primitive(*operands, **options, backend="numba")
+        assert_same_bits(ours, primitive(*operands, **options, backend="reference"))
+
+    a, b = operand((18, 400), "ab", 0), operand((400, 16), "Ab24a", 1, (24, 1))
+    agree(tb.matmul, a[:, ::-1], b)
+    agree(tb.brgemm, operand((20, 18, 8), "abc", 2), operand((20, 8, 16), "abc", 3))
+    x, w = operand((1, 8, 90), "acb", 4), operand((16, 8, 24), "abc", 5)
+    agree(tb.conv, x, w, dilation=2, padding=3)
 
 
 def test_quantized_weights_are_never_expanded_whole():

@@ -109,7 +109,8 @@ def _pass_depth(method: Method) -> int:
     if method.lanewise:
         return EXACT_TAPS
     if method.lanes == "k":
-        return 2 * PASS_LANES
+        one_tile = method.rows <= method.dot.rows and method.columns <= method.width
+        return STREAMED_LANES if one_tile else 2 * PASS_LANES
     if method.copy_b or method.rows > FEW_ROWS:
         return PASS_LANES * method.dot.group // (COPIED_A if method.copy_a else 1)
     if _is_strided(method):

@@ -54,7 +54,9 @@ def calls(
         scratch.used, last = after_sums, number == len(passes) - 1
         rights = {}
         for chunk in chunks:
-            rights[chunk] = yield from _block_of_b(method, task, chunk, scratch)
+            rights[chunk] = yield from _block_of_b(
+                method, task, chunk, scratch, repeats
+            )
         totals = None
         if method.centres_late and (method.shift or method.a[0].zero_point):
             box = (*(range(1) for _ in task.rows[0]), task.columns, range(1))
@@ -64,7 +66,7 @@ def calls(
             scratch.used = after_b
             plan = _block(method, task, rows, rights, (sums, totals), stage, scratch)
             place = sums.origin if sums.slot == SCRATCH else None
-            yield from repeats.calls(task, rows, (number, after_b, place), plan)
+            yield from repeats.calls(task, rows, chunks, (stage, after_b, place), plan)
 
 
 def _block(
@@ -97,7 +99,7 @@ def _sums(method: Method, task: Task, rows: Box, passes: int, scratch: Scratch) 
 
 
 def _block_of_b(
-    method: Method, task: Task, chunk: Chunk, scratch: Scratch
+    method: Method, task: Task, chunk: Chunk, scratch: Scratch, repeats: Repeats
 ) -> Generator[Call, None, Factor]:
     """Strips of columns, one after another, with the k of each lane together."""
     b, dot = method.b[chunk.term], method.dot
@@ -108,7 +110,12 @@ def _block_of_b(
     order: list[tuple[int, int | None]] = [(DEPTH, dot.group), (COLUMN, dot.width)]
     order += (DEPTH, depth), *((axis, None) for axis in reversed(range(len(box) - 2)))
     copy = scratch.take(dot.b, box, [*order, (COLUMN, None)])
-    yield _copy(method, copy, b, box, dot.depth, centred=True)
+
+    def plan() -> Iterator[Call]:
+        yield _copy(method, copy, b, box, dot.depth, centred=True)
+
+    any_row = tuple(range(1) for _ in chunk.taps)
+    yield from repeats.calls(task, any_row, [chunk], scratch.used, plan())
     return Factor(copy, b.scale if method.problem.integer else None)
 
 
