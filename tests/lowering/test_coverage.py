@@ -13,11 +13,12 @@ import tilebook as tb
 from tests.cases import concats, reorders, shuffles
 from tests.support import Memory
 from tilebook.core.spec import Spec
-from tilebook.lowering import Declined, panels
-from tilebook.lowering.gather import gathered_panels
-from tilebook.lowering.moves import concat_moves, elementwise_moves, shuffle_moves
-from tilebook.lowering.nest import Loop, Nest, nests, simplify
-from tilebook.lowering.tiles import grid
+from tilebook.lowering import Declined
+from tilebook.lowering.nest import panels
+from tilebook.lowering.nest.gather import gathered_panels
+from tilebook.lowering.nest.loops import Loop, Nest, nests, simplify
+from tilebook.lowering.nest.moves import concat_moves, elementwise_moves, shuffle_moves
+from tilebook.lowering.nest.tiles import grid
 from tilebook.problems import concat
 from tilebook.problems.reorder import Reorder
 from tilebook.problems.shuffle import Shuffle

@@ -49,7 +49,7 @@ PLACES = {
     "numba": [
         "numba/core/typing/context.py:<module>",
         "numba/pool.py:<module>",
-        "lowering/nest.py:simplify",
+        "lowering/nest/loops.py:simplify",
         "executionengine.py:_raw_object_cache_getbuffer",  # called back from C
         "threading.py:start",
     ],
@@ -150,7 +150,8 @@ def test_in_imports_compilers_plans_and_kernels(backend):
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_rounds_cover_the_whole_job(monkeypatch, threads):
-    from tilebook.backends.numba import general, pool
+    from tilebook.backends.numba import pool
+    from tilebook.backends.numba.nest import general
     from tilebook.backends.numba.product import driver
 
     monkeypatch.setattr(pool, "ROUND_PARTS", 3)

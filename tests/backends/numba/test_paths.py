@@ -20,15 +20,8 @@ from tests.support import (
     random_values,
     spec,
 )
-from tilebook.backends.numba import (
-    concat,
-    general,
-    panels,
-    reorder,
-    runs,
-    shuffle,
-    traffic,
-)
+from tilebook.backends.numba import concat, reorder, shuffle
+from tilebook.backends.numba.nest import general, panels, runs, traffic
 from tilebook.lowering import Declined
 from tilebook.problems.concat import describe as describe_concat
 from tilebook.problems.reorder import Reorder

@@ -24,7 +24,7 @@ def shape(request, opencl):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TILEBOOK_OPENCL_SHAPE", request.param)
         if REPORTS or THOROUGH:  # small tensors too, at a program for each tile
-            patch.setattr("tilebook.backends.opencl.moves.MIN_TILED", 1)
+            patch.setattr("tilebook.backends.opencl.nest.moves.MIN_TILED", 1)
         call.forget_plans()
         yield request.param
     call.forget_plans()

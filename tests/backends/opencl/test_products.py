@@ -14,7 +14,8 @@ import pyopencl as cl
 
 from tests.backends.opencl.guarded import on_device
 from tests.backends.opencl.simulation import REPORTS
-from tilebook.backends.opencl import launch, products, strips
+from tilebook.backends.opencl import launch
+from tilebook.backends.opencl.product import products, strips
 from tilebook.lowering import Declined
 
 pytestmark = pytest.mark.usefixtures("opencl")

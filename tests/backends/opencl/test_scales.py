@@ -27,7 +27,8 @@ pytest.importorskip("pyopencl")
 
 from tests.backends.opencl.guarded import on_device
 from tests.backends.opencl.simulation import REPORTS, affordable, assume_affordable
-from tilebook.backends.opencl import allocate, moves, scales
+from tilebook.backends.opencl import allocate, scales
+from tilebook.backends.opencl.nest import moves
 
 pytestmark = pytest.mark.usefixtures("opencl")
 

@@ -14,7 +14,8 @@ pytest.importorskip("pyopencl")
 
 from tests.backends.opencl.guarded import on_device
 from tests.backends.opencl.simulation import affordable, assume_affordable
-from tilebook.backends.opencl import launch, moves, patches
+from tilebook.backends.opencl import launch
+from tilebook.backends.opencl.nest import moves, patches
 
 pytestmark = pytest.mark.usefixtures("opencl")
 

@@ -15,6 +15,7 @@ cl = pytest.importorskip("pyopencl")
 
 from tilebook.backends.opencl import device, program  # noqa: E402
 from tilebook.backends.opencl.buffer import DeviceBuffer  # noqa: E402
+from tilebook.backends.opencl.epilogue.expression import c_name
 from tilebook.core.storage import HostBuffer  # noqa: E402
 
 
@@ -27,7 +28,7 @@ def carrier_of(src, dst):
 @cache
 def converter(carrier, lanes):
     loads = stores = ""
-    for number, name in enumerate(map(program.c_name, TYPES)):
+    for number, name in enumerate(map(c_name, TYPES)):
         if name != "f64" or carrier == "double":
             at = f"((global {name}_lanes *)buffer)[get_global_id(0)]"
             loads += f"case {number}: x = TO({carrier}, load_{name}({at})); break;\n"

@@ -1,9 +1,9 @@
 """Binary on Numba."""
 
 from tilebook.backends import Implementation, by_strategy
-from tilebook.backends.numba.general import general
-from tilebook.backends.numba.panels import tiled
-from tilebook.lowering.moves import elementwise_moves
+from tilebook.backends.numba.nest.general import general
+from tilebook.backends.numba.nest.panels import tiled
+from tilebook.lowering.nest.moves import elementwise_moves
 
 IMPLEMENTATIONS = (
     Implementation(

@@ -1,12 +1,12 @@
 """Concat on Numba."""
 
 from tilebook.backends import Implementation, Kernel
-from tilebook.backends.numba.general import general
-from tilebook.backends.numba.panels import tiled
-from tilebook.backends.numba.runs import copy_runs
+from tilebook.backends.numba.nest.general import general
+from tilebook.backends.numba.nest.panels import tiled
+from tilebook.backends.numba.nest.runs import copy_runs
 from tilebook.lowering import Declined
-from tilebook.lowering.moves import concat_moves
-from tilebook.lowering.runs import runs
+from tilebook.lowering.nest.moves import concat_moves
+from tilebook.lowering.nest.runs import runs
 from tilebook.problems.concat import Concat
 
 MANY_INPUTS = 16

@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 
 from tilebook.backends.numba import isa
 from tilebook.backends.numba.jit import WORDS
-from tilebook.lowering.moves import MAX_OPERANDS
+from tilebook.lowering.nest.moves import MAX_OPERANDS
 
 INT = types.int64
 I32, I64 = ir.IntType(32), ir.IntType(64)

@@ -16,7 +16,7 @@ from numba.core.errors import NumbaError, NumbaWarning
 from numba.core.registry import cpu_target
 
 from tilebook.core import building
-from tilebook.lowering import epilogue
+from tilebook.lowering import epilogue, nest
 from tilebook.lowering.product import micro
 
 # In compiled code, a pointer to int64. Kernels take their arguments in tables of these.
@@ -28,7 +28,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Numba's cache notices an edit to the kernel's own file, but not to what it calls.
 _FILES = [
     *Path(__file__).parent.rglob("*.py"),
-    *Path(epilogue.__file__).parent.glob("*.py"),
+    *Path(nest.__file__).parent.glob("*.py"),
+    Path(epilogue.__file__),
     Path(micro.__file__),
 ]
 _SOURCES = sha256(b"".join(path.read_bytes() for path in sorted(_FILES))).hexdigest()

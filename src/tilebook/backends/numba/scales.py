@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 
 from tilebook.backends import Bindable, Implementation, Kernel
-from tilebook.backends.numba import ranges, simd
+from tilebook.backends.numba import simd
 from tilebook.backends.numba.intrinsics import (
     I64,
     INT,
@@ -24,11 +24,19 @@ from tilebook.backends.numba.intrinsics import (
     words,
 )
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
+from tilebook.backends.numba.nest import ranges
+from tilebook.backends.numba.nest.ranges import ENDS, LANES
 from tilebook.backends.numba.pool import KERNEL, count_parts, launcher
-from tilebook.backends.numba.ranges import ENDS, LANES
 from tilebook.core import dtypes
 from tilebook.core.storage import HostBuffer
-from tilebook.lowering.strips import MAX_BLOCKS, Cut, cuts, plain, sliced, strip_width
+from tilebook.lowering.nest.strips import (
+    MAX_BLOCKS,
+    Cut,
+    cuts,
+    plain,
+    sliced,
+    strip_width,
+)
 from tilebook.problems.scales import FindScales
 
 _TABLE, _SCALES, _SOURCE, _ZERO_POINTS = range(4)  # the frame

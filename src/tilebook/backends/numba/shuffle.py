@@ -1,11 +1,11 @@
 """Shuffle on Numba."""
 
 from tilebook.backends import Implementation, Kernel
-from tilebook.backends.numba.general import general
-from tilebook.backends.numba.panels import Piece, run_panels, tiled
-from tilebook.backends.numba.traffic import is_large
-from tilebook.lowering.gather import gathered_panels
-from tilebook.lowering.moves import shuffle_moves
+from tilebook.backends.numba.nest.general import general
+from tilebook.backends.numba.nest.panels import Piece, run_panels, tiled
+from tilebook.backends.numba.nest.traffic import is_large
+from tilebook.lowering.nest.gather import gathered_panels
+from tilebook.lowering.nest.moves import shuffle_moves
 from tilebook.problems.shuffle import Shuffle
 
 

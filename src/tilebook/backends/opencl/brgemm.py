@@ -1,5 +1,5 @@
 """Batch-reduce GEMM on an OpenCL device."""
 
-from tilebook.backends.opencl.products import IMPLEMENTATIONS
+from tilebook.backends.opencl.product.products import IMPLEMENTATIONS
 
 __all__ = ["IMPLEMENTATIONS"]

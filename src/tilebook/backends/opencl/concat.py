@@ -2,11 +2,11 @@
 
 from tilebook.backends import Implementation, Kernel
 from tilebook.backends.opencl.launch import Job, launcher
-from tilebook.backends.opencl.moves import by_nests, by_walks, nest_jobs
+from tilebook.backends.opencl.nest.moves import by_nests, by_walks, nest_jobs
 from tilebook.lowering.epilogue import copy as copy_of
-from tilebook.lowering.moves import concat_moves
-from tilebook.lowering.nest import Loop, Nest, simplify
-from tilebook.lowering.runs import runs
+from tilebook.lowering.nest.loops import Loop, Nest, simplify
+from tilebook.lowering.nest.moves import concat_moves
+from tilebook.lowering.nest.runs import runs
 from tilebook.problems.concat import Concat
 
 

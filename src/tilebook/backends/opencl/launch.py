@@ -13,7 +13,7 @@ from tilebook.backends.opencl.buffer import DeviceBuffer
 from tilebook.backends.opencl.device import kernel_shape, queue
 from tilebook.backends.opencl.program import Compiled, options
 from tilebook.lowering.epilogue import Epilogue
-from tilebook.lowering.nest import Nest
+from tilebook.lowering.nest.loops import Nest
 
 GROUP_SIZE = 256  # on a GPU. One size for all: PoCL compiles a kernel again for each
 MAX_ITEMS = 2**30  # in one enqueue: a device may number work-items in 32 bits

@@ -2,17 +2,18 @@
 
 import sqlite3
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple, cast
 
 import pyopencl as cl
 
 from tilebook.backends.opencl.device import divides_exactly, has_f64, is_cpu, queue
-from tilebook.core import building, dtypes
+from tilebook.backends.opencl.epilogue.expression import C_FLOATS, c_name, expression
+from tilebook.core import building
 from tilebook.lowering import Declined
-from tilebook.lowering.epilogue import Epilogue, Stage
+from tilebook.lowering.epilogue import Epilogue
 
-_C_FLOATS = {"f32": "float", "f64": "double"}
+_SOURCES = {path.stem: path for path in Path(__file__).parent.glob("*/*.cl")}
 
 
 class Compiled(NamedTuple):
@@ -64,7 +65,7 @@ def types(carrier: str, uses_f64: bool, lanes: int = 1) -> str:
     lines = ["#pragma OPENCL FP_CONTRACT OFF"]
     if uses_f64:
         lines += ["#pragma OPENCL EXTENSION cl_khr_fp64 : enable", "#define USES_F64"]
-    if carrier not in _C_FLOATS.values():
+    if carrier not in C_FLOATS.values():
         lines.append("#define INTEGER_CARRIER")
     wide = f"name##{lanes}" if lanes > 1 else "name"
     lines += f"#define WIDE(name) {wide}", f"#define SATURATED(name) {wide}##_sat"
@@ -84,13 +85,8 @@ def build(source: str) -> cl.Program:
     return program
 
 
-def c_name(type_name: str) -> str:
-    return "boolean" if type_name == "bool" else type_name
-
-
 def read(name: str) -> str:
-    source = files("tilebook.backends.opencl").joinpath(f"{name}.cl")
-    return f'#line 1 "{name}.cl"\n{source.read_text(encoding="utf-8")}'
+    return f'#line 1 "{name}.cl"\n{_SOURCES[name].read_text(encoding="utf-8")}'
 
 
 def _operands(epilogue: Epilogue) -> str:
@@ -110,47 +106,3 @@ def _operands(epilogue: Epilogue) -> str:
         inputs += f", global const src{k}_bits *src{k}, long src{k}_at"
     inputs += "".join(f", float p{k}" for k in range(epilogue.parameters))
     return "\n".join([*lines, f"#define INPUTS {inputs}"])
-
-
-def expression(epilogue: Epilogue) -> tuple[str, str]:
-    """The epilogue in C, and the type of the value that its store is given."""
-
-    def load(k: int) -> str:
-        return f"load_{c_name(epilogue.sources[k])}(READ({k}))"
-
-    def value(stage: Stage) -> str:
-        """Of the source that a stage reads, dequantized."""
-        x = f"TO(float, {load(stage.source)})"
-        for sign, table in (("-", stage.zero_point), ("*", stage.scale)):
-            x = f"({x} {sign} TO(float, {load(table)}))" if table else x
-        return x
-
-    if not epilogue.stages:
-        return "READ(0)" if epilogue.sources else "0", "float"
-    carrier = {**_C_FLOATS, "u64": "ulong"}.get(epilogue.sources[0], "long")
-    v = load(0)
-    for stage in epilogue.stages:
-        kind, name, k, p, swapped, *_ = stage
-        if kind == "tensor":
-            v = f"binary_{name}({v}, {value(stage)})"
-        elif kind == "number":
-            v = f"binary_{name}(p{p}, {v})" if swapped else f"binary_{name}({v}, p{p})"
-        elif kind == "eltwise":
-            v = f"eltwise_{name}({v}, p{p}, p{p + 1})"
-        elif kind == "sum":
-            v = f"sum_post_op({v}, {value(stage)}, p{p}, p{p + 1})"
-        elif kind == "partial":
-            v = f"({v} + p{p} * {value(stage)})"
-        elif kind == "rint":
-            v = f"rint({v})"
-        elif kind == "saturate":
-            v = f"saturated({v}, {dtypes.largest(name).hex()}f)"
-        elif kind == "wrapping":  # only unsigned overflow is defined
-            sign = {"add": "+", "sub": "-"}[name]
-            v = f"AS(int, TO(uint, {v}) {sign} TO(uint, {load(k)}))"
-        elif name in _C_FLOATS:  # a conversion to any other type is that type's store
-            carrier = _C_FLOATS[name]
-            v = f"TO({carrier}, {v})"
-    if carrier not in _C_FLOATS.values():
-        v = f"TO({carrier}, {v})"
-    return f"store_{c_name(epilogue.dst)}({v})", carrier

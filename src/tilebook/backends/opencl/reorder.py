@@ -1,8 +1,8 @@
 """Reorder on an OpenCL device."""
 
 from tilebook.backends import Implementation
-from tilebook.backends.opencl.moves import by_nests, by_walks
-from tilebook.lowering.moves import elementwise_moves
+from tilebook.backends.opencl.nest.moves import by_nests, by_walks
+from tilebook.lowering.nest.moves import elementwise_moves
 
 IMPLEMENTATIONS = (
     Implementation(

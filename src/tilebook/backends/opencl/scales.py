@@ -12,13 +12,13 @@ from tilebook.backends.opencl import launch, program
 from tilebook.backends.opencl.buffer import DeviceBuffer
 from tilebook.backends.opencl.device import kernel_shape
 from tilebook.backends.opencl.launch import Job, Launch
-from tilebook.backends.opencl.moves import walk_job
-from tilebook.backends.opencl.vectors import LANES
+from tilebook.backends.opencl.nest.moves import walk_job
+from tilebook.backends.opencl.nest.vectors import LANES
 from tilebook.core import dtypes
 from tilebook.core.layout import Digit
 from tilebook.lowering.epilogue import Assembly
-from tilebook.lowering.moves import Axis, Move
-from tilebook.lowering.nest import Loop, Nest, nests, simplify
+from tilebook.lowering.nest.loops import Loop, Nest, nests, simplify
+from tilebook.lowering.nest.moves import Axis, Move
 from tilebook.lowering.operand import Operand
 from tilebook.problems.scales import FindScales
 

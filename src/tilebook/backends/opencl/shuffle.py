@@ -1,8 +1,8 @@
 """Shuffle on an OpenCL device."""
 
 from tilebook.backends import Implementation
-from tilebook.backends.opencl.moves import by_gathers, by_nests, by_walks
-from tilebook.lowering.moves import shuffle_moves
+from tilebook.backends.opencl.nest.moves import by_gathers, by_nests, by_walks
+from tilebook.lowering.nest.moves import shuffle_moves
 
 IMPLEMENTATIONS = (
     Implementation("nest", lambda problem: by_nests(problem, shuffle_moves(problem))),

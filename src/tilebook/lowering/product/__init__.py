@@ -1,1 +1,1 @@
-"""A product on a CPU: blocks that fit the caches, and a list of calls that do them."""
+"""One micro-kernel: every product in one form, and for a CPU as a list of calls."""

@@ -8,7 +8,7 @@ from math import prod
 from typing import NamedTuple
 
 from tilebook.core import dtypes
-from tilebook.lowering.contraction import Dim
+from tilebook.lowering.product.contraction import Dim
 from tilebook.lowering.product.method import (
     FEW_ROWS,
     PACKED_STEP,

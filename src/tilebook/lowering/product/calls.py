@@ -53,10 +53,8 @@ def calls(
     for number, chunks in enumerate(passes):
         scratch.used, last = after_sums, number == len(passes) - 1
         rights = {}
-        for chunk in chunks:
-            rights[chunk] = yield from _block_of_b(
-                method, task, chunk, scratch, repeats
-            )
+        for each in chunks:
+            rights[each] = yield from _block_of_b(method, task, each, scratch, repeats)
         totals = None
         if method.centres_late and (method.shift or method.a[0].zero_point):
             box = (*(range(1) for _ in task.rows[0]), task.columns, range(1))

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilebook.core import dtypes
-from tilebook.lowering.contraction import Contraction, Term, product_epilogue
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.operand import Operand
+from tilebook.lowering.product.contraction import Contraction, Term, product_epilogue
 from tilebook.lowering.product.micro import Dot, Lanes, Read
 from tilebook.lowering.product.views import COLUMN, DEPTH, SCRATCH, View, across, view
 from tilebook.problems.product import Product, group_starts

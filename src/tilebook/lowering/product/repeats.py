@@ -5,11 +5,11 @@ from math import lcm
 
 import numpy as np
 
+from tilebook.lowering.nest.tiles import Offsets
 from tilebook.lowering.product.blocks import Chunk, Task
 from tilebook.lowering.product.method import Method
 from tilebook.lowering.product.sweeps import Call
 from tilebook.lowering.product.views import BUFFERS, COLUMN, DEPTH, Box, View
-from tilebook.lowering.tiles import Offsets
 
 
 class Repeats:

@@ -10,7 +10,8 @@ import numpy as np
 
 from tilebook.core.storage import address_of
 from tilebook.lowering.epilogue import Epilogue
-from tilebook.lowering.moves import Move
+from tilebook.lowering.nest.moves import Move
+from tilebook.lowering.nest.tiles import Offsets
 from tilebook.lowering.product.blocks import Chunk, Task
 from tilebook.lowering.product.method import (
     FEW_ROWS,
@@ -28,7 +29,6 @@ from tilebook.lowering.product.views import (
     View,
     constant,
 )
-from tilebook.lowering.tiles import Offsets
 
 MOST_STRIPS = 4
 FAR_BYTES = 8 << 20  # a depthwise input this large comes from memory

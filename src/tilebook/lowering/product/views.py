@@ -9,9 +9,9 @@ import numpy as np
 from tilebook.core import dtypes
 from tilebook.core.layout import Digit, offset_along
 from tilebook.lowering.epilogue import Epilogue
-from tilebook.lowering.moves import Axis, Move
+from tilebook.lowering.nest.moves import Axis, Move
+from tilebook.lowering.nest.tiles import Offsets
 from tilebook.lowering.operand import Operand
-from tilebook.lowering.tiles import Offsets
 
 # A view's axes are those of the rows (for b, of their taps), then these two.
 COLUMN, DEPTH = -2, -1

@@ -6,7 +6,7 @@ a and b are 32-bit lanes, each of which holds one, two or four elements.
 from collections.abc import Callable
 from functools import reduce
 
-from tilebook.backends.numba import convert
+from tilebook.backends.numba.epilogue import convert
 from tilebook.backends.numba.intrinsics import call_llvm
 from tilebook.backends.numba.simd import F32, Vec
 from tilebook.lowering.product.micro import Dot

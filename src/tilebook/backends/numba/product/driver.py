@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from tilebook.backends import Bindable, Bound
-from tilebook.backends.numba.general import general, general_call
 from tilebook.backends.numba.intrinsics import after, call_kernel, words
 from tilebook.backends.numba.jit import Words, compiled
-from tilebook.backends.numba.panels import tiled_call, zeroed
+from tilebook.backends.numba.nest.general import general, general_call
+from tilebook.backends.numba.nest.panels import tiled_call, zeroed
 from tilebook.backends.numba.pool import (
     KERNEL,
     MAX_PARTS,
@@ -27,18 +27,22 @@ from tilebook.core.layout import offset_along
 from tilebook.core.storage import HostBuffer, address_of
 from tilebook.core.threads import get_num_threads
 from tilebook.lowering import Declined
-from tilebook.lowering.contraction import Contraction, contraction, product_epilogue
-from tilebook.lowering.moves import Move, elementwise_moves
-from tilebook.lowering.nest import padding_nests
+from tilebook.lowering.nest.loops import padding_nests
+from tilebook.lowering.nest.moves import Move, elementwise_moves
+from tilebook.lowering.nest.tiles import Offsets
 from tilebook.lowering.operand import Operand
 from tilebook.lowering.product import blocks
 from tilebook.lowering.product.calls import Scratch, calls
+from tilebook.lowering.product.contraction import (
+    Contraction,
+    contraction,
+    product_epilogue,
+)
 from tilebook.lowering.product.method import Method
 from tilebook.lowering.product.micro import Micro
 from tilebook.lowering.product.repeats import Repeats
 from tilebook.lowering.product.sweeps import Call
 from tilebook.lowering.product.views import ABSOLUTE, BUFFERS, SCRATCH
-from tilebook.lowering.tiles import Offsets
 from tilebook.problems.product import Product
 from tilebook.problems.reorder import Reorder
 

@@ -11,7 +11,7 @@ from typing import Any
 from numba import types
 
 from tilebook.backends.numba import simd
-from tilebook.backends.numba.epilogue import run_epilogue
+from tilebook.backends.numba.epilogue.stages import run_epilogue
 from tilebook.backends.numba.intrinsics import (
     I32,
     I64,

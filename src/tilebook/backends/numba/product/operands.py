@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tilebook.backends.numba import convert, simd
-from tilebook.backends.numba.epilogue import Picked
+from tilebook.backends.numba import simd
+from tilebook.backends.numba.epilogue import convert
+from tilebook.backends.numba.epilogue.stages import Picked
 from tilebook.backends.numba.intrinsics import I64, constant, loop
 from tilebook.backends.numba.simd import Vec
 from tilebook.core import dtypes

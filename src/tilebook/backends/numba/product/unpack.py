@@ -6,7 +6,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from tilebook.backends.numba import convert, simd
+from tilebook.backends.numba import simd
+from tilebook.backends.numba.epilogue import convert
 from tilebook.backends.numba.intrinsics import I32, I64, constant, opaque, prefetch
 from tilebook.backends.numba.product.dots import field
 from tilebook.backends.numba.product.operands import Operands

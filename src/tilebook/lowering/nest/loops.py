@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from tilebook.core.layout import offset_along
 from tilebook.lowering import Declined
-from tilebook.lowering.moves import Axis, Move
+from tilebook.lowering.nest.moves import Axis, Move
 
 MAX_NESTS = 256
 

@@ -8,12 +8,12 @@ from typing import Any
 from numba import types
 
 from tilebook.backends.numba import simd
-from tilebook.backends.numba.epilogue import Picked, run_epilogue
+from tilebook.backends.numba.epilogue.stages import Picked, run_epilogue
 from tilebook.backends.numba.intrinsics import after, constant, emitted, prefetch
 from tilebook.backends.numba.jit import WORDS, Words, compiled
 from tilebook.backends.numba.simd import Vec
 from tilebook.lowering.epilogue import Epilogue
-from tilebook.lowering.tiles import Fetch, Tile
+from tilebook.lowering.nest.tiles import Fetch, Tile
 
 # Each variant of `move_panel` is compiled with values of its own for these.
 move_tile: Any = None

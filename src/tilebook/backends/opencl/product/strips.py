@@ -7,10 +7,10 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tilebook.backends.opencl.terms import Pass
+from tilebook.backends.opencl.product.terms import Pass
 from tilebook.core.layout import Digit
 from tilebook.lowering import Declined
-from tilebook.lowering.contraction import Dim
+from tilebook.lowering.product.contraction import Dim
 from tilebook.problems.product import group_starts
 
 STRIP, FILLER, ENDS_GROUP = 16, 1, 2  # as in strips.cl

@@ -9,19 +9,19 @@ from tilebook.backends import Kernel
 from tilebook.backends.opencl.backlog import backlog
 from tilebook.backends.opencl.buffer import DeviceBuffer
 from tilebook.backends.opencl.launch import Job, Launch, launcher
-from tilebook.backends.opencl.moves import by_walks
+from tilebook.backends.opencl.nest.moves import by_walks
 from tilebook.backends.opencl.program import Compiled, compiled, read
 from tilebook.core.layout import Digit, Layout
-from tilebook.lowering.contraction import (
+from tilebook.lowering.epilogue import Epilogue, copy
+from tilebook.lowering.nest.loops import Nest
+from tilebook.lowering.nest.moves import Axis, Move
+from tilebook.lowering.operand import Operand
+from tilebook.lowering.product.contraction import (
     Contraction,
     Dim,
     contraction,
     product_epilogue,
 )
-from tilebook.lowering.epilogue import Epilogue, copy
-from tilebook.lowering.moves import Axis, Move
-from tilebook.lowering.nest import Nest
-from tilebook.lowering.operand import Operand
 from tilebook.problems.product import Product
 
 

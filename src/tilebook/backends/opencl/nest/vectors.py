@@ -13,8 +13,8 @@ import numpy as np
 from tilebook.backends.opencl.launch import Job, Launch
 from tilebook.backends.opencl.program import compiled
 from tilebook.lowering.epilogue import Epilogue
-from tilebook.lowering.panels import Panels
-from tilebook.lowering.tiles import Fetch, Tile
+from tilebook.lowering.nest.panels import Panels
+from tilebook.lowering.nest.tiles import Fetch, Tile
 
 LANES = 16  # the widest vector of OpenCL C
 MAX_UNROLLED = 64  # vectors times stages; a larger epilogue stays a loop

@@ -7,7 +7,7 @@ alpha and beta do not change inside a loop, so LLVM hoists what depends on them 
 import math
 from collections.abc import Callable
 
-from tilebook.backends.numba import elementary
+from tilebook.backends.numba.epilogue import elementary
 from tilebook.backends.numba.intrinsics import I32
 from tilebook.backends.numba.simd import F32, F64, Vec
 

@@ -7,8 +7,8 @@ from tilebook.core import dtypes
 from tilebook.core.layout import Layout, block_counts, block_size, order_of
 from tilebook.core.tags import LETTERS
 from tilebook.lowering import Declined
-from tilebook.lowering.moves import elementwise_moves
-from tilebook.lowering.nest import Nest, padding_nests
+from tilebook.lowering.nest.loops import Nest, padding_nests
+from tilebook.lowering.nest.moves import elementwise_moves
 from tilebook.problems.concat import Concat
 from tilebook.problems.reorder import Reorder
 

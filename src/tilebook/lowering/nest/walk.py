@@ -3,7 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from tilebook.lowering.moves import Move
+from tilebook.lowering.nest.moves import Move
 
 
 class Wheel(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any
 
 from llvmlite import ir
 
-from tilebook.backends.numba import convert
-from tilebook.backends.numba.eltwise import ELTWISE
+from tilebook.backends.numba.epilogue import convert
+from tilebook.backends.numba.epilogue.eltwise import ELTWISE
 from tilebook.backends.numba.intrinsics import I32, I64, constant
 from tilebook.backends.numba.simd import F32, F64, Vec
 from tilebook.core import dtypes

@@ -7,8 +7,8 @@ import numpy as np
 
 from tilebook.backends import Bindable, Bound
 from tilebook.core.storage import CACHE_LINE, HostBuffer
-from tilebook.lowering.panels import Panels
-from tilebook.lowering.tiles import Offsets
+from tilebook.lowering.nest.panels import Panels
+from tilebook.lowering.nest.tiles import Offsets
 from tilebook.problems import Problem
 
 LARGE_BYTES = 24 << 20  # read plus written

@@ -6,10 +6,10 @@ import numpy as np
 
 from tilebook.core.layout import offset_along
 from tilebook.lowering import Declined
-from tilebook.lowering.moves import Move
-from tilebook.lowering.nest import MAX_NESTS, Loop, Nest, added, nests
-from tilebook.lowering.panels import MAX_PADDED_ROW, Panels, cut
-from tilebook.lowering.tiles import from_offsets
+from tilebook.lowering.nest.loops import MAX_NESTS, Loop, Nest, added, nests
+from tilebook.lowering.nest.moves import Move
+from tilebook.lowering.nest.panels import MAX_PADDED_ROW, Panels, cut
+from tilebook.lowering.nest.tiles import from_offsets
 
 
 def gathered_panels(move: Move, large: bool = False) -> Iterator[Panels]:

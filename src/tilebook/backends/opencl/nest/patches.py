@@ -6,8 +6,8 @@ from tilebook.backends.opencl.device import kernel_shape, queue
 from tilebook.backends.opencl.launch import Job, Launch, group_size
 from tilebook.backends.opencl.program import compiled
 from tilebook.lowering.epilogue import Epilogue
-from tilebook.lowering.nest import Loop, Nest
-from tilebook.lowering.panels import Panels
+from tilebook.lowering.nest.loops import Loop, Nest
+from tilebook.lowering.nest.panels import Panels
 
 PATCH = 2048  # elements for one work-group; a power of two
 BANKS = 32  # of local memory; also the work-items that run in step

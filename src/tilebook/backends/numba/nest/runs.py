@@ -19,10 +19,10 @@ from tilebook.backends.numba.intrinsics import (
     words,
 )
 from tilebook.backends.numba.jit import Words, compiled, helper
-from tilebook.backends.numba.panels import zeroed
+from tilebook.backends.numba.nest.panels import zeroed
+from tilebook.backends.numba.nest.traffic import is_large
 from tilebook.backends.numba.pool import KERNEL, count_parts, in_turn, launcher
-from tilebook.backends.numba.traffic import is_large
-from tilebook.lowering.runs import Runs
+from tilebook.lowering.nest.runs import Runs
 from tilebook.problems import Problem
 
 BAND_BYTES = 32 << 10  # of the result, which all inputs fill while it is in the cache

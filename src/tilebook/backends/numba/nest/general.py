@@ -10,7 +10,7 @@ from numba import types
 
 from tilebook.backends import Bindable
 from tilebook.backends.numba import simd
-from tilebook.backends.numba.epilogue import run_epilogue
+from tilebook.backends.numba.epilogue.stages import run_epilogue
 from tilebook.backends.numba.intrinsics import after, emitted, read, scratch, words
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.backends.numba.pool import (
@@ -21,9 +21,9 @@ from tilebook.backends.numba.pool import (
     launcher,
 )
 from tilebook.lowering.epilogue import Epilogue
-from tilebook.lowering.moves import Move
-from tilebook.lowering.tiles import Offsets
-from tilebook.lowering.walk import walk
+from tilebook.lowering.nest.moves import Move
+from tilebook.lowering.nest.tiles import Offsets
+from tilebook.lowering.nest.walk import walk
 from tilebook.problems import Problem
 
 # The table counts the moves. Each has these words, each operand's buffer and origin,

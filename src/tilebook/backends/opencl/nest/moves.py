@@ -7,15 +7,15 @@ from math import prod
 from tilebook.backends import Kernel
 from tilebook.backends.opencl.device import kernel_shape
 from tilebook.backends.opencl.launch import Job, Launch, launcher
-from tilebook.backends.opencl.patches import gather_job, patch_job
+from tilebook.backends.opencl.nest.patches import gather_job, patch_job
+from tilebook.backends.opencl.nest.vectors import on_whole_bytes, tile_job
 from tilebook.backends.opencl.program import compiled
-from tilebook.backends.opencl.vectors import on_whole_bytes, tile_job
 from tilebook.lowering.epilogue import Epilogue
-from tilebook.lowering.gather import gathered_panels
-from tilebook.lowering.moves import Move
-from tilebook.lowering.nest import Nest, nests
-from tilebook.lowering.panels import panels
-from tilebook.lowering.walk import walk
+from tilebook.lowering.nest.gather import gathered_panels
+from tilebook.lowering.nest.loops import Nest, nests
+from tilebook.lowering.nest.moves import Move
+from tilebook.lowering.nest.panels import panels
+from tilebook.lowering.nest.walk import walk
 from tilebook.problems import Problem
 
 # Each shape of tile is a program to compile. A smaller result is not worth that, nor is

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilebook.lowering.epilogue import Epilogue
-from tilebook.lowering.nest import Loop, Nest
+from tilebook.lowering.nest.loops import Loop, Nest
 
 LANES = 16  # the most rows of a tile, and the most runs that make one row
 RUN_BITS = 1024  # the width of a tile that is one run: two cache lines

@@ -13,9 +13,9 @@ from math import prod
 from tilebook.backends import Implementation, Kernel
 from tilebook.backends.opencl.device import kernel_shape, queue
 from tilebook.backends.opencl.launch import Job
+from tilebook.backends.opencl.product.strips import STRIP, Tables, tables
+from tilebook.backends.opencl.product.terms import Pass, by_terms
 from tilebook.backends.opencl.program import Compiled, read
-from tilebook.backends.opencl.strips import STRIP, Tables, tables
-from tilebook.backends.opencl.terms import Pass, by_terms
 from tilebook.core import dtypes
 from tilebook.lowering import Declined
 from tilebook.problems.product import Product

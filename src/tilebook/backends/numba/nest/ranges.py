@@ -12,11 +12,12 @@ from typing import Any
 
 from numba.core import cgutils
 
-from tilebook.backends.numba import convert, simd
+from tilebook.backends.numba import simd
+from tilebook.backends.numba.epilogue import convert
 from tilebook.backends.numba.intrinsics import I32, I64, call_llvm, prefetch
 from tilebook.backends.numba.simd import F32, Vec
 from tilebook.core import dtypes
-from tilebook.lowering.strips import MAX_BLOCKS
+from tilebook.lowering.nest.strips import MAX_BLOCKS
 
 LANES = 16
 AHEAD = 4096  # bytes

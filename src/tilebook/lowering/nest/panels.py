@@ -6,8 +6,8 @@ from math import prod
 from typing import NamedTuple
 
 from tilebook.lowering.epilogue import Epilogue
-from tilebook.lowering.nest import Loop, Nest, added, padding_of, simplify
-from tilebook.lowering.tiles import CRITICAL_STRIDE, Offsets, Tiling, grid, tiling
+from tilebook.lowering.nest.loops import Loop, Nest, added, padding_of, simplify
+from tilebook.lowering.nest.tiles import CRITICAL_STRIDE, Offsets, Tiling, grid, tiling
 
 MAX_PADDED_ROW = 32  # the padding of a longer row is written in a pass of its own
 

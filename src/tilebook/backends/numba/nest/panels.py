@@ -16,21 +16,21 @@ from tilebook.backends.numba.intrinsics import (
     words,
 )
 from tilebook.backends.numba.jit import Words, compiled, helper
-from tilebook.backends.numba.pool import KERNEL, count_parts, launcher
-from tilebook.backends.numba.tile import panel_kernel
-from tilebook.backends.numba.traffic import (
+from tilebook.backends.numba.nest.tile import panel_kernel
+from tilebook.backends.numba.nest.traffic import (
     by_alignment,
     can_stream,
     is_large,
     prefetches,
     traffic,
 )
+from tilebook.backends.numba.pool import KERNEL, count_parts, launcher
 from tilebook.lowering import Declined
 from tilebook.lowering.epilogue import Epilogue, copy
-from tilebook.lowering.moves import Move
-from tilebook.lowering.nest import Nest, nests
-from tilebook.lowering.panels import Panels, panels
-from tilebook.lowering.tiles import Offsets
+from tilebook.lowering.nest.loops import Nest, nests
+from tilebook.lowering.nest.moves import Move
+from tilebook.lowering.nest.panels import Panels, panels
+from tilebook.lowering.nest.tiles import Offsets
 from tilebook.problems import Problem
 
 # The table counts its records. Each is a nest of panels: these words, each operand's

@@ -1,0 +1,1 @@
+"""The epilogue on Numba: conversions and post-ops, on vectors in registers."""

@@ -1,0 +1,1 @@
+"""The loop nest on Numba: reorder, concat, shuffle, binary, and ranges."""

@@ -1,0 +1,1 @@
+"""The epilogue on a device: conversions and post-ops, as one expression."""
