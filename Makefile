@@ -47,7 +47,7 @@ test: $(VENV)/.with-dev
 
 test-book: book $(VENV)/.with-dev
 	@$(PY) scripts/native.py chromium
-	$(PY) -m pytest -q tests/site $(ARGS)
+	$(PY) -m pytest -q -n auto --maxprocesses 4 tests/site $(ARGS)
 
 lint: $(VENV)/.with-dev
 	"$(BIN)/ruff" check .

@@ -15,7 +15,7 @@ cl = pytest.importorskip("pyopencl")
 
 from tilebook.backends.opencl import device, program  # noqa: E402
 from tilebook.backends.opencl.buffer import DeviceBuffer  # noqa: E402
-from tilebook.backends.opencl.epilogue.expression import c_name
+from tilebook.backends.opencl.epilogue.expression import c_name  # noqa: E402
 from tilebook.core.storage import HostBuffer  # noqa: E402
 
 
