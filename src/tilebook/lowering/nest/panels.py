@@ -12,6 +12,7 @@ from tilebook.lowering.nest.tiles import CRITICAL_STRIDE, Offsets, Tiling, grid,
 MAX_PADDED_ROW = 32  # the padding of a longer row is written in a pass of its own
 
 PANEL_TILES = 256
+STREAMED_LONGER = 4  # times, than the stretches of a source
 
 
 class Panels(NamedTuple):
@@ -56,7 +57,8 @@ def _whole_tiles_and_rest(nest: Nest, k: int, step: int) -> list[Nest]:
 def cut(nest: Nest, tiled: Tiling, epilogue: Epilogue, large: bool) -> Iterator[Panels]:
     """Group the tiles into equal panels, and what is left over into smaller ones."""
     steps = [tiled.box.get(k, 1) for k in range(len(nest.loops))]
-    sizes = _panel_sizes(nest, steps, epilogue)
+    transposes = any(fetch.picks is None for fetch in tiled.tile.fetches)
+    sizes = _panel_sizes(nest, steps, epilogue.bits, large and transposes)
     leader = 0 if large else _leader(nest, tiled, epilogue)
     # Count each operand's lines from its first.
     start = added(nest.origins, tuple(int(lines[0]) for lines in tiled.lines))
@@ -91,17 +93,21 @@ def _leader(nest: Nest, tiled: Tiling, epilogue: Epilogue) -> int:
     return 0 if dst % CRITICAL_STRIDE == 0 or dst < src else source
 
 
-def _panel_sizes(nest: Nest, steps: list[int], epilogue: Epilogue) -> list[int]:
+def _panel_sizes(
+    nest: Nest, steps: list[int], bits: tuple[int, ...], streamed: bool
+) -> list[int]:
     """From one tile, keep doubling the shortest stretch of memory that the panel
     touches: long stretches use whole cache lines, and let the CPU fetch ahead."""
     loops, sizes = nest.loops, list(steps)
+    if streamed and bits[0] == max(bits):  # the ends of a streamed stretch are slow
+        bits = bits[0], *(STREAMED_LONGER * each for each in bits[1:])
     # A broadcast operand is small, and stays in the cache whatever the order.
     whole = [k for k in range(len(nest.origins)) if all(x.strides[k] for x in loops)]
     while (
         prod(-(-n // step) for n, step in zip(sizes, steps, strict=True)) < PANEL_TILES
     ):
         stretches = [
-            (abs(loop.strides[operand]) * sizes[k] * epilogue.bits[operand], k)
+            (abs(loop.strides[operand]) * sizes[k] * bits[operand], k)
             for k, loop in enumerate(loops)
             for operand in whole
             if sizes[k] < loop.extent

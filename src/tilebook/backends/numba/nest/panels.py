@@ -16,12 +16,14 @@ from tilebook.backends.numba.intrinsics import (
     words,
 )
 from tilebook.backends.numba.jit import Words, compiled, helper
+from tilebook.backends.numba.nest.copying import unstage
 from tilebook.backends.numba.nest.tile import panel_kernel
 from tilebook.backends.numba.nest.traffic import (
     by_alignment,
     can_stream,
     is_large,
     prefetches,
+    staged,
     traffic,
 )
 from tilebook.backends.numba.pool import KERNEL, count_parts, launcher
@@ -35,8 +37,11 @@ from tilebook.problems import Problem
 
 # The table counts its records. Each is a nest of panels: these words, each operand's
 # buffer and origin, each loop's extent and strides (innermost first), and then the
-# panel's own table. Offsets are in bytes.
-_LENGTH, _CODE, _COUNT, _DEPTH, _OPERANDS, _PARAMETERS, _PANEL, _BUFFERS = range(8)
+# panel's own table. A staged panel has the table of its stretches before that.
+# Offsets are in bytes.
+_LENGTH, _CODE, _COUNT, _DEPTH, _OPERANDS, _PARAMETERS, _PANEL = range(7)
+_STRETCHES, _BUFFERS = 7, 8
+_UNSTREAMED = 0  # in place of an alignment
 
 
 class Piece(NamedTuple):
@@ -72,10 +77,12 @@ def run_panels(problem: Problem, pieces: list[Piece]) -> Bindable:
 
     def build(alignment: int) -> Bindable:
         table = _table(pieces, 1 + len(problem.specs), large, alignment)
-        return launcher(_kernel(), table, parts)
+        return launcher(_kernel(), table, parts, scratch=large)
 
     # Nothing is gained by streaming to a line that has just been read.
-    kernel = by_alignment(build) if large and not problem.reads_dst else build(1)
+    kernel = (
+        by_alignment(build) if large and not problem.reads_dst else build(_UNSTREAMED)
+    )
     busiest = max((piece.panels for piece in pieces), key=_elements, default=None)
     return replace(kernel, inner_loop=str(busiest.tiling.tile) if busiest else "")
 
@@ -87,7 +94,7 @@ def tiled_call(move: Move, once: bool) -> tuple[Any, Offsets]:
         for nest in nests(move)
         for found in panels(nest, move.epilogue, once=once)
     ]
-    return _kernel(), _table(pieces, 1 + len(move.buffers), False, 1)
+    return _kernel(), _table(pieces, 1 + len(move.buffers), False, _UNSTREAMED)
 
 
 def _table(
@@ -126,18 +133,23 @@ def _in_bytes(piece: Piece) -> Piece:
 
 
 def _record(piece: Piece, parameters: int, large: bool, alignment: int) -> Offsets:
-    (tile, lines, _), tiles, nest = piece.panels
+    found, bits = piece.panels, piece.epilogue.bits
+    row_bytes = len(found.tiling.tile.real) * bits[0] // 8
+    stream = large and alignment > 0 and can_stream(found, row_bytes, alignment)
+    stretches: list[int] = []
+    if large and alignment and not stream:
+        found, stretches = staged(found, row_bytes) or (found, [])
+    (tile, lines, _), tiles, nest = found
     ahead: tuple[int, ...] = ()
-    stream = False
     if large:
-        bits = piece.epilogue.bits
-        stream = can_stream(piece.panels, len(tile.real) * bits[0] // 8, alignment)
-        ahead, offsets = prefetches(piece.panels, bits)
+        ahead, offsets = prefetches(found, bits)
         tiles = np.hstack([tiles, offsets])
     code = panel_kernel(tile, piece.epilogue, stream, ahead).address
     loops = [word for x in reversed(nest.loops) for word in (x.extent, *x.strides)]
-    head = [0, code, nest.size, len(nest.loops), len(lines), parameters, 0]
+    head = [0, code, nest.size, len(nest.loops), len(lines), parameters, 0, 0]
     head += [*(1 + buffer for buffer in piece.buffers), *nest.origins, *loops]
+    head[_STRETCHES] = len(head) if stretches else 0
+    head += stretches
     head[_PANEL] = len(head)
     record = np.concatenate(
         [head, [len(tiles)], *(x[1:] for x in lines), tiles.ravel()]
@@ -160,7 +172,7 @@ def _locate(frame: Words, record: Words, panel: int, origins: Words) -> None:
         loop = after(loop, 1 + operands)
 
 
-def _run_panels(frame: Words, first: int, stop: int, parts: int, unused: int) -> None:
+def _run_panels(frame: Words, first: int, stop: int, parts: int, stage: int) -> None:
     # A part takes the same fraction of every nest. Nests that share cache lines, as a
     # block and its tail do, then visit them at about the same time.
     table, origins, following = words(frame[0]), scratch(), scratch()
@@ -174,7 +186,12 @@ def _run_panels(frame: Words, first: int, stop: int, parts: int, unused: int) ->
             _locate(frame, record, low, origins)
             for number in range(low, high):
                 _locate(frame, record, number + 1, following)
+                target = origins[0]
+                if record[_STRETCHES]:
+                    origins[0] = stage
                 call_panel(record[_CODE], panel, origins, parameters, following)
+                if record[_STRETCHES]:
+                    unstage(after(record, record[_STRETCHES]), target, stage)
                 origins, following = following, origins
             record = after(record, record[_LENGTH])
     fence()

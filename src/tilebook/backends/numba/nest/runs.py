@@ -6,19 +6,15 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from tilebook.backends import Bindable
-from tilebook.backends.numba import simd
 from tilebook.backends.numba.intrinsics import (
-    INT,
     after,
-    emitted,
     fence,
-    prefetch,
     words,
 )
 from tilebook.backends.numba.jit import Words, compiled, helper
+from tilebook.backends.numba.nest.copying import copy_run
 from tilebook.backends.numba.nest.panels import zeroed
 from tilebook.backends.numba.nest.traffic import is_large
 from tilebook.backends.numba.pool import KERNEL, count_parts, in_turn, launcher
@@ -26,9 +22,6 @@ from tilebook.lowering.nest.runs import Runs
 from tilebook.problems import Problem
 
 BAND_BYTES = 32 << 10  # of the result, which all inputs fill while it is in the cache
-_ALIGN_FROM = 512
-_STREAM_FROM = 8192  # the ends of a run are stored normally, and mixing the two is slow
-_AHEAD = 2048
 
 # The table has these words, then the outer loops' extents and the destination's
 # strides, innermost first. Then each run has its words, and the source's strides.
@@ -53,50 +46,6 @@ def copy_runs(problem: Problem, found: Runs) -> Bindable:
     sizes = " to ".join(map(str, sorted({lengths[0], lengths[-1]})))
     summary = f"{rows * len(found.runs)} runs of {sizes} bytes"
     return replace(in_turn(kernels), inner_loop=summary)
-
-
-def _mover(size: int, stream: bool = False) -> Any:
-    @emitted(types.void, INT, INT)
-    def move(builder: Any, dst: Any, src: Any) -> None:
-        simd.store(simd.load(builder, src, 8, size), dst, 8, stream)
-
-    return move
-
-
-_move_1, _move_4, _move_16, _move_32, _move_64 = map(_mover, (1, 4, 16, 32, 64))
-_stream_64 = _mover(64, stream=True)
-_prefetch = emitted(types.void, INT)(prefetch)
-
-
-@helper
-def _copy(dst: int, src: int, size: int, large: bool) -> None:
-    """Whole vectors only: the last one steps back, and copies some bytes twice."""
-    if size >= 64:
-        _move_64(dst, src)
-        at = 64 - dst % 64 if size >= _ALIGN_FROM else 64
-        if large and size >= _STREAM_FROM:
-            while at < size - 64:
-                _prefetch(src + at + _AHEAD)
-                _stream_64(dst + at, src + at)
-                at += 64
-        while at < size - 64:
-            _prefetch(src + at + _AHEAD)
-            _prefetch(dst + at + _AHEAD)
-            _move_64(dst + at, src + at)
-            at += 64
-        _move_64(dst + size - 64, src + size - 64)
-    elif size >= 32:
-        _move_32(dst, src)
-        _move_32(dst + size - 32, src + size - 32)
-    elif size >= 16:
-        _move_16(dst, src)
-        _move_16(dst + size - 16, src + size - 16)
-    elif size >= 4:
-        for at in (0, 4, 8, 12):
-            _move_4(dst + min(at, size - 4), src + min(at, size - 4))
-    elif size:
-        for at in (0, size // 2, size - 1):
-            _move_1(dst + at, src + at)
 
 
 @helper
@@ -133,7 +82,7 @@ def _copy_runs(frame: Words, first: int, stop: int, parts: int, unused: int) -> 
             dst = target + run[_DST] + begin
             src_step, dst_step = run[_STRIDES], strides[0]
             for k in range(rows):
-                _copy(dst + k * dst_step, src + k * src_step, size, large)
+                copy_run(dst + k * dst_step, src + k * src_step, size, large)
             run = after(run, _STRIDES + depth)
         unit += rows * (high - low)
     fence()

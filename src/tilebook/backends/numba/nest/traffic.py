@@ -8,12 +8,14 @@ import numpy as np
 from tilebook.backends import Bindable, Bound
 from tilebook.core.storage import CACHE_LINE, HostBuffer
 from tilebook.lowering.nest.panels import Panels
-from tilebook.lowering.nest.tiles import Offsets
+from tilebook.lowering.nest.tiles import Offsets, Tiling
 from tilebook.problems import Problem
 
 LARGE_BYTES = 24 << 20  # read plus written
 _MAX_PREFETCHES = 16  # for one tile
 _OPEN_LINES = 4  # that streaming stores may leave half written
+_SHORTEST_STRETCH = 128  # bytes
+_MOST_STAGED = 256 << 10  # bytes, which the second cache holds
 
 
 def traffic(problem: Problem) -> int:
@@ -54,6 +56,35 @@ def can_stream(panels: Panels, row_bytes: int, alignment: int) -> bool:
         return True
     whole_lines = np.gcd.reduce([stretch_bytes, *steps, *stretches]) % CACHE_LINE == 0
     return bool(whole_lines and (tile.rows <= _OPEN_LINES or row_bytes >= CACHE_LINE))
+
+
+def staged(panels: Panels, row_bytes: int) -> tuple[Panels, list[int]] | None:
+    """Rows too short to stream are gathered in scratch memory, where they make longer
+    stretches. Returns the panels that write there, and the table that streams them out:
+    the stretches' count, length and distance in scratch, and each one's offset."""
+    (tile, lines, box), tiles, nest = panels
+    places = tiles[:, :1] + lines[0]
+    rows = np.unique(places)
+    is_first = np.diff(rows, prepend=rows[0] - 2 * row_bytes) > row_bytes
+    starts, stops = rows[is_first], rows[np.roll(is_first, -1)] + row_bytes
+    length = int(stops[0] - starts[0])
+    # An odd number of lines apart, the stretches do not evict each other.
+    pitch = (-(-length // CACHE_LINE) | 1) * CACHE_LINE
+    stretch = np.searchsorted(starts, places, "right") - 1
+    moved = stretch * pitch + places - starts[stretch]
+    within = moved - moved[:, :1]
+    if (
+        all(fetch.picks for fetch in tile.fetches)
+        or length < _SHORTEST_STRETCH
+        or len(starts) * pitch > _MOST_STAGED
+        or (stops - starts != length).any()
+        or (within != within[0]).any()
+    ):
+        return None
+    # Now that the result's order does not matter, the tiles follow the source's.
+    tiles = np.hstack([moved[:, :1], tiles[:, 1:]])[np.argsort(tiles[:, 1])]
+    tiling = Tiling(tile, (within[0], *lines[1:]), box)
+    return Panels(tiling, tiles, nest), [len(starts), length, pitch, *starts]
 
 
 def prefetches(
