@@ -23,8 +23,8 @@ def _joined(xs: list[Tensor], problem: Concat, backend: Any) -> Scales | None:
     return joined(xs, problem.axis, concat, backend)
 
 
-def _request(xs: Any, axis: Any, layout: Any, dtype: Any, quant: Any) -> Request:
-    if type(xs) is not list and (is_array(xs) or not isinstance(xs, Iterable)):
+def _listed(xs: Any) -> list[Any]:
+    if is_array(xs) or not isinstance(xs, Iterable):
         raise TypeError(
             f"xs must be a list of tensors, not a {type(xs).__name__}. Pass [a, b]."
         )
@@ -35,6 +35,12 @@ def _request(xs: Any, axis: Any, layout: Any, dtype: Any, quant: Any) -> Request
             f"xs has {count} tensors; the limit is {MAX_INPUTS:,}. Join them in parts, "
             "each into its own slice of out."
         )
+    return inputs
+
+
+def _request(xs: Any, axis: Any, layout: Any, dtype: Any, quant: Any) -> Request:
+    # On small tensors, _listed would take a fifth of the call.
+    inputs = [*xs] if type(xs) is list and len(xs) <= MAX_INPUTS else _listed(xs)
     scales = _joined if dtype is None and quant is None else optional_quant(quant)
     return describe, inputs, (axis, layout, dtype), (), scales
 

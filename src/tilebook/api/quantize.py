@@ -40,7 +40,7 @@ def _describe_into(srcs: Any, out: Any, *options: Any) -> Any:
 
 
 def _given(x: Any, dtype: Any, quant: Any, layout: Any, **search: Any) -> Request:
-    if asked := [f"{name}={x!r}" for name, x in search.items() if x is not None]:
+    if asked := search and [f"{k}={x!r}" for k, x in search.items() if x is not None]:
         if quant is None:
             raise _plans_cannot_search()
         raise ValueError(
@@ -104,10 +104,13 @@ def quantize(
     elif isinstance(out, Tensor) and quant is None:
         quant = out.quant
     if quant is not None:
-        search = {"axis": axis, "block": block, "mask": mask, "groups": groups}
-        search |= {"symmetric": symmetric}
-        how = {"scale_dtype": scale_dtype, "convention": convention}
-        return call(_given(x, dtype, quant, layout, **search, **how), out, backend)
+        search: dict[str, Any] = {}  # filling it takes as long as a small call
+        if not (axis is block is mask is groups is symmetric is None):
+            search = {"axis": axis, "block": block, "mask": mask, "groups": groups}
+            search |= {"symmetric": symmetric}
+        if not (scale_dtype is convention is None):
+            search |= {"scale_dtype": scale_dtype, "convention": convention}
+        return call(_given(x, dtype, quant, layout, **search), out, backend)
     x = asarray(x)
     blocks = Spelling.checked(axis, block, mask, groups).block_in(x.shape)
     stored, symmetric, scale_type = checks.checked_search(
