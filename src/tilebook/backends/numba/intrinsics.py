@@ -52,6 +52,14 @@ def constant(builder: Any, table: Any, at: int) -> Any:
     return word
 
 
+def pinned(builder: Any, vector: Any) -> Any:
+    """The same x86 vector, which LLVM must have finished by this point of the code."""
+    kind = ir.FunctionType(vector.type, [vector.type])
+    call = builder.asm(kind, "", "=v,0", [vector], side_effect=True)
+    call.attributes.add("nounwind")
+    return call
+
+
 def opaque(builder: Any, value: Any) -> Any:
     """The same integer, of which LLVM knows nothing, and so cannot be clever with."""
     kind = ir.FunctionType(value.type, [value.type])

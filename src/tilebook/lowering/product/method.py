@@ -16,6 +16,7 @@ from tilebook.problems.product import Product, group_starts
 
 FEW_ROWS = 16  # up to here b is used so little that a copy of it does not pay
 FEW_COLUMNS = 4
+WIDENED_ROWS = 256  # nor does a copy of packed bytes as 16-bit numbers
 SMALL_B = 32 << 10  # bytes: it stays in the first cache, whatever its strides
 PACKED_STEP = 256  # bytes from one k to the next, at most, in a b that is packed
 SHORTEST_RUN = 8  # of k, between two jumps in memory
@@ -190,14 +191,14 @@ class Method:
         if self.across(data, width, group) != "dense" or (dot.steps > 1 and width < 32):
             return False
         tables = [x for x in b[1 + self.problem.integer :] if x]
+        packed = 0 <= stride * data.bits <= 8 * PACKED_STEP
         if data.type == dot.b and group == dot.group and not tables:
-            packed = 0 <= stride * data.bits <= 8 * PACKED_STEP
             once = self.rows <= dot.rows
             return packed or once or self.lanewise or term.b.spec.nbytes <= SMALL_B
+        if dot.a == "s16" and (few or (packed and self.rows <= WIDENED_ROWS)):
+            return data.bits == 8 and group == 2 and not tables
         if not few or self.lanewise:
             return False
-        if dot.a == "s16":
-            return data.bits == 8 and group == 2 and not tables
         whole = group == 1 or group * data.bits in (8, 16, 32)
         return dot.a == "f32" and whole and self._unpacks(b, step)
 
@@ -214,7 +215,9 @@ class Method:
     def _reads_a(self, term: Term, a: Factor) -> bool:
         data, dot = a.data, self.dot
         centred = self.centres_late or not a.zero_point
-        if data.type != dot.a or not (centred if self.problem.integer else not a.scale):
+        # A depthwise filter uses each element too little to repay a wider copy.
+        readable = data.type == dot.a or (self.lanewise and data.type in ("s8", "u8"))
+        if not readable or not (centred if self.problem.integer else not a.scale):
             return False
         sliding = (
             k for k, dim in enumerate(self.form.rows) if min(dim.taps, dim.size) > 1
@@ -251,10 +254,11 @@ class Method:
             return Read(role, x.type, "gather")
         if role in ("b", "old", "column_sums") or (role == "a" and self.lanewise):
             return Read(role, x.type, "dense")
+        by_row = role != "source" or any(map(x.moves, range(len(self.form.rows))))
         if not x.moves(COLUMN):
-            return Read(role, x.type, "dense" if role == "dst" else "broadcast")
+            return Read(role, x.type, "dense" if role == "dst" else "broadcast", by_row)
         way = "dense" if x.slot == SCRATCH else self.across(x, self.width)
-        return Read(role, x.type, way or "gather")  # type: ignore[arg-type]
+        return Read(role, x.type, way or "gather", by_row)  # type: ignore[arg-type]
 
 
 def table_run(x: View) -> int | None:

@@ -36,6 +36,7 @@ class Read(NamedTuple):
     role: str
     type: str
     columns: Literal["dense", "broadcast", "gather"]
+    by_row: bool = True  # if not, one load serves all rows of a tile
 
 
 class Micro(NamedTuple):

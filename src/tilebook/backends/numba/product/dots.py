@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import reduce
 
 from tilebook.backends.numba.epilogue import convert
-from tilebook.backends.numba.intrinsics import call_llvm
+from tilebook.backends.numba.intrinsics import call_llvm, pinned
 from tilebook.backends.numba.simd import F32, Vec
 from tilebook.lowering.product.micro import Dot
 
@@ -50,7 +50,9 @@ def _call(name: str, like: Vec, *operands: Vec) -> Vec:
 
 def _vpmaddwd(dot: Dot, sums: Vec, a: Vec, b: Vec) -> Vec:
     name = {8: "avx2.pmadd.wd", 16: "avx512.pmaddw.d.512"}[dot.lanes]
-    return sums + _call(f"llvm.x86.{name}", sums, a.regrouped(16), b.regrouped(16))
+    sums += _call(f"llvm.x86.{name}", sums, a.regrouped(16), b.regrouped(16))
+    # LLVM may regroup integer sums, and would, until they spill from the registers.
+    return Vec(sums.builder, pinned(sums.builder, sums.value))
 
 
 def _vpdpbusd(dot: Dot, sums: Vec, a: Vec, b: Vec) -> Vec:

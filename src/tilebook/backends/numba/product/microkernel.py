@@ -84,7 +84,10 @@ def multiply_channels(x: Operands, sums: Tile) -> None:
     for cell in x.micro.cells:
         if x.micro.prefetch:
             prefetch(x.builder, x.builder.add(x.address(0, *cell), I64(NEXT_TILE)))
-        a, b = x.words(0, *cell), x.words(1, *cell)
+        a = x.words(0, *cell)
+        if x.micro.factors[0].type != x.micro.dot.a:  # bytes, read where they lie
+            a = x.numbers("a", *cell).cast("bitcast", I32)
+        b = x.words(1, *cell)
         sums.set(*cell, portable(x.micro.dot, sums.get(*cell), a, b))
 
 

@@ -24,6 +24,7 @@ class Operands:
         self.reads = micro.factors + micro.results
         self.roles = {read.role: k for k, read in enumerate(self.reads)}
         self.entry: Any = None  # of the batch, while it is being summed
+        self._for_all_rows: dict[tuple[int, int], Vec] = {}
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -57,8 +58,15 @@ class Operands:
 
     def words(self, k: int, row: int, strip: int) -> Vec:
         """An operand's elements for the columns of one strip."""
+        if self.reads[k].by_row:
+            return self._load(k, row, strip)
+        if (k, strip) not in self._for_all_rows:
+            self._for_all_rows[k, strip] = self._load(k, 0, strip)
+        return self._for_all_rows[k, strip]
+
+    def _load(self, k: int, row: int, strip: int) -> Vec:
         builder, width = self.builder, self.micro.width
-        address, (_, name, columns) = self.address(k, row, strip), self.reads[k]
+        address, (_, name, columns, _) = self.address(k, row, strip), self.reads[k]
         bits = dtypes.bits(dtypes.BY_NAME[name])
         if columns == "dense":
             return simd.load(builder, address, bits, width)
