@@ -26,6 +26,8 @@ EXACT_TAPS = 256  # products of bytes that f32 sums exactly
 A_BYTES = 96 << 10
 B_BYTES = 128 << 10
 COPIED_A = 2  # so much shallower and larger a block of b is, for fewer copies of a
+FAR_A = 4  # so much shallower and wider it is, for fewer reads of a from memory
+FAR_BYTES = 8 << 20  # an a this large comes from memory
 SUM_BYTES = 512 << 10
 MOST_ROWS = 1024  # of one call
 TASK_PRODUCTS = 100_000  # a few microseconds
@@ -111,11 +113,20 @@ def _pass_depth(method: Method) -> int:
     if method.lanes == "k":
         one_tile = method.rows <= method.dot.rows and method.columns <= method.width
         return STREAMED_LANES if one_tile else 2 * PASS_LANES
+    if method.rows > FEW_ROWS and not method.copy_a and _is_far(method):
+        return PASS_LANES * method.dot.group // FAR_A
     if method.copy_b or method.rows > FEW_ROWS:
         return PASS_LANES * method.dot.group // (COPIED_A if method.copy_a else 1)
     if _is_strided(method):
         return STRIDED_LANES * method.step
     return STREAMED_LANES if method.rows <= method.dot.rows else PASS_LANES
+
+
+def _is_far(method: Method) -> bool:
+    """Whether a comes from memory for each block of b, in a sum of several passes."""
+    taps = prod(dim.taps for dim in method.form.rows)
+    depth = taps * sum(term.depth for term in method.terms)
+    return method.a_bytes >= FAR_BYTES and depth >= 2 * PASS_LANES * method.dot.group
 
 
 def _is_strided(method: Method) -> bool:

@@ -38,7 +38,7 @@ class Method:
         self.form, self.problem, self._odd = form, problem, odd
         self._across: dict[Any, str | None] = {}
         self.rows = prod(dim.size for dim in form.rows)
-        self.a_bytes = form.terms[0].a.spec.bytes_touched
+        self.a_bytes = sum(term.a.spec.bytes_touched for term in form.terms)
         self.lanewise = form.groups > 1 and form.columns.size == form.depth.size == 1
         self.groups = 1 if self.lanewise else form.groups
         self.columns = form.groups if self.lanewise else form.columns.size

@@ -12,7 +12,7 @@ from tilebook.core.storage import address_of
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.nest.moves import Move
 from tilebook.lowering.nest.tiles import Offsets
-from tilebook.lowering.product.blocks import Chunk, Task
+from tilebook.lowering.product.blocks import FAR_BYTES, Chunk, Task
 from tilebook.lowering.product.method import (
     FEW_ROWS,
     Factor,
@@ -31,7 +31,6 @@ from tilebook.lowering.product.views import (
 )
 
 MOST_STRIPS = 4
-FAR_BYTES = 8 << 20  # a depthwise input this large comes from memory
 _ONES = np.ones(1 << 15, np.uint8)  # as deep as any pass
 
 
