@@ -115,3 +115,17 @@ def test_a_plan_shows_what_was_built(shape, tiled):
     plan = tb.plan(tb.reorder, x, "acb")
     assert {"cpu": "void tiles(", "gpu": "#define STAGED"}[shape] in plan.source
     assert "-cl-std=CL1.2" in plan.options
+
+
+@pytest.mark.oclgrind
+@pytest.mark.parametrize("skip", [0, 1])
+def test_a_large_result_is_streamed_at_any_alignment(shape, tiled, monkeypatch, skip):
+    monkeypatch.setattr(moves, "LARGE_BYTES", 0)
+    x = quarters((32, 48))
+    whole = tb.asarray(np.full(2 + x.size, 7, "f4")).to("opencl")
+    out = whole[skip : skip + x.size].reshape(48, 32)
+    plan = tb.plan(tb.reorder, tb.asarray(x).to("opencl").T, out=out)
+    assert ("STREAM(UNALIGNED" in plan.source) == (shape == "cpu")
+    plan.run()
+    expected = np.insert(np.full(2, 7, "f4"), skip, x.T.ravel())
+    assert_same_bits(whole.to("cpu"), expected)

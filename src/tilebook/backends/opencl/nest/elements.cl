@@ -66,3 +66,15 @@ void put_nibble(global uchar *bytes, long at, uchar bits) {
 #elif !defined(PUT)
 #define PUT(at, bits) dst[dst_at + (at)] = bits
 #endif
+
+// A store of a whole cache line that need not read it first. OpenCL C has no word for
+// that, but Clang has; the driver's own locks order it before the kernel's end. Unless
+// one of the two stores is volatile, LLVM merges them into a plain one.
+#ifdef __clang__
+typedef volatile dst_lanes __attribute__((aligned(1))) anywhere;
+#define STREAM(place, value)                                              \
+    if ((size_t)(dst + dst_at) % 64) *(global anywhere *)&place = value;  \
+    else __builtin_nontemporal_store(value, (global dst_lanes *)(size_t)&place)
+#else
+#define STREAM(place, value) place = value
+#endif

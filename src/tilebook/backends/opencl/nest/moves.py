@@ -44,7 +44,8 @@ def nest_jobs(
             panels(nest, steps, once=problem.reads_dst, large=_is_large(problem))
         )
         if all(on_whole_bytes(each, epilogue) for each in cut):
-            yield from (tile_job(each, epilogue, buffers) for each in cut)
+            far = _is_large(problem) and not problem.reads_dst
+            yield from (tile_job(each, epilogue, buffers, far) for each in cut)
             return
     yield patch_job(nest, epilogue, buffers)
 

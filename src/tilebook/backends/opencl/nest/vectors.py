@@ -12,6 +12,7 @@ import numpy as np
 
 from tilebook.backends.opencl.launch import Job, Launch
 from tilebook.backends.opencl.program import compiled
+from tilebook.core.storage import CACHE_LINE
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.nest.panels import Panels
 from tilebook.lowering.nest.tiles import Fetch, Tile
@@ -29,11 +30,15 @@ class Lane(NamedTuple):
     number: int | None = None
 
 
-def tile_job(panels: Panels, epilogue: Epilogue, buffers: tuple[int, ...]) -> Job:
+def tile_job(
+    panels: Panels, epilogue: Epilogue, buffers: tuple[int, ...], far: bool = False
+) -> Job:
+    """A `far` result is too large for the cache, and is not read."""
     (tile, lines, _), tiles, nest = panels
     if not tile.fetches:  # padding
         epilogue, buffers = Epilogue(epilogue.dst), buffers[:1]
-    program = compiled("tiles", epilogue, _definitions(tile, epilogue), LANES)
+    stream = far and _stores_whole_lines(panels, epilogue)
+    program = compiled("tiles", epilogue, _definitions(tile, epilogue, stream), LANES)
     return Job(
         Launch(program, epilogue, buffers, group_size=1, whole_bytes=True),
         nest,
@@ -56,7 +61,15 @@ def on_whole_bytes(panels: Panels, epilogue: Epilogue) -> bool:
     return True
 
 
-def _definitions(tile: Tile, epilogue: Epilogue) -> str:
+def _stores_whole_lines(panels: Panels, epilogue: Epilogue) -> bool:
+    """Whether each vector fills a cache line, if the result starts on one."""
+    (tile, lines, _), tiles, nest = panels
+    steps = [len(tile.real), nest.origins[0], *(x.strides[0] for x in nest.loops)]
+    ragged = np.concatenate([steps, lines[0], tiles[:, 0]]) % LANES
+    return epilogue.bits[0] * LANES == 8 * CACHE_LINE and not ragged.any()
+
+
+def _definitions(tile: Tile, epilogue: Epilogue, stream: bool) -> str:
     vectors = max(1, -(-tile.rows * sum(tile.real) // LANES))
     firsts = list(accumulate([tile.rows, *(fetch.lines for fetch in tile.fetches)]))
     fetches = [
@@ -65,13 +78,17 @@ def _definitions(tile: Tile, epilogue: Epilogue) -> str:
         for statement in _fetch(k, fetch, epilogue, firsts[k])
     ]
     unrolled = vectors * len(epilogue.stages) <= MAX_UNROLLED
+    stores = [
+        f"STREAM({place}, ({value}))" if stream else f"{place} = {value}"
+        for place, value in _stores(tile, epilogue)
+    ]
     return "\n".join(
         [
             f"#define VECTORS {vectors}",
             f"#define LINES {firsts[-1]}",
             "#define UNROLLED " + '_Pragma("unroll")' * unrolled,
             _macro("FETCH", fetches),
-            _macro("STORE", _store(tile, epilogue)),
+            _macro("STORE", stores),
         ]
     )
 
@@ -133,7 +150,8 @@ def _transposed(
     return statements, [lane for name in names for lane in _lanes(name, length)]
 
 
-def _store(tile: Tile, epilogue: Epilogue) -> Iterator[str]:
+def _stores(tile: Tile, epilogue: Epilogue) -> Iterator[tuple[str, str]]:
+    """Each place in the result, and its value."""
     element = _c_type(epilogue.dst)
     results = (lane for v in range(2**16) for lane in _lanes(f"out[{v}]", LANES))
     for row in range(tile.rows):
@@ -145,7 +163,7 @@ def _store(tile: Tile, epilogue: Epilogue) -> Iterator[str]:
                 at, width = f"({at}) >> 1", width // 2
                 pairs = f"as_{_wide('ushort', width)}({value})"
                 value = f"convert_{_wide('uchar', width)}({pairs} | {pairs} >> 4)"
-            yield f"{_memory(element, width, 'dst', at)} = {value}"
+            yield _memory(element, width, "dst", at), value
 
 
 def _memory(element: str, width: int, array: str, at: str) -> str:
