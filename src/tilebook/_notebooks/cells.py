@@ -73,7 +73,7 @@ def _collapsed(caption: str, source: str) -> Cell:
 
 def _notice(needs: Needs) -> str:
     text = "> Run the cells in order, the collapsed ones too. This notebook needs"
-    text += " tilebook, installed with its extra: `tilebook[notebooks]`."
+    text += " tilebook, installed with its extra `[notebooks]`."
     if names := sorted({re.sub("/.*", "/", file) for file in needs.files}):
         text += f" Beside it must lie {', '.join(f'`{name}`' for name in names)}."
         text += " If you downloaded it alone, run `tilebook notebooks .` in its folder."

@@ -105,11 +105,11 @@ def quantize(
         quant = out.quant
     if quant is not None:
         search: dict[str, Any] = {}  # filling it takes as long as a small call
-        if not (axis is block is mask is groups is symmetric is None):
+        if not (axis is None and block is None and mask is None and groups is None):
             search = {"axis": axis, "block": block, "mask": mask, "groups": groups}
-            search |= {"symmetric": symmetric}
-        if not (scale_dtype is convention is None):
-            search |= {"scale_dtype": scale_dtype, "convention": convention}
+        if not (symmetric is None and scale_dtype is None and convention is None):
+            search |= {"symmetric": symmetric, "scale_dtype": scale_dtype}
+            search |= {"convention": convention}
         return call(_given(x, dtype, quant, layout, **search), out, backend)
     x = asarray(x)
     blocks = Spelling.checked(axis, block, mask, groups).block_in(x.shape)

@@ -94,7 +94,7 @@ def _report(folder: Path, written: list[str], kept: list[str], solutions: bool) 
         lines += [f"  {name}" for name in kept]
         lines += ["For fresh copies, move these away or name another folder."]
     if find_spec("jupyterlab") is None:
-        lines += ["To run them, install tilebook with its extra: tilebook[notebooks]"]
+        lines += ['To run them: pip install ".[notebooks]", or "FILE.whl[notebooks]"']
     start = shlex.quote(str(folder / "index.ipynb"))
     return "\n".join([*lines, f"Open them with: jupyter lab {start}"])
 

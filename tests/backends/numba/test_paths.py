@@ -20,6 +20,7 @@ from tests.support import (
     random_values,
     spec,
 )
+from tilebook.api.call import forget_plans
 from tilebook.backends.numba import concat, reorder, shuffle
 from tilebook.backends.numba.nest import general, panels, runs, traffic
 from tilebook.lowering import Declined
@@ -139,3 +140,25 @@ def test_tiles_as_if_nothing_fitted_the_cache(src, dst, data):
         except Declined:
             reject()
     y.assert_holds(ref.convert(values, dtype_of(dst)))
+
+
+@pytest.mark.parametrize("shift", [0, 2, 16])
+@pytest.mark.parametrize("shape", [(531, 300), (70, 9)])
+def test_a_large_transpose_is_staged_at_any_alignment(monkeypatch, shape, shift):
+    answers, dtype = [], "bf16"
+
+    def spy(*arguments):
+        answers.append(traffic.staged(*arguments))
+        return answers[-1]
+
+    monkeypatch.setattr(traffic, "LARGE_BYTES", 0)
+    monkeypatch.setattr(panels, "staged", spy)
+    forget_plans()
+    x, layout = random_values(shape, dtype), tb.Layout(shape, "ba")
+    raw = tb.empty(tb.Layout((x.nbytes + 128,)), "u8").data
+    raw[:] = 0xAB
+    y = tb.reorder(x, out=tb.from_buffer(raw[shift:], layout, dtype))
+    forget_plans()
+    assert any(answers)
+    assert_same_bits(y, x)
+    assert set(raw[:shift]) | set(raw[shift + x.nbytes :]) == {0xAB}

@@ -7,7 +7,7 @@ import pytest
 
 import tilebook as tb
 from tests.backends.numba.emulation import at_level
-from tests.support import assert_same_bits
+from tests.support import assert_same_bits, random_values
 from tilebook.backends.numba.product import levels
 from tilebook.lowering.product import blocks, calls
 
@@ -172,3 +172,19 @@ def test_a_plan_follows_a_later_change_of_the_thread_count(monkeypatch):
     finally:
         tb.set_num_threads(before)
     assert cut_for == [1, 2]
+
+
+def test_a_left_operand_that_comes_from_memory(monkeypatch, tiny_blocks):
+    monkeypatch.setattr(blocks, "FAR_BYTES", 0)
+    a, b = _tensor((5, 18, 16), "abc"), _tensor((5, 16, 32), "abc", seed=1)
+    assert_same_bits(tb.brgemm(a, b), tb.brgemm(a, b, backend="reference"))
+
+
+@pytest.mark.parametrize("dtype", ["u8", "s8"])
+def test_a_depthwise_filter_reads_bytes_where_they_lie(dtype):
+    x = tb.reorder(random_values((1, 16, 1, 13), dtype), "nhwc", backend="reference")
+    w = random_values((16, 1, 1, 3), "s8", seed=1)
+    plan = tb.plan(tb.conv, x, w, groups=16, stride=2)
+    assert "blocks of a" not in plan.inner_loop
+    expected = tb.conv(x, w, groups=16, stride=2, backend="reference")
+    assert_same_bits(plan.run(), expected)

@@ -1,0 +1,77 @@
+"""Copy a run of bytes."""
+
+from typing import Any
+
+from numba import types
+
+from tilebook.backends.numba import simd
+from tilebook.backends.numba.intrinsics import INT, emitted, prefetch
+from tilebook.backends.numba.jit import Words, helper
+
+_ALIGN_FROM = 512
+_STREAM_FROM = 8192  # the ends of a run are stored normally, and mixing the two is slow
+_AHEAD = 2048
+_STRETCHES_AHEAD = 8
+
+
+def _mover(size: int, stream: bool = False) -> Any:
+    @emitted(types.void, INT, INT)
+    def move(builder: Any, dst: Any, src: Any) -> None:
+        simd.store(simd.load(builder, src, 8, size), dst, 8, stream)
+
+    return move
+
+
+_move_1, _move_4, _move_16, _move_32, _move_64 = map(_mover, (1, 4, 16, 32, 64))
+_stream_64 = _mover(64, stream=True)
+_prefetch = emitted(types.void, INT)(prefetch)
+
+
+@helper
+def copy_run(dst: int, src: int, size: int, large: bool) -> None:
+    """Whole vectors only: the last one steps back, and copies some bytes twice."""
+    if size >= 64:
+        _move_64(dst, src)
+        at = 64 - dst % 64 if size >= _ALIGN_FROM else 64
+        if large and size >= _STREAM_FROM:
+            while at < size - 64:
+                _prefetch(src + at + _AHEAD)
+                _stream_64(dst + at, src + at)
+                at += 64
+        while at < size - 64:
+            _prefetch(src + at + _AHEAD)
+            _prefetch(dst + at + _AHEAD)
+            _move_64(dst + at, src + at)
+            at += 64
+        _move_64(dst + size - 64, src + size - 64)
+    elif size >= 32:
+        _move_32(dst, src)
+        _move_32(dst + size - 32, src + size - 32)
+    elif size >= 16:
+        _move_16(dst, src)
+        _move_16(dst + size - 16, src + size - 16)
+    elif size >= 4:
+        for at in (0, 4, 8, 12):
+            _move_4(dst + min(at, size - 4), src + min(at, size - 4))
+    elif size:
+        for at in (0, size // 2, size - 1):
+            _move_1(dst + at, src + at)
+
+
+@helper
+def unstage(stretches: Words, dst: int, stage: int) -> None:
+    """Stream a staged panel to the result. Lines that it fills in part cannot be
+    streamed, and so are asked for early."""
+    count, size, pitch = stretches[0], stretches[1], stretches[2]
+    for k in range(count):
+        later = dst + stretches[3 + min(k + _STRETCHES_AHEAD, count - 1)]
+        for end in (later, later + size):
+            if end % 64:
+                _prefetch(end)
+        target, src = dst + stretches[3 + k], stage + k * pitch
+        first = -target % 64
+        stop = size - (size - first) % 64
+        copy_run(target, src, first, False)
+        for at in range(first, stop, 64):
+            _stream_64(target + at, src + at)
+        copy_run(target + stop, src + stop, size - stop, False)
