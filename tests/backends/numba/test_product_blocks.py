@@ -1,6 +1,7 @@
 """With tiny blocks, a small product has all the cuts and repeats of a huge one."""
 
 import tracemalloc
+from math import prod
 
 import numpy as np
 import pytest
@@ -188,3 +189,16 @@ def test_a_depthwise_filter_reads_bytes_where_they_lie(dtype):
     assert "blocks of a" not in plan.inner_loop
     expected = tb.conv(x, w, groups=16, stride=2, backend="reference")
     assert_same_bits(plan.run(), expected)
+
+
+def test_two_threads_get_equal_shares(monkeypatch):
+    """A copy of a holds fewer than half of these rows, but over a third."""
+    cuts, tasks, before = [], blocks.tasks, tb.get_num_threads()
+    monkeypatch.setattr(blocks, "tasks", lambda *x: cuts.append(tasks(*x)) or cuts[-1])
+    x = _tensor((1, 72, 28, 28), "nchw")
+    try:
+        tb.set_num_threads(2)
+        tb.plan(tb.conv, x, _tensor((16, 72, 1, 1), "oihw"), layout="nhwc")
+    finally:
+        tb.set_num_threads(before)
+    assert [sum(prod(map(len, box)) for box in x.rows) for x in cuts[0]] == [392, 392]

@@ -200,7 +200,7 @@ def tasks(
         else:
             break
 
-    blocks = _row_blocks(method, sums, -(-method.rows // down), widest)
+    blocks = _row_blocks(method, sums, down, widest)
     height = max(prod(map(len, box)) for box in blocks)
     stacks = cut(
         range(len(blocks)), max(down, -(-len(blocks) // max(tallest // height, 1)))
@@ -225,25 +225,34 @@ def _padded(method: Method, chunk: Chunk) -> int:
 
 
 def _row_blocks(
-    method: Method, sums: list[list[Chunk]], most: int, columns: int
+    method: Method, sums: list[list[Chunk]], shares: int, columns: int
 ) -> list[Box]:
-    """As many rows as a copy of a can hold, if one is made."""
-    dims = method.form.rows
-    most, size = min(most, MOST_ROWS), dtypes.bits(dtypes.BY_NAME[method.dot.a]) // 8
+    """As many rows as a copy of a can hold; fewer if that makes the shares equal."""
+    sizes, tile = [dim.size for dim in method.form.rows], method.dot.rows
+    most = min(-(-method.rows // shares), MOST_ROWS)
     while True:
-        blocks = boxes([dim.size for dim in dims], most, method.dot.rows)
-        if not (method.copy_a and method.terms):
-            return blocks
-        extents = [max(len(box[k]) for box in blocks) for k in range(len(dims))]
-        needed = 0
-        for each in sums:
-            spans = (
-                (n - 1) * d.stride + (len(t) - 1) * d.dilation + 1
-                for d, n, t in zip(dims, extents, each[0].taps, strict=True)
-            )
-            inner = len(each[0].depth) + method.step - 1
-            inner = min(columns, method.columns) if method.lanewise else inner
-            needed = max(needed, len(each) * prod(spans) * inner * size)
-        if needed <= A_BYTES or most == 1:
+        blocks = boxes(sizes, most, tile)
+        fair = len(blocks) % shares == 0 or len(blocks) >= 8 * shares or most < 6 * tile
+        if most == 1 or (fair and _copied(method, sums, blocks, columns) <= A_BYTES):
             return blocks
         most = max(most * 3 // 4, 1)
+
+
+def _copied(
+    method: Method, sums: list[list[Chunk]], blocks: list[Box], columns: int
+) -> int:
+    """The most bytes of a that one block copies in one pass."""
+    if not (method.copy_a and method.terms):
+        return 0
+    dims, size = method.form.rows, dtypes.bits(dtypes.BY_NAME[method.dot.a]) // 8
+    extents = [max(len(box[k]) for box in blocks) for k in range(len(dims))]
+    needed = 0
+    for each in sums:
+        spans = (
+            (n - 1) * d.stride + (len(t) - 1) * d.dilation + 1
+            for d, n, t in zip(dims, extents, each[0].taps, strict=True)
+        )
+        inner = len(each[0].depth) + method.step - 1
+        inner = min(columns, method.columns) if method.lanewise else inner
+        needed = max(needed, len(each) * prod(spans) * inner * size)
+    return needed
