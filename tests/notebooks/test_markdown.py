@@ -41,6 +41,11 @@ def inner():
             "::::{dropdown} a < b\n:class-body: x\n```{code} c\nf();\n```\n::::",
             "<details><summary>a &lt; b</summary>\n\n```c\nf();\n```\n\n</details>",
         ),
+        (
+            ":::{dropdown} From `a>b`\nText\n:::",
+            "<details><summary>From <code>a&gt;b</code></summary>"
+            "\n\nText\n\n</details>",
+        ),
     ],
 )
 def test_myst_becomes_plain(myst, plain):

@@ -6,9 +6,11 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
+# Only a fence of colons may have backticks in its argument.
 _FENCE = re.compile(
-    r"^(?P<indent> *)(?P<marks>`{3,}+|:{3,}+)(?:\{(?P<name>[\w:-]+)\})? *"
-    r"(?P<argument>[^`\n]*)\n(?P<inside>.*?)^(?P=indent)(?P=marks)[`:]* *$",
+    r"^(?P<indent> *)(?P<marks>`{3,}+(?![^\n]*`)|:{3,}+)"
+    r"(?:\{(?P<name>[\w:-]+)\})? *(?P<argument>[^\n]*)\n"
+    r"(?P<inside>.*?)^(?P=indent)(?P=marks)[`:]* *$",
     re.MULTILINE | re.DOTALL,
 )
 _HEADER = re.compile(r"---\n(?s:.*?)\n---\n|(?::[\w-]+:.*\n)*")

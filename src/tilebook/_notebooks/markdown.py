@@ -60,8 +60,8 @@ class Flattener:
         if name in ("figure", "image"):
             return f"![{options.get('alt', '')}]({argument})\n\n{body}"
         if name == "dropdown":
-            summary = f"<summary>{html.escape(argument)}</summary>"
-            return f"<details>{summary}\n\n{body}\n\n</details>"
+            title = re.sub("`(.+?)`", r"<code>\1</code>", html.escape(argument))
+            return f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
         if name in _NOTES:
             return _quote(f"**{name.title()}.** {self(argument)}".rstrip() + f" {body}")
         if name in ("admonition", "margin", "sidebar") and argument:
