@@ -1,12 +1,11 @@
 """What the tests of binary and of post-ops share: the right answer, and strategies."""
 
-import tracemalloc
-
 import numpy as np
 from hypothesis import settings
 
 import tilebook as tb
 import tilebook_reference as ref
+from tests.growth import peak_bytes
 from tests.support import THOROUGH, dtype_of
 
 # Written out again, so that a slip in the library's own table cannot hide.
@@ -67,12 +66,7 @@ def quarters(shape, seed=0):
     return np.asarray(np.random.default_rng(seed).integers(-200, 200, shape) / 4, "f4")
 
 
-def peak_bytes(call):
-    """The most memory that `call` holds at once, the second time that it runs."""
-    call()  # compiling takes memory too
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+def repeated_peak_bytes(call):
+    """The second time that it runs, since compiling takes memory too."""
+    call()
+    return peak_bytes(call)

@@ -24,7 +24,7 @@ from hypothesis import HealthCheck, settings
 
 from scripts.native import NO_CHROMIUM, find_browser
 from tests.support import IN_CI, THOROUGH
-from tilebook import dispatch
+from tilebook import dispatch, get_num_threads, set_num_threads
 from tilebook.core.extras import UnavailableError
 
 GOLDEN = Path(
@@ -116,3 +116,11 @@ def golden():
         return json.loads(text)
 
     return read
+
+
+@pytest.fixture
+def restored_threads():
+    """For a test that sets the number of threads."""
+    before = get_num_threads()
+    yield
+    set_num_threads(before)

@@ -3,7 +3,13 @@
 import pytest
 
 import tilebook as tb
-from tests.arithmetic import STRATEGIES, combined, peak_bytes, quarters, varying
+from tests.arithmetic import (
+    STRATEGIES,
+    combined,
+    quarters,
+    repeated_peak_bytes,
+    varying,
+)
 from tests.cases import Operand
 from tests.support import assert_same_bits, filled
 from tilebook.testing._strategies import Blocked
@@ -18,7 +24,10 @@ def test_no_operand_is_expanded(strategy):
     tag, axes = STRATEGIES[strategy]
     a, b = tb.reorder(quarters(SHAPE), tag), quarters(varying(SHAPE, axes), 1)
     out = tb.empty(a.layout, "f32")
-    assert peak_bytes(lambda: tb.binary("sub", a, b, out=out)) < out.data.nbytes // 20
+    assert (
+        repeated_peak_bytes(lambda: tb.binary("sub", a, b, out=out))
+        < out.data.nbytes // 20
+    )
     assert_same_bits(out, combined("sub", a, b))
 
 
@@ -29,8 +38,10 @@ def test_in_place_copies_nothing(role):
     how = {"post_ops": post_ops, "out": operands[role]}
     expected = combined("sub", a, b, post_ops)
     assert_same_bits(tb.binary("sub", a, b, **how), expected)
-    assert peak_bytes(lambda: tb.binary("sub", a, b, **how)) < a.nbytes // 20
-    assert peak_bytes(tb.plan(tb.binary, "sub", a, b, **how).run) < a.nbytes // 20
+    assert repeated_peak_bytes(lambda: tb.binary("sub", a, b, **how)) < a.nbytes // 20
+    assert (
+        repeated_peak_bytes(tb.plan(tb.binary, "sub", a, b, **how).run) < a.nbytes // 20
+    )
 
 
 @pytest.mark.parametrize(

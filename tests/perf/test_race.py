@@ -31,11 +31,7 @@ def shrunk(case):
     return replace(case, shapes=tuple(shapes))
 
 
-@pytest.fixture(autouse=True)
-def _keep_the_thread_count():
-    before = tb.get_num_threads()
-    yield
-    tb.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("restored_threads")
 
 
 @pytest.fixture

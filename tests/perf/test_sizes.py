@@ -17,11 +17,7 @@ SMALLEST = {sized.case.primitive: sized for sized in reversed(sizes.CASES)}
 PRODUCTS = "matmul", "brgemm", "conv"
 
 
-@pytest.fixture(autouse=True)
-def _keep_the_thread_count():
-    before = tb.get_num_threads()
-    yield
-    tb.set_num_threads(before)
+pytestmark = pytest.mark.usefixtures("restored_threads")
 
 
 @pytest.fixture

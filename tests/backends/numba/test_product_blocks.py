@@ -27,6 +27,11 @@ def _tensor(shape, tag, dtype="f32", quant=None, seed=0):
     return tb.asarray(stored, quant)
 
 
+def agree(primitive, *operands, **options):
+    ours = primitive(*operands, **options, backend="numba")
+    assert_same_bits(ours, primitive(*operands, **options, backend="reference"))
+
+
 def _by_row(group):
     return tb.Quant(2.0 ** (np.arange(-(-48 // group)) % 3), 3, block=(group, None))
 
@@ -47,22 +52,14 @@ def test_matmul_in_many_blocks(a):
     a = a()
     b = _tensor((64, 32), "ab", "s8" if a.quant else "f32", seed=1)
     residual = [tb.Binary("add", _tensor((48, 32), "ab", seed=2))]
-    results = [
-        tb.matmul(a, b, post_ops=residual, backend=backend)
-        for backend in ("numba", "reference")
-    ]
-    assert_same_bits(*results)
+    agree(tb.matmul, a, b, post_ops=residual)
 
 
 @pytest.mark.usefixtures("tiny_blocks")
 @pytest.mark.parametrize(("tag", "stride"), [("nhwc", 1), ("nhwc", 2), ("nchw", 1)])
 def test_conv_in_many_blocks(tag, stride):
     x, w = _tensor((2, 8, 9, 24), tag), _tensor((16, 8, 3, 3), "oihw", seed=1)
-    results = [
-        tb.conv(x, w, stride=stride, padding=1, backend=backend)
-        for backend in ("numba", "reference")
-    ]
-    assert_same_bits(*results)
+    agree(tb.conv, x, w, stride=stride, padding=1)
 
 
 def _by_column(group):
@@ -85,11 +82,7 @@ def _by_column(group):
 def test_matmul_in_many_columns(b):
     a, b = _tensor((24, 64), "ab", seed=1), b()
     residual = [tb.Binary("add", _tensor((24, 200), "ab", seed=2))]
-    results = [
-        tb.matmul(a, b, post_ops=residual, backend=backend)
-        for backend in ("numba", "reference")
-    ]
-    assert_same_bits(*results)
+    agree(tb.matmul, a, b, post_ops=residual)
 
 
 @pytest.mark.usefixtures("tiny_blocks")
@@ -98,11 +91,7 @@ def test_matmul_in_many_columns(b):
 def test_conv_in_many_groups(tag, groups, channels):
     x = _tensor((1, channels, 2, 12), tag)
     w = _tensor((channels, channels // groups, 1, 3), "oihw", seed=1)
-    results = [
-        tb.conv(x, w, groups=groups, backend=backend)
-        for backend in ("numba", "reference")
-    ]
-    assert_same_bits(*results)
+    agree(tb.conv, x, w, groups=groups)
 
 
 @pytest.mark.usefixtures("tiny_blocks")
@@ -126,10 +115,6 @@ def test_sums_of_many_passes(dtype):
         scales = 2.0 ** np.random.default_rng(seed).integers(0, 3, grid)
         quant = tb.Quant(scales, 3, block=block) if dtype == "u8" else None
         return _tensor(shape, tag, dtype, quant, seed)
-
-    def agree(primitive, *operands, **options):
-        ours = primitive(*operands, **options, backend="numba")
-        assert_same_bits(ours, primitive(*operands, **options, backend="reference"))
 
     a, b = operand((18, 400), "ab", 0), operand((400, 16), "Ab24a", 1, (24, 1))
     agree(tb.matmul, a[:, ::-1], b)
@@ -161,17 +146,15 @@ def test_every_nibble_is_unpacked_in_every_place(name):
         assert np.array_equal(plan.run(), np.asarray(w)[k].astype("f4"))
 
 
+@pytest.mark.usefixtures("restored_threads")
 def test_a_plan_follows_a_later_change_of_the_thread_count(monkeypatch):
-    cut_for, tasks, before = [], blocks.tasks, tb.get_num_threads()
+    cut_for, tasks = [], blocks.tasks
     monkeypatch.setattr(blocks, "tasks", lambda *x: cut_for.append(x[-1]) or tasks(*x))
     a, b = _tensor((54, 64), "ab"), _tensor((64, 96), "ab", seed=1)
-    try:
-        tb.set_num_threads(1)
-        plan = tb.plan(tb.matmul, a, b)
-        tb.set_num_threads(2)
-        assert_same_bits(plan.run(), np.asarray(a) @ np.asarray(b))
-    finally:
-        tb.set_num_threads(before)
+    tb.set_num_threads(1)
+    plan = tb.plan(tb.matmul, a, b)
+    tb.set_num_threads(2)
+    assert_same_bits(plan.run(), np.asarray(a) @ np.asarray(b))
     assert cut_for == [1, 2]
 
 
@@ -191,14 +174,12 @@ def test_a_depthwise_filter_reads_bytes_where_they_lie(dtype):
     assert_same_bits(plan.run(), expected)
 
 
+@pytest.mark.usefixtures("restored_threads")
 def test_two_threads_get_equal_shares(monkeypatch):
     """A copy of a holds fewer than half of these rows, but over a third."""
-    cuts, tasks, before = [], blocks.tasks, tb.get_num_threads()
+    cuts, tasks = [], blocks.tasks
     monkeypatch.setattr(blocks, "tasks", lambda *x: cuts.append(tasks(*x)) or cuts[-1])
     x = _tensor((1, 72, 28, 28), "nchw")
-    try:
-        tb.set_num_threads(2)
-        tb.plan(tb.conv, x, _tensor((16, 72, 1, 1), "oihw"), layout="nhwc")
-    finally:
-        tb.set_num_threads(before)
+    tb.set_num_threads(2)
+    tb.plan(tb.conv, x, _tensor((16, 72, 1, 1), "oihw"), layout="nhwc")
     assert [sum(prod(map(len, box)) for box in x.rows) for x in cuts[0]] == [392, 392]
