@@ -94,8 +94,9 @@ def test_conv_in_many_groups(tag, groups, channels):
     agree(tb.conv, x, w, groups=groups)
 
 
-@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.usefixtures("tiny_blocks", "restored_threads")
 def test_ten_times_the_blocks_need_no_more_planning(monkeypatch):
+    tb.set_num_threads(1)  # or the cuts would depend on the machine
     planned, sweeps = [], calls.sweeps
     monkeypatch.setattr(calls, "sweeps", lambda *x: planned.append(x) or sweeps(*x))
 
@@ -104,7 +105,9 @@ def test_ten_times_the_blocks_need_no_more_planning(monkeypatch):
         tb.plan(tb.matmul, np.ones((m, k), "f4"), np.ones((k, n), "f4"))
         return len(planned)
 
-    assert 0 < count(480, 2560, 960) <= count(48, 256, 96)
+    usual = count(48, 256, 96)
+    for larger in (480, 256, 96), (48, 2560, 96), (48, 256, 960):
+        assert 0 < count(*larger) <= usual
 
 
 @pytest.mark.usefixtures("tiny_blocks")
