@@ -57,8 +57,7 @@ def _whole_tiles_and_rest(nest: Nest, k: int, step: int) -> list[Nest]:
 def cut(nest: Nest, tiled: Tiling, epilogue: Epilogue, large: bool) -> Iterator[Panels]:
     """Group the tiles into equal panels, and what is left over into smaller ones."""
     steps = [tiled.box.get(k, 1) for k in range(len(nest.loops))]
-    transposes = any(fetch.picks is None for fetch in tiled.tile.fetches)
-    sizes = _panel_sizes(nest, steps, epilogue.bits, large and transposes)
+    sizes = _panel_sizes(nest, steps, epilogue.bits, large and tiled.tile.transposes)
     leader = 0 if large else _leader(nest, tiled, epilogue)
     # Count each operand's lines from its first.
     start = added(nest.origins, tuple(int(lines[0]) for lines in tiled.lines))

@@ -52,6 +52,10 @@ class Tile(NamedTuple):
     real: tuple[bool, ...]  # for each lane of a row: False for padding
     fetches: tuple[Fetch, ...]
 
+    @property
+    def transposes(self) -> bool:
+        return any(fetch.picks is None for fetch in self.fetches)
+
     def __str__(self) -> str:
         stores = f"{self.rows} store{'s' * (self.rows > 1)} of {len(self.real)}"
         zeros = f", {self.real.count(False)} of them padding" * (not all(self.real))

@@ -135,9 +135,10 @@ def _in_bytes(piece: Piece) -> Piece:
 def _record(piece: Piece, parameters: int, large: bool, alignment: int) -> Offsets:
     found, bits = piece.panels, piece.epilogue.bits
     row_bytes = len(found.tiling.tile.real) * bits[0] // 8
-    stream = large and alignment > 0 and can_stream(found, row_bytes, alignment)
+    may_stream = alignment != _UNSTREAMED
+    stream = may_stream and can_stream(found, row_bytes, alignment)
     stretches: list[int] = []
-    if large and alignment and not stream:
+    if may_stream and not stream:
         found, stretches = staged(found, row_bytes) or (found, [])
     (tile, lines, _), tiles, nest = found
     ahead: tuple[int, ...] = ()

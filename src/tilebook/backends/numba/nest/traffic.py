@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tilebook.backends import Bindable, Bound
 from tilebook.core.storage import CACHE_LINE, HostBuffer
@@ -44,7 +45,7 @@ def can_stream(panels: Panels, row_bytes: int, alignment: int) -> bool:
     does not. But it needs a multiple of 16, and a line left half written is slow."""
     (tile, lines, _), tiles, nest = panels
     rows = np.unique(tiles[:, :1] + lines[0])
-    stretches = rows[np.diff(rows, prepend=-2 * row_bytes) > row_bytes]
+    stretches = rows[_starts_stretch(rows, row_bytes)]
     steps = [alignment, nest.origins[0], *(loop.strides[0] for loop in nest.loops)]
     if np.gcd.reduce([row_bytes, *steps, *rows]) % 16:
         return False
@@ -63,9 +64,11 @@ def staged(panels: Panels, row_bytes: int) -> tuple[Panels, list[int]] | None:
     stretches. Returns the panels that write there, and the table that streams them out:
     the stretches' count, length and distance in scratch, and each one's offset."""
     (tile, lines, box), tiles, nest = panels
+    if not tile.transposes:
+        return None
     places = tiles[:, :1] + lines[0]
     rows = np.unique(places)
-    is_first = np.diff(rows, prepend=rows[0] - 2 * row_bytes) > row_bytes
+    is_first = _starts_stretch(rows, row_bytes)
     starts, stops = rows[is_first], rows[np.roll(is_first, -1)] + row_bytes
     length = int(stops[0] - starts[0])
     # An odd number of lines apart, the stretches do not evict each other.
@@ -74,8 +77,7 @@ def staged(panels: Panels, row_bytes: int) -> tuple[Panels, list[int]] | None:
     moved = stretch * pitch + places - starts[stretch]
     within = moved - moved[:, :1]
     if (
-        all(fetch.picks for fetch in tile.fetches)
-        or length < _SHORTEST_STRETCH
+        length < _SHORTEST_STRETCH
         or len(starts) * pitch > _MOST_STAGED
         or (stops - starts != length).any()
         or (within != within[0]).any()
@@ -85,6 +87,11 @@ def staged(panels: Panels, row_bytes: int) -> tuple[Panels, list[int]] | None:
     tiles = np.hstack([moved[:, :1], tiles[:, 1:]])[np.argsort(tiles[:, 1])]
     tiling = Tiling(tile, (within[0], *lines[1:]), box)
     return Panels(tiling, tiles, nest), [len(starts), length, pitch, *starts]
+
+
+def _starts_stretch(rows: Offsets, row_bytes: int) -> NDArray[np.bool_]:
+    """Which of the sorted rows have a gap before them. The first one has."""
+    return np.diff(rows, prepend=rows[0] - 2 * row_bytes) > row_bytes
 
 
 def prefetches(
