@@ -5,30 +5,30 @@ parts:
     numbered: 1
     chapters:
       - file: 01-strides
-      - file: 02-blocking
-      - file: 03-reorder
-      - file: 04-concat
-      - file: 05-shuffle
+      - file: 03-blocking
+      - file: 04-reorder
+      - file: 05-concat
+      - file: 06-shuffle
   - caption: II. Computing on the way
     numbered: 1
     chapters:
-      - file: 06-broadcast
-      - file: 07-fusion
-      - file: 08-number-formats
-      - file: 09-quantization
+      - file: 07-broadcast
+      - file: 08-fusion
+      - file: 09-number-formats
+      - file: 10-quantization
   - caption: III. Multiplying
     numbered: 1
     chapters:
-      - file: 10-matmul
-      - file: 11-brgemm
-      - file: 12-exact-tests
-      - file: 13-convolution
-      - file: 14-gpu
+      - file: 11-matmul
+      - file: 12-brgemm
+      - file: 13-exact-tests
+      - file: 14-convolution
+      - file: 16-gpu
   - caption: IV. Two networks
     numbered: 1
     chapters:
-      - file: 15-see
-      - file: 16-speak
+      - file: 17-see
+      - file: 18-speak
   - caption: Appendices
     chapters:
       - file: performance

@@ -89,7 +89,7 @@ def timings(model: models.Model, graph: bytes, images: Floats, threads: int) -> 
 
 
 def measure() -> dict[str, Any]:
-    model = models.Model("timm/resnet18.a1_in1k", "15")
+    model = models.Model("timm/resnet18.a1_in1k", "see")
     if model.failure:
         sys.exit(f"{model.name} could not be downloaded ({model.failure}).")
     graph = in_onnx.graph(model, pictures.SHAPE).SerializeToString()

@@ -113,7 +113,7 @@ def timings(nets: dict[str, Llama], size: int, threads: int) -> dict[str, float]
 
 
 def sweep(torch: str | None) -> dict[str, Any]:
-    model = models.Model(text.NAME, "16", text.FILES)
+    model = models.Model(text.NAME, "speak", text.FILES)
     if model.failure:
         sys.exit(f"{text.NAME} could not be downloaded ({model.failure}).")
     config = json.loads(model.paths["config.json"].read_bytes())

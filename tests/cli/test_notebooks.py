@@ -57,7 +57,7 @@ def test_a_second_run_keeps_work_and_restores_what_is_gone(write, tmp_path, opti
     assert "Wrote 1 notebook " in report
     assert "\n  01-strides.ipynb\n" in report
     assert "\n  see/network.py\n" in report
-    assert ("02-blocking.ipynb" in report) == bool(options)
+    assert ("03-blocking.ipynb" in report) == bool(options)
 
 
 def test_an_untouched_folder_has_nothing_to_report(write, tmp_path):

@@ -11,7 +11,7 @@ from tests.notebooks.pages import PAGES, myst_in
 from tests.support import THOROUGH
 from tilebook._notebooks.kernel import prepare
 
-CHEAP = ["05-shuffle", "reading-a-log"]
+CHEAP = ["06-shuffle", "reading-a-log"]
 
 
 def read(folder, page):
@@ -37,8 +37,8 @@ def test_a_notebook_runs(homework, page, request):
 
 
 def test_a_notebook_alone_says_what_it_lacks(homework, tmp_path):
-    shutil.copy(homework / "10-matmul.ipynb", tmp_path)
-    notebook = read(tmp_path, "10-matmul")
+    shutil.copy(homework / "11-matmul.ipynb", tmp_path)
+    notebook = read(tmp_path, "11-matmul")
     for name in "`races.py`", "`perf/`", "tilebook notebooks .", "[notebooks]":
         assert name in notebook.cells[0].source
     with pytest.raises(
@@ -49,7 +49,7 @@ def test_a_notebook_alone_says_what_it_lacks(homework, tmp_path):
 
 def test_without_a_device_it_says_so_and_goes_on(homework, monkeypatch):
     monkeypatch.setenv("PYOPENCL_CTX", "no such platform")
-    notebook = read(homework, "14-gpu")
+    notebook = read(homework, "16-gpu")
     assert "need an OpenCL device" in notebook.cells[0].source
     returned = "from IPython.display import Markdown\nMarkdown(':::{note}\\nHi\\n:::')"
     notebook.cells[2:] = [nbformat.v4.new_code_cell(returned)]

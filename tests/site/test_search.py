@@ -10,8 +10,8 @@ TAGS = "02|questions.html#how-do-i-read-a-tag"
 # The chapters that answer a question, a word of its heading on the page of questions,
 # and what a reader might type.
 QUESTIONS = [
-    ("02", "tag", "how to read a format tag", "difference between 16a16b and 16b16a"),
-    ("02", "buffer", "buffer bigger than tensor shape", "who zeroes the padding"),
+    ("03", "tag", "how to read a format tag", "difference between 16a16b and 16b16a"),
+    ("03", "buffer", "buffer bigger than tensor shape", "who zeroes the padding"),
     (
         "03|reading-a-log",
         "reorders",
@@ -19,25 +19,25 @@ QUESTIONS = [
         "reorder cost",
     ),
     (
-        "01|02",
+        "01|03",
         "NHWC",
         "nchw or nhwc with one channel",
         "size 1 dimension channels_last",
     ),
-    ("04", "layouts", "concat different layouts", "why is concat slow"),
-    ("06|09", "mask", "what mask for per channel scales", "how many scales do I need"),
-    ("11|16", "faster", "int8 slower than fp32", "why is my int8 matmul not faster?"),
-    ("11|12", "CPUs", "int8 results differ on another CPU", "int8 mismatch avx2 vnni"),
-    ("08|09", "off by 1", "quantized result off by one", "rounding ties zero point"),
+    ("05", "layouts", "concat different layouts", "why is concat slow"),
+    ("07|10", "mask", "what mask for per channel scales", "how many scales do I need"),
+    ("12|18", "faster", "int8 slower than fp32", "why is my int8 matmul not faster?"),
+    ("12|13", "CPUs", "int8 results differ on another CPU", "int8 mismatch avx2 vnni"),
+    ("09|10", "off by 1", "quantized result off by one", "rounding ties zero point"),
     (
-        "13",
+        "14",
         "convolution",
         "quantized conv padding value",
         "zero point subtraction overflow",
     ),
-    ("04|09", "different scales", "concat quantized tensors with different scales"),
-    ("08", "fp8", "fp8 overflow nan", "does float8 saturate"),
-    ("11", "brgemm", "what is brgemm", "pack weights once"),
+    ("05|10", "different scales", "concat quantized tensors with different scales"),
+    ("09", "fp8", "fp8 overflow nan", "does float8 saturate"),
+    ("12", "brgemm", "what is brgemm", "pack weights once"),
 ]
 
 
