@@ -23,7 +23,7 @@ from perf.contest import Mismatch
 from perf.measure import overhead
 from perf.suites import SUITES, AnyCase
 from perf.workloads import DEVICE_SUITES
-from tilebook.backends.numba import isa
+from tilebook.simd._emit import isa
 from tilebook.testing.timing import peak_gflops
 from tilebook.viz import load_results, race_plot, summary_plot
 from tilebook.viz.results import DEVICE, Result, Results

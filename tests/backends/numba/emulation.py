@@ -9,8 +9,8 @@ import numpy as np
 from llvmlite import binding, ir
 
 from tilebook.api import call
-from tilebook.backends.numba.intrinsics import I64, call_llvm
 from tilebook.backends.numba.product import amx, levels
+from tilebook.simd._emit.llvm import I64, call_llvm
 
 _OPERATIONS = [
     *("ldtilecfg", "tilerelease", "tilezero", "tileloadd64", "tilestored64"),

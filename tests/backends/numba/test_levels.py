@@ -11,12 +11,12 @@ from llvmlite import binding, ir
 import tilebook as tb
 from tests.backends.numba.emulation import at_level
 from tests.support import THOROUGH, TYPES, assert_same_bits
-from tilebook.backends.numba import isa
-from tilebook.backends.numba.intrinsics import I64
 from tilebook.backends.numba.product import amx, levels
 from tilebook.backends.numba.product.microkernel import emit_sweep
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.product.micro import Micro, Read
+from tilebook.simd._emit import isa
+from tilebook.simd._emit.llvm import I64
 
 
 def _newest_dots():

@@ -6,8 +6,8 @@ DEVICE = "cpu"
 def describe() -> list[str]:
     import numba
 
-    from tilebook.backends.numba import isa
     from tilebook.backends.numba.product.levels import level
+    from tilebook.simd._emit import isa
 
     return [
         f"Numba {numba.__version__}",

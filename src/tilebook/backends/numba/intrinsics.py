@@ -9,12 +9,12 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tilebook.backends.numba import isa
 from tilebook.backends.numba.jit import WORDS
 from tilebook.lowering.nest.moves import MAX_OPERANDS
+from tilebook.simd._emit import isa
+from tilebook.simd._emit.llvm import I32, I64, call_llvm
 
 INT = types.int64
-I32, I64 = ir.IntType(32), ir.IntType(64)
 
 
 def emitted(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -34,13 +34,6 @@ def emitted(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]
     return wrap
 
 
-def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, name), values
-    )
-
-
 def read(builder: Any, table: Any, at: int) -> Any:
     return builder.load(builder.gep(table, [I64(at)]))
 
@@ -50,14 +43,6 @@ def constant(builder: Any, table: Any, at: int) -> Any:
     word = read(builder, table, at)
     word.set_metadata("invariant.load", builder.module.add_metadata([]))
     return word
-
-
-def pinned(builder: Any, vector: Any) -> Any:
-    """The same x86 vector, which LLVM must have finished by this point of the code."""
-    kind = ir.FunctionType(vector.type, [vector.type])
-    call = builder.asm(kind, "", "=v,0", [vector], side_effect=True)
-    call.attributes.add("nounwind")
-    return call
 
 
 def opaque(builder: Any, value: Any) -> Any:
@@ -161,11 +146,3 @@ def pause(builder: Any) -> None:
         call_llvm(builder, "llvm.x86.sse2.pause", ir.VoidType())
     elif isa.ARM:
         call_llvm(builder, "llvm.aarch64.isb", ir.VoidType(), I32(15))
-
-
-def prefetch(builder: Any, address: Any) -> None:
-    """Ask for a cache line. Any address is harmless."""
-    pointer = builder.inttoptr(address, cgutils.voidptr_t)
-    call_llvm(
-        builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1)
-    )

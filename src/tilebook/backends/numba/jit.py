@@ -15,6 +15,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError, NumbaWarning
 from numba.core.registry import cpu_target
 
+from tilebook import simd
 from tilebook.core import building
 from tilebook.lowering import epilogue, nest
 from tilebook.lowering.product import micro
@@ -29,6 +30,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _FILES = [
     *Path(__file__).parent.rglob("*.py"),
     *Path(nest.__file__).parent.glob("*.py"),
+    *Path(simd.__file__).parent.rglob("*.py"),
     Path(epilogue.__file__),
     Path(micro.__file__),
 ]

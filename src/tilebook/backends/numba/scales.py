@@ -11,9 +11,7 @@ from numba import types
 from numba.core import cgutils
 
 from tilebook.backends import Bindable, Implementation, Kernel
-from tilebook.backends.numba import simd
 from tilebook.backends.numba.intrinsics import (
-    I64,
     INT,
     address_of,
     after,
@@ -38,6 +36,8 @@ from tilebook.lowering.nest.strips import (
     strip_width,
 )
 from tilebook.problems.scales import FindScales
+from tilebook.simd._emit import vec
+from tilebook.simd._emit.llvm import I64
 
 _TABLE, _SCALES, _SOURCE, _ZERO_POINTS = range(4)  # the frame
 # The table has these words and then the axes. A strip covers `_SPAN` indices of an
@@ -221,19 +221,19 @@ def _finisher(stored: str | None, symmetric: bool, scale_type: str) -> Any:
     def finish(builder: Any, strip: Any, slot: Any) -> None:
         if stored:
             places = [_address(builder, strip, slot, start) for _, start in ENDS]
-            high, low = (simd.load(builder, at, 32, LANES) for at in places)
+            high, low = (vec.load(builder, at, 32, LANES) for at in places)
             found = ranges.scale_and_zero_point(
                 high, low, stored, symmetric, scale_type
             )
             for x, at in zip(found, places, strict=False):
-                simd.store(x.resize(32, signed=stored[0] == "s"), at, 32)
+                vec.store(x.resize(32, signed=stored[0] == "s"), at, 32)
 
     @emitted(types.void, WORDS, INT, WORDS, INT)
     def store(builder: Any, strip: Any, slot: Any, frame: Any, entry: Any) -> None:
         for (buffer, bits), (_, start) in zip(tables, ENDS, strict=False):
-            x = simd.load(builder, _address(builder, strip, slot, start), 32, 1)
+            x = vec.load(builder, _address(builder, strip, slot, start), 32, 1)
             table = constant(builder, frame, buffer)
-            simd.store_one(x.resize(bits), table, entry, bits)
+            vec.store_one(x.resize(bits), table, entry, bits)
 
     return compiled(
         _finish_strip,

@@ -7,9 +7,9 @@ alpha and beta do not change inside a loop, so LLVM hoists what depends on them 
 import math
 from collections.abc import Callable
 
-from tilebook.backends.numba.epilogue import elementary
-from tilebook.backends.numba.intrinsics import I32
-from tilebook.backends.numba.simd import F32, F64, Vec
+from tilebook.simd._emit import elementary
+from tilebook.simd._emit.llvm import F32, F64, I32
+from tilebook.simd._emit.vec import Vec
 
 # The logarithm of the chance that a standard normal value exceeds x, for x in [0, 6].
 # Fitted for the least worst error in gelu_erf, as a share of its bound.
@@ -73,13 +73,6 @@ def _gelu_erf(v: Vec, alpha: Vec, beta: Vec) -> Vec:
     return v.at_least(0) - bump
 
 
-def _tanh(v: Vec, alpha: Vec, beta: Vec) -> Vec:
-    """(e**2v - 1) / (e**2v + 1), which rounds to 1 before v reaches 10."""
-    size = v.apply("fabs")
-    rise = elementary.expm1(size.where(size > 10, 10) * 2)
-    return (rise / (rise + 2)).apply("copysign", v)
-
-
 def _elu(v: Vec, alpha: Vec, beta: Vec) -> Vec:
     return v.where(v <= 0, alpha * elementary.expm1(v.at_least(-20)))
 
@@ -124,7 +117,7 @@ ELTWISE: dict[str, Callable[[Vec, Vec, Vec], Vec]] = {
     "exp": lambda v, alpha, beta: elementary.exp(v),
     "log": lambda v, alpha, beta: elementary.log(v),
     "pow": _pow,
-    "tanh": _tanh,
+    "tanh": lambda v, alpha, beta: elementary.tanh(v),
     "logistic": lambda v, alpha, beta: _gated(v.like(1), -v),
     "elu": _elu,
     "soft_relu": _soft_relu,

@@ -5,12 +5,13 @@ from typing import Any
 
 from llvmlite import ir
 
-from tilebook.backends.numba.epilogue import convert
 from tilebook.backends.numba.epilogue.eltwise import ELTWISE
-from tilebook.backends.numba.intrinsics import I32, I64, constant
-from tilebook.backends.numba.simd import F32, F64, Vec
+from tilebook.backends.numba.intrinsics import constant
 from tilebook.core import dtypes
 from tilebook.lowering.epilogue import Epilogue, Stage
+from tilebook.simd._emit import convert
+from tilebook.simd._emit.llvm import F32, F64, I32, I64
+from tilebook.simd._emit.vec import Vec
 
 
 class Picked(Vec):
@@ -36,8 +37,8 @@ BINARY: dict[str, Callable[[Vec, Vec], Vec]] = {
     "sub": lambda a, b: a - b,
     "mul": lambda a, b: a * b,
     "div": lambda a, b: a / b,
-    "min": lambda a, b: a.at_most(b).where(a.is_nan(), a),
-    "max": lambda a, b: a.at_least(b).where(a.is_nan(), a),
+    "min": Vec.minimum,
+    "max": Vec.maximum,
     "ge": lambda a, b: _flag(a >= b, a),
     "gt": lambda a, b: _flag(a > b, a),
     "le": lambda a, b: _flag(b >= a, a),

@@ -4,9 +4,10 @@ from typing import Any
 
 from numba import types
 
-from tilebook.backends.numba import simd
-from tilebook.backends.numba.intrinsics import INT, emitted, prefetch
+from tilebook.backends.numba.intrinsics import INT, emitted
 from tilebook.backends.numba.jit import Words, helper
+from tilebook.simd._emit import vec
+from tilebook.simd._emit.llvm import prefetch
 
 _ALIGN_FROM = 512
 _STREAM_FROM = 8192  # the ends of a run are stored normally, and mixing the two is slow
@@ -17,7 +18,7 @@ _STRETCHES_AHEAD = 8
 def _mover(size: int, stream: bool = False) -> Any:
     @emitted(types.void, INT, INT)
     def move(builder: Any, dst: Any, src: Any) -> None:
-        simd.store(simd.load(builder, src, 8, size), dst, 8, stream)
+        vec.store(vec.load(builder, src, 8, size), dst, 8, stream)
 
     return move
 

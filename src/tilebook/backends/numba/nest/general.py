@@ -9,7 +9,6 @@ import numpy as np
 from numba import types
 
 from tilebook.backends import Bindable
-from tilebook.backends.numba import simd
 from tilebook.backends.numba.epilogue.stages import run_epilogue
 from tilebook.backends.numba.intrinsics import after, emitted, read, scratch, words
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
@@ -25,6 +24,7 @@ from tilebook.lowering.nest.moves import Move
 from tilebook.lowering.nest.tiles import Offsets
 from tilebook.lowering.nest.walk import walk
 from tilebook.problems import Problem
+from tilebook.simd._emit import vec
 
 # The table counts the moves. Each has these words, each operand's buffer and origin,
 # and its axes, starting with that of the innermost wheel: the row. An axis has its own
@@ -187,10 +187,10 @@ def _kernel(epilogue: Epilogue) -> Any:
         )
         with builder.if_else(pad) as (padding, element):
             with padding:
-                simd.store_one(simd.zeros(builder, epilogue.bits[0], 1), *dst)
+                vec.store_one(vec.zeros(builder, epilogue.bits[0], 1), *dst)
             with element:
-                loaded = [simd.load_one(builder, *source) for source in sources]
-                simd.store_one(run_epilogue(loaded, epilogue, parameters), *dst)
+                loaded = [vec.load_one(builder, *source) for source in sources]
+                vec.store_one(run_epilogue(loaded, epilogue, parameters), *dst)
 
     return compiled(
         _move_elements,

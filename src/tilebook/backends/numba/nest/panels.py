@@ -8,13 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilebook.backends import Bindable
-from tilebook.backends.numba.intrinsics import (
-    after,
-    call_panel,
-    fence,
-    scratch,
-    words,
-)
+from tilebook.backends.numba.intrinsics import after, call_panel, fence, scratch, words
 from tilebook.backends.numba.jit import Words, compiled, helper
 from tilebook.backends.numba.nest.copying import unstage
 from tilebook.backends.numba.nest.tile import panel_kernel

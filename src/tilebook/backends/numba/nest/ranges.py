@@ -12,12 +12,11 @@ from typing import Any
 
 from numba.core import cgutils
 
-from tilebook.backends.numba import simd
-from tilebook.backends.numba.epilogue import convert
-from tilebook.backends.numba.intrinsics import I32, I64, call_llvm, prefetch
-from tilebook.backends.numba.simd import F32, Vec
 from tilebook.core import dtypes
 from tilebook.lowering.nest.strips import MAX_BLOCKS
+from tilebook.simd._emit import convert, vec
+from tilebook.simd._emit.llvm import F32, I32, I64, call_llvm, prefetch
+from tilebook.simd._emit.vec import Vec
 
 LANES = 16
 AHEAD = 4096  # bytes
@@ -29,11 +28,11 @@ def values(builder: Any, name: str, buffer: Any, offset: Any, lanes: int) -> Vec
     """Neighbours in the source, as the bits of f32."""
     bits = dtypes.bits(dtypes.BY_NAME[name])
     if lanes == 1:
-        words = simd.load_one(builder, buffer, offset, bits)
+        words = vec.load_one(builder, buffer, offset, bits)
     else:
         address = builder.add(buffer, builder.mul(offset, I64(bits // 8)))
         prefetch(builder, builder.add(address, I64(AHEAD)))
-        words = simd.load(builder, address, bits, lanes)
+        words = vec.load(builder, address, bits, lanes)
     return convert.to_f32(words, name).cast("bitcast", I32)
 
 
@@ -41,8 +40,8 @@ def widen(ranges: Any, ends: list[Vec]) -> None:
     """Let each lane widen a range of its own, from the address `ranges` on."""
     for (maximum, start), x in zip(ENDS, ends, strict=True):
         address = x.builder.add(ranges, I64(start))
-        old = simd.load(x.builder, address, 32, x.lanes)
-        simd.store(_larger(maximum, old, x), address, 32)
+        old = vec.load(x.builder, address, 32, x.lanes)
+        vec.store(_larger(maximum, old, x), address, 32)
 
 
 def reduced(builder: Any, name: str, buffer: Any, offset: Any, count: Any) -> list[Vec]:
@@ -50,7 +49,7 @@ def reduced(builder: Any, name: str, buffer: Any, offset: Any, count: Any) -> li
     the edge: a maximum does not mind seeing an element twice."""
     last = builder.add(offset, builder.sub(count, I64(LANES)))
     x = values(builder, name, buffer, last, LANES)
-    cells = [simd.Variable(x) for _ in ENDS]
+    cells = [vec.Variable(x) for _ in ENDS]
     with cgutils.for_range_slice(builder, offset, last, I64(LANES)) as (at, _):
         x = values(builder, name, buffer, at, LANES)
         for (maximum, _), cell in zip(ENDS, cells, strict=True):

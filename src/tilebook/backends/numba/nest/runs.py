@@ -8,11 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilebook.backends import Bindable
-from tilebook.backends.numba.intrinsics import (
-    after,
-    fence,
-    words,
-)
+from tilebook.backends.numba.intrinsics import after, fence, words
 from tilebook.backends.numba.jit import Words, compiled, helper
 from tilebook.backends.numba.nest.copying import copy_run
 from tilebook.backends.numba.nest.panels import zeroed

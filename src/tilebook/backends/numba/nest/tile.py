@@ -7,13 +7,14 @@ from typing import Any
 
 from numba import types
 
-from tilebook.backends.numba import simd
 from tilebook.backends.numba.epilogue.stages import Picked, run_epilogue
-from tilebook.backends.numba.intrinsics import after, constant, emitted, prefetch
+from tilebook.backends.numba.intrinsics import after, constant, emitted
 from tilebook.backends.numba.jit import WORDS, Words, compiled
-from tilebook.backends.numba.simd import Vec
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.nest.tiles import Fetch, Tile
+from tilebook.simd._emit import vec
+from tilebook.simd._emit.llvm import prefetch
+from tilebook.simd._emit.vec import Vec
 
 # Each variant of `move_panel` is compiled with values of its own for these.
 move_tile: Any = None
@@ -42,11 +43,11 @@ def emit_tile(
     """Load, rearrange, compute and store. Each operand has an address for each line."""
     (targets, *sources), (dst_bits, *src_bits) = addresses, epilogue.bits
     fetched = [
-        _rows(fetch, [simd.load(builder, line, bits, fetch.length) for line in lines])
+        _rows(fetch, [vec.load(builder, line, bits, fetch.length) for line in lines])
         for fetch, lines, bits in zip(tile.fetches, sources, src_bits, strict=False)
     ]
     for target in targets:
-        row = simd.zeros(builder, dst_bits, len(tile.real))
+        row = vec.zeros(builder, dst_bits, len(tile.real))
         if fetched:
             values = run_epilogue(
                 [next(rows) for rows in fetched], epilogue, parameters
@@ -56,20 +57,20 @@ def emit_tile(
             row = values.pick(
                 next(lanes) if real else values.lanes for real in tile.real
             )
-        simd.store(row, target, dst_bits, stream)
+        vec.store(row, target, dst_bits, stream)
 
 
 def _rows(fetch: Fetch, lines: list[Vec]) -> Iterator[Vec]:
     """One source's loads, arranged as the rows of the destination."""
     if fetch.picks is None:
-        yield from simd.transpose(lines)
+        yield from vec.transpose(lines)
         return
     if fetch.repeats:
-        yield from (Picked(simd.join(lines), picks) for picks in fetch.picks)
+        yield from (Picked(vec.join(lines), picks) for picks in fetch.picks)
         return
     for picks in fetch.picks:
         first, last = min(picks) // fetch.length, max(picks) // fetch.length
-        loaded = simd.join(lines[first : last + 1])
+        loaded = vec.join(lines[first : last + 1])
         yield loaded.pick(pick - first * fetch.length for pick in picks)
 
 

@@ -10,10 +10,11 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from tilebook.backends.numba import simd
-from tilebook.backends.numba.intrinsics import I32, I64, call_llvm, constant, loop
+from tilebook.backends.numba.intrinsics import constant, loop
 from tilebook.backends.numba.product.operands import Operands
 from tilebook.lowering.product.micro import B_STEP, Micro
+from tilebook.simd._emit import vec
+from tilebook.simd._emit.llvm import F32, I32, I64, call_llvm
 
 SIDE, ROW_BYTES = 16, 64
 A, B = 4, 6  # the first register of each
@@ -55,7 +56,7 @@ def configured(builder: Any, micro: Micro) -> Iterator[None]:
 
 
 def emit_tile(
-    x: Operands, finish: Callable[[Operands, int, int, simd.Vec], None]
+    x: Operands, finish: Callable[[Operands, int, int, vec.Vec], None]
 ) -> None:
     builder, micro = x.builder, x.micro
     down, across = range(len(halves(micro.rows))), range(len(halves(micro.width)))
@@ -84,6 +85,6 @@ def emit_tile(
         instruction(builder, "tilestored64", register, corner, I64(stride))
     with loop(builder, I64(micro.rows)) as row:
         address = builder.add(start, builder.mul(row, I64(stride)))
-        total = simd.load(builder, address, 32, micro.width)
-        total = total.cast("bitcast", simd.F32) if micro.dot.sum == "f32" else total
+        total = vec.load(builder, address, 32, micro.width)
+        total = total.cast("bitcast", F32) if micro.dot.sum == "f32" else total
         finish(x.at_row(row), 0, 0, total)

@@ -6,8 +6,8 @@ import sys
 from functools import cache
 from typing import NamedTuple
 
-from tilebook.backends.numba import isa
 from tilebook.lowering.product.micro import Dot
+from tilebook.simd._emit import isa
 
 CAP = "TILEBOOK_MAX_ISA"
 

@@ -10,26 +10,19 @@ from typing import Any
 
 from numba import types
 
-from tilebook.backends.numba import simd
 from tilebook.backends.numba.epilogue.stages import run_epilogue
-from tilebook.backends.numba.intrinsics import (
-    I32,
-    I64,
-    constant,
-    emitted,
-    loop,
-    prefetch,
-    records,
-)
+from tilebook.backends.numba.intrinsics import constant, emitted, loop, records
 from tilebook.backends.numba.jit import WORDS, Words, compiled
 from tilebook.backends.numba.pool import KERNEL
 from tilebook.backends.numba.product import amx
 from tilebook.backends.numba.product.dots import DOTS, portable
 from tilebook.backends.numba.product.operands import Operands, strip_words
 from tilebook.backends.numba.product.unpack import load_columns, rows_of_b
-from tilebook.backends.numba.simd import F32, Variable, Vec
 from tilebook.lowering.product import micro as head
 from tilebook.lowering.product.micro import Micro
+from tilebook.simd._emit import vec
+from tilebook.simd._emit.llvm import F32, I32, I64, prefetch
+from tilebook.simd._emit.vec import Variable, Vec
 
 NEXT_TILE = 6 << 10  # bytes: past the pixels that a depthwise tile reads itself
 
@@ -42,7 +35,7 @@ class Tile:
     def __init__(self, builder: Any, micro: Micro, floats: bool = False) -> None:
         element = F32 if floats or micro.dot.a in ("f32", "bf16") else I32
         self.micro, self.per_strip = micro, -(-micro.width // micro.dot.lanes)
-        first = simd.zeros(builder, 32, micro.dot.lanes).cast("bitcast", element)
+        first = vec.zeros(builder, 32, micro.dot.lanes).cast("bitcast", element)
         self.rows = [
             [Variable(first) for _ in range(micro.strips * self.per_strip)]
             for _ in range(micro.rows)
@@ -52,7 +45,7 @@ class Tile:
         return self.rows[row][strip * self.per_strip :][: self.per_strip]
 
     def get(self, row: int, strip: int) -> Vec:
-        whole = simd.join([x.get() for x in self._vectors(row, strip)])
+        whole = vec.join([x.get() for x in self._vectors(row, strip)])
         return whole.pick(range(self.micro.width))
 
     def set(self, row: int, strip: int, values: Vec) -> None:
@@ -71,7 +64,7 @@ def multiply(x: Operands, sums: Tile) -> None:
             b_row = [part for strip in strips for part in in_registers(strip, micro)]
             a_at = builder.mul(builder.add(k, I64(lane)), I64(4))
             for a_row, row in zip(a_rows, tiles[lane % micro.ways].rows, strict=True):
-                a = simd.load(builder, builder.add(a_row, a_at), 32, 1)
+                a = vec.load(builder, builder.add(a_row, a_at), 32, 1)
                 a = a.pick([0] * dot.lanes)
                 for total, b in zip(row, b_row, strict=True):
                     total.set(DOTS[dot.instruction](dot, total.get(), a, b))
@@ -95,19 +88,19 @@ def multiply_along_k(x: Operands, sums: Tile) -> None:
     """For a b that has its k side by side, and is used too little to be transposed:
     every sum has a register of its own, whose lanes are added up at the end."""
     builder, micro, lanes = x.builder, x.micro, x.micro.step
-    zero = simd.zeros(builder, 32, lanes).cast("bitcast", F32)
+    zero = vec.zeros(builder, 32, lanes).cast("bitcast", F32)
     tile = [[Variable(zero) for _ in range(micro.width)] for _ in range(micro.rows)]
     with loop(builder, constant(builder, x.entry, 0), lanes) as k:
         a_at = builder.mul(k, I64(4))
         starts = (builder.add(x.address(0, row), a_at) for row in range(micro.rows))
         a_rows = [
-            simd.load(builder, at, 32, lanes).cast("bitcast", F32) for at in starts
+            vec.load(builder, at, 32, lanes).cast("bitcast", F32) for at in starts
         ]
         for column, b in enumerate(load_columns(x, k)):
             for a, row in zip(a_rows, tile, strict=True):
                 row[column].set(a.mul_add(b, row[column].get()))
     for number, row in enumerate(tile):
-        v = simd.join([total.get() for total in row])
+        v = vec.join([total.get() for total in row])
         while v.lanes > micro.width:
             v = v.pick(range(0, v.lanes, 2)) + v.pick(range(1, v.lanes, 2))
         sums.set(number, 0, sums.get(number, 0) + v)
@@ -169,7 +162,7 @@ def finish(x: Operands, row: int, strip: int, total: Vec) -> None:
     words = run_epilogue(
         [total.cast("bitcast", I32), *sources], micro.epilogue, parameters
     )
-    simd.store(words, x.address(dst, row, strip), micro.epilogue.bits[0])
+    vec.store(words, x.address(dst, row, strip), micro.epilogue.bits[0])
 
 
 def emit_sweep(builder: Any, frame: Any, micro: Micro) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tilebook.backends.numba import simd
-from tilebook.backends.numba.epilogue import convert
 from tilebook.backends.numba.epilogue.stages import Picked
-from tilebook.backends.numba.intrinsics import I64, constant, loop
-from tilebook.backends.numba.simd import Vec
+from tilebook.backends.numba.intrinsics import constant, loop
 from tilebook.core import dtypes
 from tilebook.lowering.product.micro import BATCH, HEAD, Micro
+from tilebook.simd._emit import convert, vec
+from tilebook.simd._emit.llvm import I64
+from tilebook.simd._emit.vec import Vec
 
 
 class Operands:
@@ -69,11 +69,11 @@ class Operands:
         address, (_, name, columns, _) = self.address(k, row, strip), self.reads[k]
         bits = dtypes.bits(dtypes.BY_NAME[name])
         if columns == "dense":
-            return simd.load(builder, address, bits, width)
+            return vec.load(builder, address, bits, width)
         if columns == "broadcast":
-            return Picked(simd.load(builder, address, bits, 1), [0] * width)
-        return simd.join(
-            [simd.load(builder, at, bits, 1) for at in self.columns(k, row, strip)]
+            return Picked(vec.load(builder, address, bits, 1), [0] * width)
+        return vec.join(
+            [vec.load(builder, at, bits, 1) for at in self.columns(k, row, strip)]
         )
 
     def columns(self, k: int, row: int, strip: int) -> list[Any]:

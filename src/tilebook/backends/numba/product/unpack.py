@@ -6,14 +6,14 @@ from typing import Any
 
 from llvmlite import ir
 
-from tilebook.backends.numba import simd
-from tilebook.backends.numba.epilogue import convert
-from tilebook.backends.numba.intrinsics import I32, I64, constant, opaque, prefetch
+from tilebook.backends.numba.intrinsics import constant, opaque
 from tilebook.backends.numba.product.dots import field
 from tilebook.backends.numba.product.operands import Operands
-from tilebook.backends.numba.simd import F32, Vec
 from tilebook.core import dtypes
 from tilebook.lowering.product.micro import B_STEP
+from tilebook.simd._emit import convert, vec
+from tilebook.simd._emit.llvm import F32, I32, I64, prefetch
+from tilebook.simd._emit.vec import Vec
 
 AHEAD = 2048  # bytes
 
@@ -42,11 +42,11 @@ def load_b(x: Operands, strip: int, address: Any) -> Iterator[Vec]:
         for line in range(0, width * group * bits // 8, 64):
             prefetch(builder, builder.add(address, I64(AHEAD + line)))
     if micro.dot.b == "s16" and name != "s16":
-        pairs = simd.load(builder, address, 8, 2 * width)
+        pairs = vec.load(builder, address, 8, 2 * width)
         return iter([pairs.resize(16, signed=name == "s8").regrouped(32)])
     if micro.dot.b != "f32":
-        return iter([simd.load(builder, address, 32, width)])
-    words = simd.load(builder, address, group * bits, width)
+        return iter([vec.load(builder, address, 32, width)])
+    words = vec.load(builder, address, group * bits, width)
     centre = x.numbers("b_zero_point", 0, strip) if "b_zero_point" in x.roles else None
     if group == 8 and name in ("s4", "u4"):
         return (v.cast("bitcast", I32) for v in nibbles(words, name == "s4", centre))
@@ -67,9 +67,7 @@ def load_columns(x: Operands, k: Any) -> Iterator[Vec]:
     bits = dtypes.bits(dtypes.BY_NAME[name])
     at = builder.mul(k, I64(bits // 8)) if bits > 4 else builder.lshr(k, I64(1))
     for column, start in enumerate(x.columns(1, 0, 0)):
-        b = convert.to_f32(
-            simd.load(builder, builder.add(start, at), bits, lanes), name
-        )
+        b = convert.to_f32(vec.load(builder, builder.add(start, at), bits, lanes), name)
         if "b_zero_point" in x.roles:
             b -= x.numbers("b_zero_point", 0, 0).pick([column] * lanes)
         yield b

@@ -23,3 +23,9 @@ NAME = next(
     (name for flag, name in _LEVELS.items() if flag in FEATURES),
     "neon" if ARM else "sse2" if X86 else platform.machine(),
 )
+
+# Lanes of 32 bits in a register, and the number of such registers.
+LANES = 16 if NAME == "avx512" else 8 if "avx" in FEATURES else 4
+REGISTERS = 32 if NAME in ("avx512", "neon") else 16
+# The lanes that integer instructions take. Plain AVX is wide for floats only.
+INTEGER_WIDTHS = {"avx512": (16, 8, 4), "avx2": (8, 4)}.get(NAME, (4,))

@@ -1,4 +1,4 @@
-"""exp, log and pow on vectors, from multiplications and a few tricks with bits.
+"""exp, log, tanh and pow on vectors, from multiplications and a few tricks with bits.
 
 Each has three steps: reduce the argument to a small interval, evaluate a polynomial
 there, and undo the reduction. A float is m * 2**n, so powers of two come for free.
@@ -7,9 +7,9 @@ there, and undo the reduction. A float is m * 2**n, so powers of two come for fr
 import math
 from collections.abc import Sequence
 
-from tilebook.backends.numba import isa
-from tilebook.backends.numba.intrinsics import I32, I64
-from tilebook.backends.numba.simd import F32, F64, Vec
+from tilebook.simd._emit import isa
+from tilebook.simd._emit.llvm import F32, F64, I32, I64
+from tilebook.simd._emit.vec import Vec
 
 LN2 = math.log(2)
 # ln 2 in two parts. The first has so few bits that n times it is exact.
@@ -83,6 +83,13 @@ def expm1(x: Vec) -> Vec:
     """e**x - 1, for |x| <= 87. Near 0 it keeps the digits that exp(x) - 1 loses."""
     n, power = _nearest_power(x)
     return _small_expm1(_remainder(x, n)).mul_add(power, power - 1)
+
+
+def tanh(x: Vec) -> Vec:
+    """(e**2x - 1) / (e**2x + 1), which rounds to 1 before x reaches 10."""
+    size = x.apply("fabs")
+    rise = expm1(size.where(size > 10, 10) * 2)
+    return (rise / (rise + 2)).apply("copysign", x)
 
 
 def log1p(f: Vec, terms: int) -> Vec:

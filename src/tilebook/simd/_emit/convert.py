@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
-from tilebook.backends.numba import isa
-from tilebook.backends.numba.intrinsics import I32, I64
-from tilebook.backends.numba.simd import F32, F64, Vec
 from tilebook.core import dtypes
+from tilebook.simd._emit import isa
+from tilebook.simd._emit.llvm import F32, F64, I32, I64
+from tilebook.simd._emit.vec import Vec
 
 _FLOATS = {"f32": F32, "f64": F64}
 _NAN, _INFINITY = 0x7FC00000, 0x7F800000

@@ -9,9 +9,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from tilebook.backends.numba.intrinsics import I32, I64, call_llvm
+from tilebook.simd._emit.llvm import I32, I64, call_llvm
 
-F32, F64 = ir.FloatType(), ir.DoubleType()
 LANE_BITS = 128  # x86 shuffles cheaply only within each 128 bits of a register
 
 
@@ -73,6 +72,13 @@ class Vec:
     def at_most(self, high: Any) -> "Vec":
         return self.like(high).where(self < high, self)
 
+    def maximum(self, other: Any) -> "Vec":
+        """NaN on either side gives NaN."""
+        return self.at_least(other).where(self.is_nan(), self)
+
+    def minimum(self, other: Any) -> "Vec":
+        return self.at_most(other).where(self.is_nan(), self)
+
     def clip(self, low: Any, high: Any) -> "Vec":
         """NaN stays NaN."""
         raised = self.where(self < low, low)
@@ -115,6 +121,10 @@ class Vec:
         return self.emit(
             "shuffle_vector", self.value, (other or self.like(0)).value, mask
         )
+
+    def split(self, lanes: int) -> list["Vec"]:
+        """In pieces of this many lanes, which divides their number."""
+        return [self.pick(range(k, k + lanes)) for k in range(0, self.lanes, lanes)]
 
     def extended(self, lanes: int) -> "Vec":
         """Followed by lanes that hold anything, so that they cost nothing."""

@@ -1,0 +1,1 @@
+"""Vectors as ordinary values inside a Numba function."""

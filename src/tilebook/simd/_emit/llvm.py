@@ -1,0 +1,24 @@
+"""LLVM's scalar types, and calls of the functions that it has built in."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+F32, F64 = ir.FloatType(), ir.DoubleType()
+
+
+def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, name), values
+    )
+
+
+def prefetch(builder: Any, address: Any) -> None:
+    """Ask for a cache line. Any address is harmless."""
+    pointer = builder.inttoptr(address, cgutils.voidptr_t)
+    call_llvm(
+        builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1)
+    )
