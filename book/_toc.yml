@@ -55,6 +55,7 @@ parts:
       - file: api/interop
       - file: api/limits
       - file: api/testing
+      - file: api/drawing
       - file: api/strategies
       - file: api/reference
       - file: api/cli

@@ -13,7 +13,7 @@ from tilebook.api import call
 from tilebook.backends.opencl.device import describe, is_cpu, kernel_shape, queue
 from tilebook.svg import Cell, Row, draw_rows
 from tilebook.testing._device import copy_gb_per_s, timed
-from tilebook.viz._figure import BLUE, GREY, panels
+from tilebook.viz import BLUE, GREY, panels
 
 WARP = 32
 _SUBSCRIPT = re.compile(r"\b(src|dst|patch)\[([^]]*[a-z][^]]*)\]")

@@ -23,7 +23,7 @@ import tilebook as tb
 from book import models
 from perf import machine
 from tilebook.backends.numba.product import levels
-from tilebook.testing.timing import race
+from tilebook.testing import race
 
 from . import in_onnx, pictures
 from .network import Floats, Recipe, ResNet, calibrate

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from tilebook.viz._figure import BLUE, COLOURS, GREY, RED, Plot
+from tilebook.viz import BLUE, COLOURS, GREY, RED, panels
 
 _LOOKS = {"f32": (RED, "D"), "s8": (COLOURS[1], "s")}
 _LOOKS |= {"s4": (BLUE, "o"), "u4": (COLOURS[0], "^")}
@@ -34,18 +34,18 @@ def by_format(sweep: dict[str, Any], threads: str) -> Figure:
         for f in formats.values()
     ]
     colours = [_LOOKS[f["dtype"]][0] for f in formats.values()]
-    figure, panels = _panels(3, height=4.2)
+    figure, axes = panels(3, height=4.2, sharex=False)
     for panel, (title, values), digits in zip(
-        panels, columns.items(), (0, 0, 1), strict=True
+        axes, columns.items(), (0, 0, 1), strict=True
     ):
         bars = panel.barh(labels, values, color=colours)
         panel.bar_label(bars, fmt=f"%.{digits}f", padding=2, fontsize=9)
         panel.set(xlabel=title, xmargin=0.2)
-    panels[0].invert_yaxis()
-    panels[0].set_ylabel("type, and weights for each scale")
-    panels[0].set_title("What each format costs", loc="left")
+    axes[0].invert_yaxis()
+    axes[0].set_ylabel("type, and weights for each scale")
+    axes[0].set_title("What each format costs", loc="left")
     dashes = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 0}
-    panels[1].axvline(1 / numpy_seconds(sweep, threads), label="NumPy in f32", **dashes)
+    axes[1].axvline(1 / numpy_seconds(sweep, threads), label="NumPy in f32", **dashes)
     figure.legend(loc="outside lower center", frameon=False)
     return figure
 
@@ -54,8 +54,8 @@ def against_memory(sweep: dict[str, Any]) -> Figure:
     """Tokens a second by size, under what a plain read of memory would allow."""
     formats, whole = sweep["formats"], sweep["formats"]["f32"]["bytes"]
     sizes = np.geomspace(0.1, 1.1) * whole
-    figure, panels = _panels(len(sweep["seconds"]), height=4)
-    for panel, (threads, seconds) in zip(panels, sweep["seconds"].items(), strict=True):
+    figure, axes = panels(len(sweep["seconds"]), height=4)
+    for panel, (threads, seconds) in zip(axes, sweep["seconds"].items(), strict=True):
         reading = seconds["read"] * sizes / whole
         panel.plot(sizes / 1e6, 1 / reading, "--", color=GREY, label="a plain read")
         with_glue = 1 / (reading + seconds["glue"])
@@ -73,15 +73,7 @@ def against_memory(sweep: dict[str, Any]) -> Figure:
             axis.get_major_locator().set_params(subs=(1, 2, 5))
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter("")
-    panels[0].set_ylabel("tokens a second")
-    legend = panels[0].get_legend_handles_labels()
+    axes[0].set_ylabel("tokens a second")
+    legend = axes[0].get_legend_handles_labels()
     figure.legend(*legend, loc="outside lower center", ncols=7, frameon=False)
     return figure
-
-
-def _panels(count: int, height: float) -> tuple[Figure, list[Any]]:
-    figure = Plot(figsize=(8.6, height), layout="constrained", facecolor="white")
-    panels = list(figure.subplots(1, count, sharey=True, squeeze=False).flat)
-    for panel in panels:
-        panel.spines[["top", "right"]].set_visible(False)
-    return figure, panels

@@ -22,7 +22,7 @@ import numpy as np
 import tilebook as tb
 from book import models
 from perf import blas, machine
-from tilebook.testing.timing import race
+from tilebook.testing import race
 
 from . import text
 from .linear import Packed, in_numpy, no_product

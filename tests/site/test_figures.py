@@ -11,7 +11,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from tests.site.reader import HERE
-from tilebook.viz._figure import panels
+from tilebook.viz import panels
 
 CONFIG = f"""import sys
 sys.path.append({str(HERE.parents[1] / "book/_ext")!r})

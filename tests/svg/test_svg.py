@@ -148,3 +148,35 @@ def test_a_picture_shows_itself_in_a_notebook():
     svg = draw_rows("nothing", [])
     assert svg._repr_html_() == svg
     assert "<svg" not in repr(svg)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Cell(3), "text must be a string, not 3"),
+        (lambda: Cell("a", "red"), "colour must be an integer or None, not 'red'"),
+        (lambda: Cell(hint=None), "hint must be a string"),
+        (lambda: Row([Cell()], "a"), "label must be a string"),
+        (lambda: Row("", ["a"]), "list of Cell objects, but it holds 'a'"),
+        (lambda: Row("", map(Cell, "ab")), "cells must be a list of Cell objects"),
+        (lambda: Row("", [], group=-1), "group is -1"),
+        (lambda: Arrow(0, 1), "source must be two integers"),
+        (lambda: Arrow((0, 0), (1, 0.5)), "target must be two integers"),
+        (lambda: draw_rows([], []), "title must be a string"),
+        (lambda: draw_rows("", Row("", [])), "rows must be a list of Row objects"),
+        (lambda: draw_rows("", [], [(0, 1)]), "arrows must be a list of Arrow"),
+        (lambda: draw_rows("", [], wrap=0), "wrap is 0"),
+        (lambda: draw_rows("", [], wrap=2.5), "wrap must be an integer"),
+    ],
+)
+def test_bad_input_is_named(make, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        make()
+
+
+def test_numpy_integers_serve_as_colours_and_places():
+    def picture(one):
+        rows = [Row("", [Cell("a", 200 * one)], one)] * 2
+        return draw_rows("", rows, [Arrow((0, 0), (one, 0))], wrap=one)
+
+    assert picture(np.int64(1)) == picture(1)

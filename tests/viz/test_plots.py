@@ -7,8 +7,7 @@ import pytest
 from matplotlib.colors import to_hex
 
 from tilebook.testing.timing import Limits, Timing
-from tilebook.viz import ladder_plot, load_results, race_plot, summary_plot
-from tilebook.viz._figure import BLUE, RED
+from tilebook.viz import BLUE, RED, ladder_plot, load_results, race_plot, summary_plot
 from tilebook.viz.results import DEVICE, Result, Results
 from tilebook.viz.sizes import size_plot
 

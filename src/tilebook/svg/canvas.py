@@ -6,8 +6,10 @@ Nothing here has an id or a style sheet, so any number of pictures can share a p
 import html
 import math
 import re
+import reprlib
 import textwrap
 from dataclasses import dataclass
+from numbers import Integral
 
 CELL = 24  # the side of a cell: sixteen of them fit across a phone
 LINE = 16  # the height of a line of text
@@ -49,6 +51,22 @@ class Cell:
     marked: bool = False
     hint: str = ""
 
+    def __post_init__(self) -> None:
+        check_text(self.text, "text")
+        check_text(self.hint, "hint")
+        if not isinstance(self.colour, Integral | None):
+            raise TypeError(
+                f"colour must be an integer or None, not {reprlib.repr(self.colour)}. "
+                "Number the groups of cells that should look alike."
+            )
+
+
+def check_text(value: object, argument: str) -> None:
+    if not isinstance(value, str):
+        raise TypeError(
+            f"{argument} must be a string, not {reprlib.repr(value)}. Use str()."
+        )
+
 
 def _escape(text: str) -> str:
     return html.escape(_NOT_XML.sub("\ufffd", text))
@@ -58,7 +76,7 @@ def _paint(colour: int | None) -> str:
     # Translucent paint takes the tone of the page, so the text stays readable on it.
     if colour is None:
         return 'fill-opacity=".08"'
-    lap, step = divmod(colour, len(_HUES))
+    lap, step = divmod(int(colour), len(_HUES))
     hue = (_HUES[step] + 19 * lap) % 360  # each lap differs a little from the last
     return f'fill="hsl({hue},75%,52%)" fill-opacity=".32"'
 

@@ -1,10 +1,12 @@
 """Labelled rows of cells, with arrows between them."""
 
+import reprlib
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 
-from tilebook.svg.canvas import CELL, LETTER, LINE, Canvas, Cell, Svg
+from tilebook.svg.canvas import CELL, LETTER, LINE, Canvas, Cell, Svg, check_text
 
 _LABEL_LETTERS = 12
 _ARROW_ROOM = 44
@@ -24,6 +26,12 @@ class Row:
     cells: Sequence[Cell | None]
     group: int | None = None
 
+    def __post_init__(self) -> None:
+        check_text(self.label, "label")
+        _check_list(self.cells, "cells", Cell, or_none=True)
+        if self.group is not None:
+            _check_count(self.group, "group")
+
 
 @dataclass(frozen=True)
 class Arrow:
@@ -32,11 +40,22 @@ class Arrow:
     source: tuple[int, int]
     target: tuple[int, int]
 
+    def __post_init__(self) -> None:
+        for name, end in (("source", self.source), ("target", self.target)):
+            is_pair = isinstance(end, tuple) and len(end) == 2
+            if not (is_pair and all(isinstance(n, Integral) for n in end)):
+                raise TypeError(
+                    f"{name} must be two integers, (row, position in the row), "
+                    f"not {reprlib.repr(end)}."
+                )
+
 
 def draw_rows(
     title: str, rows: Sequence[Row], arrows: Sequence[Arrow] = (), *, wrap: int = 16
 ) -> Svg:
     """Draw `rows` one under another, starting a new line after `wrap` cells.
+
+    The result is the picture's SVG, as a string that a notebook shows as a picture.
 
     >>> before = Row("before", [Cell("a", colour=0), Cell("b", colour=1)])
     >>> after = Row("after", before.cells[::-1])
@@ -44,7 +63,11 @@ def draw_rows(
     >>> draw_rows("A swap", [before, after], swap).startswith("<svg")
     True
     """
-    _validate(rows, arrows, wrap)
+    check_text(title, "title")
+    _check_list(rows, "rows", Row)
+    _check_list(arrows, "arrows", Arrow)
+    _check_count(wrap, "wrap")
+    _check_ends(arrows, rows)
     letters = max((len(c.text) for row in rows for c in row.cells if c), default=0)
     width = max(CELL, round(LETTER * letters) + 8)
     labels = [textwrap.wrap(row.label, _LABEL_LETTERS) for row in rows]
@@ -74,9 +97,25 @@ def draw_rows(
     return canvas.finish(" ".join([f"{title}.", *map(_spoken, rows)]))
 
 
-def _validate(rows: Sequence[Row], arrows: Sequence[Arrow], wrap: int) -> None:
-    if wrap < 1:
-        raise ValueError(f"wrap is {wrap}, but a line holds at least 1 cell.")
+def _check_list(
+    items: object, argument: str, kind: type, *, or_none: bool = False
+) -> None:
+    wanted = f"{argument} must be a list of {kind.__name__} objects"
+    if not isinstance(items, Collection):
+        raise TypeError(f"{wanted}, not {reprlib.repr(items)}.")
+    for item in items:
+        if not (isinstance(item, kind) or (or_none and item is None)):
+            raise TypeError(f"{wanted}, but it holds {reprlib.repr(item)}.")
+
+
+def _check_count(cells: int, argument: str) -> None:
+    if not hasattr(cells, "__index__"):
+        raise TypeError(f"{argument} must be an integer, not {reprlib.repr(cells)}.")
+    if cells < 1:
+        raise ValueError(f"{argument} is {cells}. Pass a number of cells, 1 or more.")
+
+
+def _check_ends(arrows: Sequence[Arrow], rows: Sequence[Row]) -> None:
     for arrow in arrows:
         for r, i in (arrow.source, arrow.target):
             if not (0 <= r < len(rows) and 0 <= i < len(rows[r].cells)):

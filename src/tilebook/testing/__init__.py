@@ -4,7 +4,7 @@ from tilebook.testing.checker import check
 from tilebook.testing.exact import exact_data
 from tilebook.testing.fill import fill_config
 from tilebook.testing.gemm.check import check_gemm
-from tilebook.testing.timing import bench, machine_limits
+from tilebook.testing.timing import bench, machine_limits, race
 
 __all__ = [
     "bench",
@@ -13,4 +13,5 @@ __all__ = [
     "exact_data",
     "fill_config",
     "machine_limits",
+    "race",
 ]

@@ -13,6 +13,7 @@ from tilebook.api.tensor import Tensor
 from tilebook.core.dtypes import bits
 from tilebook.core.granularity import Granularity
 from tilebook.viz._weights import checked_weights, relative_error, type_names
+from tilebook.viz.style import COLOURS, panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,7 +47,7 @@ def error_plot(
         title: What the weights are.
         backend: The back end that quantizes.
     """
-    from tilebook.viz._figure import COLOURS, panels, use_log_y
+    from tilebook.viz._plot import use_log_y
 
     values, names = checked_weights(weights, backend), type_names(dtypes)
     if blocks is None:

@@ -13,6 +13,7 @@ from tilebook.api.quantize import quantize
 from tilebook.core.dtypes import DType, bits, resolve
 from tilebook.core.quant import Quant, checked_quant
 from tilebook.viz._weights import checked_weights, relative_error, type_names
+from tilebook.viz.style import BLUE, RED, panels
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,8 +40,6 @@ def grid_plot(
         title: What the weights are.
         backend: The back end that quantizes.
     """
-    from tilebook.viz._figure import BLUE, RED, panels
-
     values, names = checked_weights(weights, backend), type_names(dtypes)
     _check(names, quant)
     low, high = min(float(values.min()), 0), max(float(values.max()), 0)

@@ -7,6 +7,7 @@ from itertools import cycle
 from typing import TYPE_CHECKING
 
 from tilebook.testing.timing import Limits, Timing, machine_limits
+from tilebook.viz.style import COLOURS, GREY, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +29,7 @@ def ladder_plot(
         limits: The ceiling. By default, that of one core of this machine.
         log: Whether the speed axis is logarithmic, so that slow steps stay apart.
     """
-    from tilebook.viz._figure import COLOURS, GREY, panels, use_log_y
+    from tilebook.viz._plot import use_log_y
 
     lines = {
         name: sorted((t.bytes or 0, t.gb_per_s) for t in timings)

@@ -7,6 +7,7 @@ from statistics import geometric_mean
 from typing import TYPE_CHECKING
 
 from tilebook.viz.results import DEVICE, Result, Results, load_results
+from tilebook.viz.style import BLUE, GREY, RED, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +26,7 @@ def race_plot(
         primitive: A suite of the benchmarks, such as `reorder` or `chain`.
         rival: Such as `oneDNN`, `OpenBLAS` or `copy`. By default, the main one.
     """
-    from tilebook.viz._figure import BLUE, GREY, RED, panels, swatch
+    from tilebook.viz._plot import swatch
 
     if not isinstance(results, Results):
         results = load_results(results, holding=primitive)
@@ -63,8 +64,6 @@ def is_easy(case: Result, rival: str) -> bool:
 
 def ratio_axis(panel: Axes) -> None:
     """On a log scale, twice as fast and half as fast are equally far from 1."""
-    from tilebook.viz._figure import GREY
-
     panel.set_xscale("log", base=2)
     panel.axvline(1, color=GREY, linewidth=1)
     panel.xaxis.set_major_formatter(lambda x, _: f"{x:g}" if x >= 1 else f"1/{1 / x:g}")
@@ -74,8 +73,6 @@ def ratio_axis(panel: Axes) -> None:
 
 
 def _bars(panel: Axes, cases: list[Result], names: list[str], rival: str) -> None:
-    from tilebook.viz._figure import BLUE, RED
-
     ratio_axis(panel)
     panel.set_xlabel("tilebook's speed over the rival's", fontsize=9)
     for case in cases:

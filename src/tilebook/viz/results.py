@@ -93,6 +93,21 @@ class Results:
         """The thread counts that were measured."""
         return sorted({case.threads for case in self.cases} - {DEVICE})
 
+    @property
+    def machine(self) -> str:
+        """What tells one record from another: the CPU, its instructions and cores."""
+        most = max(self.threads, default=0)
+        cores = f", {most} core{'s' * (most > 1)}" if most else ""
+        return f"{self.cpu} ({self.isa}{cores})"
+
+    def sizes(self) -> dict[str, list[Result]]:
+        """The cases of the suite `sizes`, by primitive."""
+        found: dict[str, list[Result]] = {}
+        for case in self.cases:
+            if case.primitive == "sizes":
+                found.setdefault(case.name.split()[0], []).append(case)
+        return found
+
     def select(self, primitive: str, threads: int | None = None) -> list[Result]:
         """A primitive's cases, at one thread count or at all."""
         cases = [c for c in self.cases if c.primitive == primitive]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tilebook.api.tensor import Tensor
 from tilebook.core.granularity import Granularity
+from tilebook.viz.style import panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,8 +32,6 @@ def scale_plot(x: Tensor | Granularity, *, title: str = "") -> Figure:
             Granularity, whose colours only tell blocks apart.
         title: What the tensor is.
     """
-    from tilebook.viz._figure import panels
-
     granularity, scales = _checked(x)
     shape, split = granularity.shape, int(len(granularity.shape) > 1)
     rows, columns = prod(shape[:split]), prod(shape[split:])

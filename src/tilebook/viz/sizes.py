@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 from tilebook.viz.ladder import size_axis
-from tilebook.viz.results import Result, Results
-from tilebook.viz.summary import machine
+from tilebook.viz.results import Result, Results, load_results
+from tilebook.viz.style import BLUE, COLOURS, GREY, RED, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -16,12 +17,8 @@ _MOST_COLUMNS = 3
 
 
 def by_primitive(results: Results) -> dict[str, list[Result]]:
-    """The suite's cases, by the first word of their names."""
-    found: dict[str, list[Result]] = {}
-    for case in results.cases:
-        if case.primitive == "sizes":
-            found.setdefault(case.name.split()[0], []).append(case)
-    return found
+    """For the notebooks of release 0.1.0."""
+    return results.sizes()
 
 
 def rate(case: Result, who: str) -> float:
@@ -29,11 +26,20 @@ def rate(case: Result, who: str) -> float:
     return (case.flops or case.bytes) / case.seconds[who] / 1e9
 
 
-def size_plot(results: Results, primitive: str) -> Figure:
-    """Plot a line for each entrant and for the limit, and a panel for each count."""
-    from tilebook.viz._figure import panels, use_log_y
+def size_plot(results: Results | str | os.PathLike[str], primitive: str) -> Figure:
+    """Plot a primitive's speed by size: a line for each entrant, and for the limit.
 
-    if not (cases := by_primitive(results).get(primitive)):
+    There is a panel for each number of threads.
+
+    Args:
+        results: A recorded run, or a path for `load_results`.
+        primitive: One that the suite `sizes` holds, such as `reorder`.
+    """
+    from tilebook.viz._plot import use_log_y
+
+    if not isinstance(results, Results):
+        results = load_results(results, holding="sizes")
+    if not (cases := results.sizes().get(primitive)):
         raise ValueError(
             f"this run has no sizes of {primitive!r}: `make perf ARGS=sizes` adds them"
         )
@@ -57,14 +63,12 @@ def size_plot(results: Results, primitive: str) -> Figure:
     keys = axes[0].lines
     look = {"fontsize": 9, "columnspacing": 1.2, "frameon": False}
     figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), **look)
-    title = f"{primitive}: speed by size, on {machine(results)}"
+    title = f"{primitive}: speed by size, on {results.machine}"
     figure.suptitle(title, fontsize=11, wrap=True, parse_math=False)
     return figure
 
 
 def _lines(panel: Axes, cases: list[Result], results: Results, primitive: str) -> None:
-    from tilebook.viz._figure import BLUE, COLOURS, GREY, RED
-
     orange, green, _, sky = COLOURS[:4]
     joined = " matmul" * (primitive == "brgemm")
     fallback = " (fallback)" * all(case.fallback for case in cases)

@@ -10,6 +10,7 @@ import numpy as np
 
 from tilebook.viz.race import LONGEST, is_easy, ratio_axis
 from tilebook.viz.results import DEVICE, Result, Results, load_results
+from tilebook.viz.style import BLUE, GREY, RED, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,8 +31,6 @@ def summary_plot(results: Results | str | os.PathLike[str]) -> Figure:
         results: A recorded run, or a path for `load_results`.
     """
     from matplotlib.lines import Line2D
-
-    from tilebook.viz._figure import BLUE, GREY, RED, panels
 
     if not isinstance(results, Results):
         results = load_results(results)
@@ -72,21 +71,17 @@ def summary_plot(results: Results | str | os.PathLike[str]) -> Figure:
     ]
     look = {"fontsize": 9, "handletextpad": 0, "columnspacing": 1, "frameon": False}
     figure.legend(handles=keys, loc="outside lower center", ncols=5, **look)
-    title = f"Every case of the benchmarks, on {machine(results)}"
+    title = f"Every case of the benchmarks, on {results.machine}"
     figure.suptitle(title, fontsize=11, wrap=True, parse_math=False)
     return figure
 
 
 def machine(results: Results) -> str:
-    """What tells one record from another."""
-    most = max(results.threads, default=0)
-    cores = f", {most} core{'s' * (most > 1)}" if most else ""
-    return f"{results.cpu} ({results.isa}{cores})"
+    """For the notebooks of release 0.1.0."""
+    return results.machine
 
 
 def _line(axes: Axes, y: float, cases: list[Result], rival: str) -> None:
-    from tilebook.viz._figure import BLUE, RED
-
     ratios = np.array([case.ratio(rival) for case in cases])
     easy = np.array([is_easy(case, rival) for case in cases])
     heights = y + np.resize([0, -0.22, 0.22, -0.11, 0.11], len(cases))
