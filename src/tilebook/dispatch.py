@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from functools import cache, lru_cache
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -46,10 +47,17 @@ def checked_backend(backend: Any, device: str) -> str:
 
 
 @cache
+def _package(backend: str) -> ModuleType:
+    """A back end, whether or not it works here. This loads none of its libraries."""
+    with building.uninterrupted():
+        return import_module(f"tilebook.backends.{backend}")
+
+
+@cache
 def load(backend: str) -> ModuleType:
     """A back end that works here; else an error that says what is missing."""
     with building.uninterrupted():
-        package = import_module(f"tilebook.backends.{backend}")
+        package = _package(backend)
         package.describe()
     return package
 
@@ -60,6 +68,13 @@ def module(backend: str, name: str) -> ModuleType:
     package = load(backend)
     with building.uninterrupted():
         return import_module(f"{package.__name__}.{name}")
+
+
+@cache
+def provides(backend: str, primitive: str) -> bool:
+    """Whether a back end has a module for a problem's `primitive`."""
+    with building.uninterrupted():
+        return find_spec(f"{_package(backend).__name__}.{primitive}") is not None
 
 
 def plan_cache(function: Callable[..., Any]) -> Any:
@@ -77,9 +92,12 @@ def forget() -> None:
 
 def setting(backend: Any, device: str) -> str | None:
     """What a choice depends on, besides the problem and the back end."""
-    if device == "opencl" or (isinstance(backend, str) and backend == "opencl"):
-        return os.environ.get("TILEBOOK_OPENCL_SHAPE")
-    return None
+    if backend is None:
+        backend = DEFAULT_BACKEND[device]
+    elif not isinstance(backend, str) or backend not in BACKENDS:
+        return None  # checked_backend refuses it
+    variable = _package(backend).SETTING
+    return os.environ.get(variable) if variable else None
 
 
 def choose(problem: Problem, backend: str) -> Choice:
@@ -101,6 +119,10 @@ def _choose(problem: Problem, backend: str, setting: str | None) -> Choice:
 
 def _first_taker(problem: Problem, backend: str) -> Choice:
     package, declined = load(backend), []
+    if not provides(backend, problem.primitive):
+        raise UnavailableError(
+            f"backend={backend!r} has no {problem.primitive}. Pass another back end."
+        )
     for name, build in module(backend, problem.primitive).IMPLEMENTATIONS:
         impl = f"{backend}:{name if isinstance(name, str) else name(problem)}"
         try:

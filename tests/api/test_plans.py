@@ -119,3 +119,19 @@ def test_importing_loads_no_back_end():
     code = "import sys, tilebook; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numba", "pyopencl", "matplotlib", "hypothesis"} & set(loaded)
+
+
+def test_every_run_copies_an_input_that_it_would_overwrite(backend):
+    x = np.arange(6, dtype="f4")
+    plan = tb.plan(tb.reorder, x[::-1], out=x, backend=backend)
+    assert x[0] == 0
+    assert [np.asarray(plan.run())[0] for _ in range(3)] == [5, 0, 5]
+
+
+def test_every_run_rereads_and_refills_arrays_that_cannot_be_shared():
+    x, y = (np.zeros(3, "i1, f4")["f1"] for _ in range(2))
+    plan = tb.plan(tb.reorder, x, post_ops=[tb.Sum()], out=y, backend="reference")
+    for value in (2, 3):
+        x[:], y[:] = value, 10
+        assert_same_bits(plan.run(), np.full(3, 10 + value, "f4"))
+        assert (y == 10 + value).all()

@@ -71,3 +71,11 @@ def test_a_type_spelled_in_turn_in_several_ways(out):
         assert_same_bits(tb.reorder(x, dtype=dtype, out=out), VALUES)
     with pytest.raises(ValueError, match="contradicts"):
         tb.reorder(x, dtype="s8", out=out)
+
+
+def test_a_concat_of_fewer_or_more_of_the_same_inputs(out):
+    half = tb.asarray(VALUES[:1])
+    tb.concat([half, half], out=out)
+    for count in (1, 3):
+        with pytest.raises(ValueError, match="out has shape"):
+            tb.concat([half] * count, out=out)

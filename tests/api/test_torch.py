@@ -151,3 +151,14 @@ def test_negative_strides_do_not_abort_the_process():
     with pytest.raises(BufferError, match=r"tb\.reorder"):
         torch.from_dlpack(t)
     assert torch.from_dlpack(tb.reorder(t)).tolist() == [2, 1, 0]
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_a_type_may_be_given_as_pytorch_spells_it(name):
+    x = numbers(2, 3)
+    assert_same_bits(tb.reorder(x, dtype=TYPES[name]), tb.reorder(x, dtype=name))
+
+
+def test_a_type_that_only_pytorch_has_is_refused():
+    with pytest.raises(TypeError, match=r"torch\.qint8 is not a type"):
+        tb.reorder(numbers(2), dtype=torch.qint8)

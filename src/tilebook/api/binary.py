@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tilebook.api.call import Request, call
+from tilebook.api.call import call
 from tilebook.api.plan import plannable
 from tilebook.api.post_ops import NUMBERS, PostOp, check_name, operation, split
-from tilebook.api.tensor import Tensor
+from tilebook.api.request import Request, request_of
+from tilebook.api.tensor import Tensor, provided
 from tilebook.core.chain import OPERATIONS
 from tilebook.core.layout import Layout
-from tilebook.core.quant import Quant, optional_quant
+from tilebook.core.quant import Quant
 from tilebook.problems.binary import describe
 
 
@@ -28,13 +29,8 @@ def _request(
     if swapped:
         step = step._replace(swapped=True)
     chain = split(post_ops, tensors, parameters)
-    return (
-        describe,
-        tensors,
-        (step, layout, dtype, chain),
-        parameters,
-        optional_quant(quant),
-    )
+    options = step, layout, dtype, chain
+    return request_of(describe, tensors, options, parameters, dtype, quant)
 
 
 @plannable(_request, inputs=("a", "b"))
@@ -55,6 +51,7 @@ def binary(
     All arithmetic is in f32, for integers too, as in oneDNN. So an integer result
     rounds to nearest even and saturates, where NumPy and ONNX truncate and wrap, and
     s32 values beyond 2**24 lose bits. NaN passes through min and max.
+    ``+ - * /`` call this for a Tensor with a Tensor or a Python number.
 
     Args:
         op: ``add sub mul div min max``, or ``ge gt le lt eq ne``, which give 1 or 0.
@@ -73,3 +70,6 @@ def binary(
     array([  4,   2, 127], dtype=int8)
     """
     return call(_request(op, a, b, post_ops, layout, dtype, quant), out, backend)
+
+
+provided.binary = binary

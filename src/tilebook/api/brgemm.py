@@ -5,13 +5,14 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from tilebook.api.call import Request, call
+from tilebook.api.call import call
 from tilebook.api.creation import asarray, is_array
 from tilebook.api.plan import plannable
 from tilebook.api.post_ops import PostOp, bias_step, operation, split
+from tilebook.api.request import Request, request_of
 from tilebook.api.tensor import Tensor
 from tilebook.core.arguments import real
-from tilebook.core.quant import Quant, optional_quant
+from tilebook.core.quant import Quant
 from tilebook.problems.brgemm import check_counts, describe
 
 MAX_BLOCKS = 1024  # in a list
@@ -45,7 +46,7 @@ def _request(
     tensors += [c] * (kind == "zero")
     same = _same_scales(lefts) and _same_scales(rights)
     options = len(lefts), rank, same, scaling, kind, dtype, *steps
-    return describe, tensors, options, parameters, optional_quant(quant)
+    return request_of(describe, tensors, options, parameters, dtype, quant)
 
 
 def _listed(blocks: Any, argument: str) -> list[Any]:

@@ -1,5 +1,6 @@
 """What every primitive does with its arguments: validate once, then run."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -7,15 +8,28 @@ import numpy as np
 
 from tilebook import dispatch
 from tilebook.api.creation import asarray, is_array, share
-from tilebook.api.recipe import Request as Request
-from tilebook.api.recipe import prepare, read_only
+from tilebook.api.recipe import Recipe, find_recipe, read_only
+from tilebook.api.request import Request, request_of
 from tilebook.api.scales import Scales
 from tilebook.api.settle import labelled, settle
 from tilebook.api.tensor import Tensor, allocate
-from tilebook.backends import Bindable, Bound, Kernel
+from tilebook.backends import Bindable, Bound
 from tilebook.core.layout import strided
 from tilebook.core.spec import check_destination
 from tilebook.problems import Problem, reorder
+
+
+@dataclass(slots=True)
+class Prepared:
+    """A call with nothing left to check or choose. To repeat it is to call `run` again,
+    which is the one shortcut: a Plan keeps it, and so does the `out` of a call."""
+
+    run: Bound  # takes the request's parameters
+    result: Tensor
+    side_results: list[Tensor]
+    recipe: Recipe
+    inputs: list[Tensor]  # kept alive here, as `run` may know only their addresses
+    holds_memory: bool  # whether `run` itself keeps a tensor alive
 
 
 def call(request: Request, out: Any, backend: Any) -> Tensor:
@@ -25,61 +39,83 @@ def call(request: Request, out: Any, backend: Any) -> Tensor:
     tensor even looking up the recipe costs more than the copy. So `out` remembers how
     it was last written. It knows the inputs only by their stamps, and keeps none alive.
     """
-    if type(out) is not Tensor:
-        if out is None:
-            return _run(request, None, backend)
+    this = None
+    if type(out) is Tensor:
+        this = [request.describe, backend, request.options, request.quant]
+        for x in request.operands:
+            if type(x) is not Tensor:
+                this = None
+                break
+            this.append(x._stamp)
+        last, run = out._last_write
+        if this == last:
+            run(request.parameters)
+            return out
+    prepared = prepare(request, out, backend)
+    if this and not prepared.holds_memory:
+        out._last_write = this, prepared.run
+    prepared.run(request.parameters)
+    return prepared.result
+
+
+def prepare(request: Request, out: Any, backend: Any) -> Prepared:
+    """Validate a call, choose its kernel, and allocate its results. It runs nothing."""
+    given, array_to_fill = out, None
+    if out is not None and type(out) is not Tensor:
         shared = share_out(out)
-        result = _run(request, labelled(out, shared, request[4]), backend)
-        if shared is None:
-            out[...] = np.asarray(result)
-        return result
-    describe, operands, options, parameters, quant = request
-    this = [describe, backend, options, quant]
-    for x in operands:
-        if type(x) is not Tensor:
-            return _run(request, out, backend)
-        this.append(x._stamp)
-    last, repeat = out._last_write
-    if this != last:
-        return _run(request, out, backend, this)
-    repeat(parameters)
-    return out
-
-
-def _run(
-    request: Request, out: Tensor | None, backend: Any, this: Any = None
-) -> Tensor:
-    describe, operands, options, parameters, _ = request
-    inputs = [x if type(x) is Tensor else asarray(x) for x in operands]
-    inputs, target, result = settle(request, inputs, out, backend)
-    recipe, unsafe = prepare(describe, inputs, options, target, backend)
+        given = labelled(out, shared, request)
+        array_to_fill = None if shared else out
+    inputs = [x if type(x) is Tensor else asarray(x) for x in request.operands]
+    inputs, target, result = settle(request, inputs, given, backend)
+    recipe, unsafe = find_recipe(request, inputs, target, backend)
+    copies = []
     if unsafe:
         for k in unsafe:
-            copy = reorder.describe, [inputs[k]], (None, None, ()), (), same_scales
-            inputs[k] = _run(copy, None, backend)
-        _run((describe, inputs, options, parameters, None), target, backend)
-        return result or out  # type: ignore[return-value]
+            copies.append(prepare(_copy_of(inputs[k]), None, backend))
+            inputs[k] = copies[-1].result
+        recipe, _ = find_recipe(request, inputs, target, backend)
     target = target or allocate(recipe.result)
-    bound = bind(recipe.kernel, target, inputs)
-    if out and this and isinstance(recipe.kernel, Bindable):
-        out._last_write = this, bound
-    bound(parameters)
-    return result or target
+    result = result or target
+    side_results = [*map(allocate, recipe.side_results)] if recipe.side_results else []
+    run = _bind(recipe, [target, *inputs], side_results)
+    holds_memory = not isinstance(recipe.kernel, Bindable)
+    if unsafe or array_to_fill is not None:
+        run = partial(_run_with_copies, copies, run, result, array_to_fill)
+        holds_memory = True
+    return Prepared(run, result, side_results, recipe, inputs, holds_memory)
 
 
-def same_scales(inputs: list[Tensor], problem: Problem, backend: Any) -> Scales | None:
-    return inputs[0]._scales
-
-
-def bind(kernel: Kernel, out: Tensor, inputs: list[Tensor]) -> Bound:
-    operands = out, *inputs
+def _bind(recipe: Recipe, operands: list[Tensor], side_results: list[Tensor]) -> Bound:
+    """The buffers go in the order of the problem's `specs`."""
     buffers = [x._buffer for x in operands]
     for x in operands:
         if x._scales:
             buffers += x._scales.buffers
-    if isinstance(kernel, Bindable):
-        return kernel.bind(buffers)
-    return partial(kernel, buffers)
+    for x in side_results:
+        buffers.append(x._buffer)
+    if isinstance(recipe.kernel, Bindable):
+        return recipe.kernel.bind(buffers)
+    return partial(recipe.kernel, buffers)
+
+
+def _run_with_copies(
+    copies: list[Prepared], run: Bound, result: Tensor, array: Any, parameters: Any
+) -> None:
+    """First save the inputs that `run` would overwrite before it has read them. Last
+    fill an `out` whose memory no Tensor can share."""
+    for copy in copies:
+        copy.run(())
+    run(parameters)
+    if array is not None:
+        array[...] = np.asarray(result)
+
+
+def _copy_of(x: Tensor) -> Request:
+    return request_of(reorder.describe, [x], (None, None, ()), travel=same_scales)
+
+
+def same_scales(inputs: list[Tensor], problem: Problem, backend: Any) -> Scales | None:
+    return inputs[0]._scales
 
 
 def forget_plans() -> None:

@@ -6,14 +6,15 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from tilebook.api.call import Request, call
+from tilebook.api.call import call
 from tilebook.api.creation import is_array
 from tilebook.api.plan import plannable
+from tilebook.api.request import Request, request_of
 from tilebook.api.scales import Scales
 from tilebook.api.tensor import Tensor
 from tilebook.api.travel import joined
 from tilebook.core.layout import Layout
-from tilebook.core.quant import Quant, optional_quant
+from tilebook.core.quant import Quant
 from tilebook.problems.concat import Concat, describe
 
 MAX_INPUTS = 2**14
@@ -41,8 +42,8 @@ def _listed(xs: Any) -> list[Any]:
 def _request(xs: Any, axis: Any, layout: Any, dtype: Any, quant: Any) -> Request:
     # On small tensors, _listed would take a fifth of the call.
     inputs = [*xs] if type(xs) is list and len(xs) <= MAX_INPUTS else _listed(xs)
-    scales = _joined if dtype is None and quant is None else optional_quant(quant)
-    return describe, inputs, (axis, layout, dtype), (), scales
+    travel = _joined if dtype is None and quant is None else None
+    return request_of(describe, inputs, (axis, layout, dtype), (), dtype, quant, travel)
 
 
 @plannable(_request, inputs=("xs",))

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tilebook.api.call import Request, call
+from tilebook.api.call import call
 from tilebook.api.plan import plannable
 from tilebook.api.post_ops import PostOp, bias_step, split
+from tilebook.api.request import Request, request_of
 from tilebook.api.tensor import Tensor
 from tilebook.core.arguments import entries, integer
 from tilebook.core.layout import Layout
-from tilebook.core.quant import Quant, optional_quant
+from tilebook.core.quant import Quant
 from tilebook.problems.conv import describe
 
 
@@ -36,7 +37,7 @@ def _request(
         _frozen, (stride, padding, dilation), ("stride", "padding", "dilation")
     )
     options = *slides, groups, layout, dtype, *steps
-    return describe, tensors, options, parameters, optional_quant(quant)
+    return request_of(describe, tensors, options, parameters, dtype, quant)
 
 
 def _frozen(value: Any, argument: str, depth: int = 2) -> Any:

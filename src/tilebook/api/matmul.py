@@ -5,11 +5,12 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from tilebook.api.call import Request, call
+from tilebook.api.call import call
 from tilebook.api.plan import plannable
 from tilebook.api.post_ops import PostOp, bias_step, split
-from tilebook.api.tensor import Tensor
-from tilebook.core.quant import Quant, optional_quant
+from tilebook.api.request import Request, request_of
+from tilebook.api.tensor import Tensor, provided
+from tilebook.core.quant import Quant
 from tilebook.problems.matmul import describe
 
 
@@ -19,7 +20,7 @@ def _request(
     tensors = [a, b]
     parameters: list[float] = []
     steps = bias_step(bias, tensors, parameters), split(post_ops, tensors, parameters)
-    return describe, tensors, (dtype, *steps), parameters, optional_quant(quant)
+    return request_of(describe, tensors, (dtype, *steps), parameters, dtype, quant)
 
 
 @plannable(_request, inputs=("a", "b"))
@@ -56,3 +57,6 @@ def matmul(
     array([[50000]], dtype=int32)
     """
     return call(_request(a, b, bias, post_ops, dtype, quant), out, backend)
+
+
+provided.matmul = matmul

@@ -38,7 +38,7 @@ def pack_weights(
         groups: The convolution's.
         src_dtype: The type that the weights will be multiplied by. By default it is
             their own, and f32 for four-bit ones.
-        backend: As for :func:`reorder`.
+        backend: The one that moves the bytes. The layout does not depend on it.
 
     >>> import numpy as np
     >>> packed = pack_weights(np.ones((3, 100), "f4"))
@@ -68,8 +68,8 @@ def pack_weights(
         plain = *(axis for axis in order if axis != column), column
         return reorder(w, dense(w.shape, Tag(plain, ())), backend=backend)
     lanewise = groups > 1 and w.shape[:2] == (groups, 1)
-    weights = dispatch.module("numba", "product.weights")
-    width, together = weights.weight_blocks(dtypes.name(w.dtype), source, lanewise)
+    reader = dispatch.load(dispatch.DEFAULT_BACKEND["cpu"])
+    width, together = reader.weight_blocks(dtypes.name(w.dtype), source, lanewise)
 
     def strips(shape: Shape, together: int = 1) -> Layout:
         blocks = ((column, width), (depth, together))

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tilebook.api.call import Request, bind, call, share_out
+from tilebook.api.call import call, prepare
 from tilebook.api.creation import asarray, share
-from tilebook.api.recipe import prepare
-from tilebook.api.settle import labelled, settle
-from tilebook.api.tensor import Tensor, allocate
+from tilebook.api.request import Request
+from tilebook.api.tensor import Tensor
 
 _Primitive = TypeVar("_Primitive", bound=Callable[..., Tensor])
 
@@ -53,27 +52,17 @@ class Plan:
         out, self._backend = arguments.pop("out"), arguments.pop("backend")
         self._form, self._arguments = form, arguments
         self._request = form.request(**arguments)
-        describe, operands, options, self._parameters, quant = self._request
-        self._inputs = [asarray(x) for x in operands]
-        shared = None if out is None else share_out(out)
-        given = None if out is None else labelled(out, shared, quant)
-        self._array_to_fill = None if shared else out
-        inputs, target, result = settle(
-            self._request, self._inputs, given, self._backend
-        )
-        recipe, unsafe = prepare(describe, inputs, options, target, self._backend)
-        self.impl, self.declined = recipe.choice.impl, recipe.choice.declined
-        self.inner_loop = getattr(recipe.choice.kernel, "inner_loop", "")
-        self.source = getattr(recipe.choice.kernel, "source", "")
-        self.options = getattr(recipe.choice.kernel, "options", "")
-        self._out = result or allocate(recipe.result)
-        self._bound = bind(recipe.kernel, target or self._out, inputs)
-        # A run repeats any copy that a call makes. Without one it is just the kernel.
-        self._direct = (
-            not unsafe
-            and self._array_to_fill is None
-            and all(np.isscalar(x) or share(x) for x in operands)
-        )
+        self._inputs = [asarray(x) for x in self._request.operands]
+        self._prepared = prepare(self._request, out, self._backend)
+        self._out, choice = self._prepared.result, self._prepared.recipe.choice
+        self.impl, self.declined = choice.impl, choice.declined
+        self.inner_loop = getattr(choice.kernel, "inner_loop", "")
+        self.source = getattr(choice.kernel, "source", "")
+        self.options = getattr(choice.kernel, "options", "")
+        self._array_to_fill = None if out is None or share(out) else out
+        # An array whose memory no Tensor can share must be read again by every run.
+        in_reach = all(np.isscalar(x) or share(x) for x in self._request.operands)
+        self._must_reread = self._array_to_fill is not None or not in_reach
 
     @property
     def out(self) -> Tensor:
@@ -88,8 +77,8 @@ class Plan:
                 first, such as `xs`, or `a` and `b`. They
                 have the shapes, layouts, types and device of the planned ones.
         """
-        if self._direct and not inputs:
-            self._bound(self._parameters)
+        if not (inputs or self._must_reread):
+            self._prepared.run(self._request.parameters)
             return self._out
         request = self._like_planned(inputs) if inputs else self._request
         if self._array_to_fill is None:
@@ -111,8 +100,8 @@ class Plan:
                 f"{len(arguments)} arguments."
             )
         replaced = self._arguments | dict(zip(names, arguments, strict=True))
-        describe, operands, options, parameters, quant = self._form.request(**replaced)
-        inputs = [asarray(x) for x in operands]
+        request = self._form.request(**replaced)
+        inputs = request.operands = [asarray(x) for x in request.operands]
         if len(inputs) != len(self._inputs):
             raise ValueError(
                 f"run got {len(inputs)} tensors, but the plan was made for "
@@ -127,7 +116,7 @@ class Plan:
                     f"input {number} is {x!r}, but the plan was made for {planned!r}. "
                     "Reorder it, or make a new plan."
                 )
-        return describe, inputs, options, parameters, quant
+        return request
 
 
 def plan(primitive: Callable[..., Tensor], /, *args: Any, **kwargs: Any) -> Plan:

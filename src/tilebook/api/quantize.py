@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tilebook import dispatch
-from tilebook.api.call import Request, call, share_out
+from tilebook.api.call import call, prepare, share_out
 from tilebook.api.creation import asarray
-from tilebook.api.kind import kind_of
 from tilebook.api.plan import plannable
+from tilebook.api.request import Request, request_of
 from tilebook.api.scales import Scales, Table
-from tilebook.api.tensor import Tensor, allocate
+from tilebook.api.tensor import Tensor
 from tilebook.core import dtypes
 from tilebook.core import quant_checks as checks
 from tilebook.core.granularity import Block, Spelling
 from tilebook.core.layout import Layout
-from tilebook.core.quant import Quant, checked_quant
+from tilebook.core.quant import Quant
 from tilebook.problems import reorder as reorder_problem
 from tilebook.problems import scales as scales_problem
 
@@ -49,8 +48,8 @@ def _given(x: Any, dtype: Any, quant: Any, layout: Any, **search: Any) -> Reques
         )
     options = layout, dtypes.resolve(dtype), ()
     if quant is None:
-        return _describe_into, [x], options, (), None
-    return reorder_problem.describe, [x], options, (), checked_quant(quant)
+        return request_of(_describe_into, [x], options)
+    return request_of(reorder_problem.describe, [x], options, (), dtype, quant)
 
 
 @plannable(_given, inputs=("x",))
@@ -126,10 +125,18 @@ def quantize(
     if x._scales:
         x = dequantize(x, backend=backend)
     tables = _find(x, blocks, stored, symmetric, scale_type, backend)
-    scales = Scales(tables, convention, saturate=True, maybe_zero=False)
+    scales = Scales(
+        tables,
+        convention,
+        saturate=True,
+        maybe_zero=False,
+        made_for=dtypes.name(stored),
+    )
     if isinstance(out, Tensor):
         out = out._with(scales)
-    request = reorder_problem.describe, [x], (layout, stored, ()), (), scales
+    request = request_of(
+        reorder_problem.describe, [x], (layout, stored, ()), found=scales
+    )
     return call(request, out, backend)
 
 
@@ -139,7 +146,7 @@ def _describe_values(srcs: Any, out: Any, layout: Any, dtype: Any) -> Any:
 
 
 def _values(t: Any, dtype: Any, layout: Any) -> Request:
-    return _describe_values, [t], (layout, dtype), (), None
+    return request_of(_describe_values, [t], (layout, dtype))
 
 
 @plannable(_values, inputs=("t",))
@@ -169,18 +176,18 @@ def dequantize(
 def _find(
     x: Tensor, block: Block, stored: Any, symmetric: bool, scale: Any, backend: Any
 ) -> tuple[Table, ...]:
-    problem = scales_problem.describe(x._kind.spec, block, stored, symmetric, scale)
-    choice = dispatch.choose(problem, dispatch.checked_backend(backend, x.device))
-    specs = problem.dst, *problem.specs[2:]
-    tables = [allocate(kind_of(spec, choice.device, True)) for spec in specs]
-    operands = tables[0], x.to(choice.device), *tables[1:]
-    choice.kernel([t._buffer for t in operands], ())
+    request = request_of(
+        scales_problem.describe, [x], (block, stored, symmetric, scale)
+    )
+    search = prepare(request, None, backend)
+    search.run(())
+    tables = search.result, *search.side_results
     # Scales are not negative, so the largest bit pattern is the largest, or a NaN.
     found = tables[0].to("cpu").data
     worst = found.view(f"u{found.itemsize}").max(keepdims=True, initial=0)
     if not np.isfinite(worst.view(found.dtype).astype(np.float32)):
         raise _not_finite(x) or checks.scale_overflow(scale)
-    return tuple(Table(t.to(x.device), block) for t in tables)
+    return tuple(Table(t, block) for t in tables)
 
 
 def _not_finite(x: Tensor) -> ValueError | None:

@@ -1,26 +1,16 @@
 """Validate a call and choose its kernel, once for all tensors of the same kinds."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from tilebook import dispatch
 from tilebook.api.aliasing import overlap, same_elements
 from tilebook.api.kind import Kind, kind_of
+from tilebook.api.request import Describe, Request
 from tilebook.api.staging import staged
 from tilebook.api.tensor import Tensor
 from tilebook.backends import Kernel
 from tilebook.problems import Problem
-
-# Takes the inputs' specs, out's spec or None, then the options.
-Describe: TypeAlias = Callable[..., Problem]
-# A call's arguments, sorted: the describer, the tensors, the options that choose the
-# kernel, the parameters that it takes at run time, and the result's scales. Those are
-# None, a Quant, Scales, or, where bits only move, a function that gives the scales that
-# travel along. It takes the inputs, the problem and the back end, and may give None.
-Request: TypeAlias = tuple[
-    Describe, Sequence[Any], tuple[Any, ...], Sequence[float], Any
-]
 
 
 class Recipe(NamedTuple):
@@ -28,28 +18,21 @@ class Recipe(NamedTuple):
 
     kernel: Kernel
     result: Kind
+    side_results: tuple[Kind, ...]
     choice: dispatch.Choice
     problem: Problem
 
 
-def described(
-    describe: Describe,
-    inputs: list[Tensor],
-    options: tuple[Any, ...],
-    out: Tensor | None,
-) -> Problem:
+def described(request: Request, inputs: list[Tensor], out: Tensor | None) -> Problem:
     """Only the problem, for which no kernel is chosen."""
-    key = describe, out and out._kind, tuple(x._kind for x in inputs), *options
+    kinds = tuple(x._kind for x in inputs)
+    key = request.describe, out and out._kind, kinds, *request.options
     problem: Problem = _remembered(_cached_problem, key)
     return problem
 
 
-def prepare(
-    describe: Describe,
-    inputs: list[Tensor],
-    options: tuple[Any, ...],
-    out: Tensor | None,
-    backend: Any,
+def find_recipe(
+    request: Request, inputs: list[Tensor], out: Tensor | None, backend: Any
 ) -> tuple[Recipe, list[int]]:
     """The recipe, and which inputs it could overwrite before it has read them."""
     kinds = []
@@ -60,8 +43,8 @@ def prepare(
         if out is not None and overlap(x, out):
             (same if same_elements(x, out) else unsafe).append(k)
     setting = dispatch.setting(backend, kinds[0].device) if kinds else None
-    key = describe, out and out._kind, backend, setting, bool(same), tuple(kinds)
-    recipe: Recipe = _remembered(_cached_recipe, key + options)
+    key = request.describe, out and out._kind, backend, setting, bool(same), (*kinds,)
+    recipe: Recipe = _remembered(_cached_recipe, key + request.options)
     if same:
         unsafe += [k for k in same if k not in recipe.problem.elementwise]
     return recipe, unsafe
@@ -107,7 +90,8 @@ def _cached_recipe(
     kernel = choice.kernel
     if choice.device != device:
         kernel = staged(kernel, problem, choice.device)
-    return Recipe(kernel, kind_of(problem.dst, device, True), choice, problem)
+    result, *others = (kind_of(spec, device, True) for spec in problem.results)
+    return Recipe(kernel, result, tuple(others), choice, problem)
 
 
 def read_only() -> ValueError:

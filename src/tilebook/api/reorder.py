@@ -5,12 +5,13 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from tilebook.api.call import Request, call, same_scales
+from tilebook.api.call import call, same_scales
 from tilebook.api.plan import plannable
 from tilebook.api.post_ops import PostOp, split
+from tilebook.api.request import Request, request_of
 from tilebook.api.tensor import Tensor
 from tilebook.core.layout import Layout
-from tilebook.core.quant import Quant, optional_quant
+from tilebook.core.quant import Quant
 from tilebook.problems.reorder import describe
 
 
@@ -18,9 +19,9 @@ def _request(x: Any, layout: Any, post_ops: Any, dtype: Any, quant: Any) -> Requ
     tensors = [x]
     parameters: list[float] = []
     chain = split(post_ops, tensors, parameters)
-    moves = dtype is None and quant is None and not chain
-    scales = same_scales if moves else optional_quant(quant)
-    return describe, tensors, (layout, dtype, chain), parameters, scales
+    travel = same_scales if dtype is None and quant is None and not chain else None
+    options = layout, dtype, chain
+    return request_of(describe, tensors, options, parameters, dtype, quant, travel)
 
 
 @plannable(_request, inputs=("x",))

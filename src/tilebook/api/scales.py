@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,9 @@ from tilebook.core.granularity import Block, Spelling
 from tilebook.core.quant import Quant, trusted
 from tilebook.core.storage import Buffer
 
-if TYPE_CHECKING:
-    from tilebook.api.tensor import Tensor
-
 
 class Table(NamedTuple):
-    values: "Tensor"  # one for each block; nothing writes to it
+    values: Any  # a Tensor with one number for each block; nothing writes to it
     block: Block
 
     def same(self, other: "Table") -> bool:
@@ -43,6 +40,7 @@ class Scales:
     saturate: bool
     maybe_zero: bool  # False if no scale can be 0
     given: Quant | None = None
+    made_for: str | None = None  # the type for which they were found
 
     @cached_property
     def scaling(self) -> spec.Scaling:
@@ -64,7 +62,7 @@ class Scales:
         values: list[Any] = [*(x.values for x in self.tables), np.zeros((), np.int32)]
         spellings = [Spelling(block=x.block).simplest() for x in self.tables] * 2
         quant = trusted(values, spellings, self.convention, self.saturate)
-        quant._nonzero = not self.maybe_zero
+        quant._nonzero, quant._made_for = not self.maybe_zero, self.made_for
         return quant
 
     def mapped(self, change: Callable[[Table], Table]) -> "Scales":

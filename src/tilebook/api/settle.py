@@ -1,5 +1,6 @@
 """Decide which scales a call's result carries."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from tilebook.api.attach import fitted, with_quant
 from tilebook.api.creation import asarray
 from tilebook.api.kind import kind_of
-from tilebook.api.recipe import Request, described
-from tilebook.api.scales import Scales
+from tilebook.api.recipe import described
+from tilebook.api.request import Request
 from tilebook.api.tensor import Tensor, allocate
+from tilebook.core import dtypes
 from tilebook.core.quant import Quant
 
 
@@ -18,18 +20,18 @@ def settle(
 ) -> tuple[list[Tensor], Tensor | None, Tensor | None]:
     """Decide the result's scales. Returns the inputs and the destination as the kernel
     sees them, which is without scales if those only travel along, and the result."""
-    describe, _, options, _, quant = request
-    travels = callable(quant)
-    carried = out._scales if out else travels and any(x._scales for x in inputs)
-    if not carried and (quant is None or travels):
+    quant, travel, scales = request.quant, request.travel, request.found
+    carried = out._scales if out else travel and any(x._scales for x in inputs)
+    if not carried and quant is None and scales is None:
         return inputs, out, out
-    problem = described(describe, inputs, options, out)
+    problem = described(request, inputs, out)
     dst, device = problem.dst, (out or inputs[0]).device
-    scales = quant if isinstance(quant, Scales) else None
-    if isinstance(quant, Quant):
+    if quant is not None:
         scales = fitted(quant, dst.layout.shape, dst.dtype, device)
-    elif travels and all(x.dtype == dst.dtype for x in inputs):
-        scales = quant(inputs, problem, backend)
+        if out is None and request.dtype is None:
+            _warn_of_a_missing_dtype(quant, dst.dtype)
+    elif travel and all(x.dtype == dst.dtype for x in inputs):
+        scales = travel(inputs, problem, backend)
     if out is None:
         if scales is None:
             raise ValueError(
@@ -38,13 +40,13 @@ def settle(
             )
         out = allocate(kind_of(dst, device, True))._with(scales)
     elif scales and not scales.same(out._scales):
-        if not travels:
+        if not travel:
             raise ValueError(
                 f"quant={scales.quant!r} contradicts out, which has {out.quant!r}. "
                 "Leave quant out: out decides it, and tb.empty takes one."
             )
         scales = None
-    if travels and scales:
+    if travel and scales:
         return [x._with(None) for x in inputs], out._with(None), out
     if out._scales and out._scales.has_zero:
         zeros = np.flatnonzero(out._scales.quant.scale.astype(np.float32) == 0)
@@ -55,10 +57,19 @@ def settle(
     return inputs, out, out
 
 
-def labelled(out: Any, shared: Tensor | None, quant: Any) -> Tensor:
-    """`out` as a Tensor. An array cannot carry scales, so it takes the call's."""
+def _warn_of_a_missing_dtype(quant: Quant, stored: dtypes.DType) -> None:
+    if quant._made_for not in (None, dtypes.name(stored)):
+        warnings.warn(
+            f"quant was made for {quant._made_for}, but without dtype the result is "
+            f"stored as {dtypes.name(stored)}. Pass dtype={quant._made_for!r}, or "
+            f"dtype={dtypes.name(stored)!r} if that is what you mean.",
+            stacklevel=6,  # past settle, prepare, call or Plan, and the public function
+        )
+
+
+def labelled(out: Any, shared: Tensor | None, request: Request) -> Tensor:
+    """An array as a Tensor. It cannot carry scales, so it takes the call's."""
     tensor = shared or asarray(out)
-    if isinstance(quant, Scales) and tensor is not out:
-        return tensor._with(quant)
-    given = isinstance(quant, Quant) and tensor is not out
-    return with_quant(tensor, quant if given else None)
+    if request.found:
+        return tensor._with(request.found)
+    return with_quant(tensor, request.quant)

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from tilebook.api.call import Request, call
+from tilebook.api.call import call
 from tilebook.api.plan import plannable
+from tilebook.api.request import Request, request_of
 from tilebook.api.scales import Scales, Table
 from tilebook.api.tensor import Tensor
 from tilebook.api.travel import finer
@@ -25,7 +26,8 @@ def _shuffled(xs: list[Tensor], problem: Shuffle, backend: Any) -> Scales | None
 
 
 def _request(x: Any, axis: Any, groups: Any, group_size: Any, backward: Any) -> Request:
-    return describe, (x,), (axis, groups, group_size, backward), (), _shuffled
+    options = axis, groups, group_size, backward
+    return request_of(describe, (x,), options, travel=_shuffled)
 
 
 @plannable(_request, inputs=("x",))

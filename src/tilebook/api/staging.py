@@ -15,18 +15,22 @@ from tilebook.problems import Problem
 
 
 def staged(kernel: Kernel, problem: Problem, device: str) -> Kernel:
-    """A kernel that uploads the inputs, runs `kernel` and brings the result back."""
+    """A kernel that uploads the inputs, runs `kernel` and brings the results back."""
     backend, dst = dispatch.load(device), problem.dst
     bits = dtypes.bits(dst.dtype)
     whole = prod(dst.layout.padded_shape) * bits == dst.nbytes * 8
     words = Spec(dst.layout, np.dtype((np.void, dst.dtype.itemsize)))
+    first_side = len(problem.specs) - len(problem.side_results)
 
     def run(buffers: Sequence[HostBuffer], parameters: Sequence[float]) -> None:
-        target, *sources = buffers
+        target, *sources = buffers[:first_side]
+        sides = [backend.allocate(host.size) for host in buffers[first_side:]]
         # Four-bit results share bytes with their neighbours, which must come back too.
         keep = problem.reads_dst or (bits == 4 and not whole)
         result = backend.upload(target) if keep else backend.allocate(target.size)
-        kernel([result, *map(backend.upload, sources)], parameters)
+        kernel([result, *map(backend.upload, sources), *sides], parameters)
+        for host, side in zip(buffers[first_side:], sides, strict=True):
+            np.asarray(host)[:] = np.asarray(side.to_host())
         if whole or bits == 4:
             np.asarray(target)[:] = np.asarray(result.to_host())
         else:

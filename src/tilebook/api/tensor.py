@@ -1,6 +1,6 @@
 """A Tensor: a buffer, a layout, a type, and perhaps scales."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,10 +14,34 @@ from tilebook.api.scales import Scales, Table
 from tilebook.core import dlpack, dtypes, views
 from tilebook.core.arguments import integers
 from tilebook.core.digest import digest
-from tilebook.core.layout import Layout
+from tilebook.core.layout import Layout, Shape
 from tilebook.core.quant import Quant
 from tilebook.core.spec import Spec
 from tilebook.core.storage import Buffer, HostBuffer
+from tilebook.svg import draw_layout
+
+
+class _Provided:
+    """What a Tensor's methods need from the primitives. Those are built on Tensor, so
+    each of them sets its entry when it is imported."""
+
+    binary: Callable[..., "Tensor"]  # binary.py
+    matmul: Callable[..., "Tensor"]  # matmul.py
+    sliced_table: Callable[[Table, Shape, Any], Table]  # travel.py
+    reshaped_table: Callable[[Table, Shape, Shape], Table]  # travel.py
+
+
+provided = _Provided()
+
+
+def _operator(op: str, reflected: bool = False) -> Callable[[Any, Any], "Tensor"]:
+    def method(self: Any, other: Any) -> Any:
+        if isinstance(other, np.generic) or not isinstance(other, Tensor | int | float):
+            return NotImplemented  # so NumPy's arrays and scalars do it their own way
+        a, b = (other, self) if reflected else (self, other)
+        return provided.binary(op, a, b)
+
+    return method
 
 
 class Tensor:
@@ -28,6 +52,10 @@ class Tensor:
     strides can express one. ``t[i, a:b]`` is a view, valid as ``out=``; on a blocked
     axis it must take whole blocks. A plain tensor exports DLPack. A pickle keeps the
     layout, but closes the gaps of a view, and opens on the host.
+
+    With a Tensor or a Python number, ``+ - * /`` are :func:`binary`, which computes in
+    f32 and saturates. With a NumPy array or scalar they are NumPy's, and give an array.
+    ``t += u`` makes a new Tensor; to write in place, pass ``out=t`` to :func:`binary`.
 
     A Quant follows its tensor into views and pickles. ``np.asarray`` still gives the
     stored numbers; NumPy's ufuncs and DLPack, which would drop the scales, are refused.
@@ -108,7 +136,9 @@ class Tensor:
         if layout.shape == self.shape:
             return self._with(self._scales)
         return self._view(
-            layout, 0, lambda table: _travel().reshaped(table, self.shape, layout.shape)
+            layout,
+            0,
+            lambda table: provided.reshaped_table(table, self.shape, layout.shape),
         )
 
     def to(self, device: str) -> "Tensor":
@@ -126,19 +156,27 @@ class Tensor:
     def __getitem__(self, key: Any) -> "Tensor":
         layout, offset = views.subscript(self.layout, key)
         return self._view(
-            layout, offset, lambda table: _travel().sliced(table, self.shape, key)
+            layout, offset, lambda table: provided.sliced_table(table, self.shape, key)
         )
 
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", reflected=True)
+
+    def __neg__(self) -> "Tensor":
+        return provided.binary("mul", self, -1)
+
     def __matmul__(self, other: Any) -> "Tensor":
-        return _matmul(self, other)
+        return provided.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> "Tensor":
-        return _matmul(other, self)
+        return provided.matmul(other, self)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *xs: Any, **options: Any) -> Any:
         outs = options.pop("out", ())
         if ufunc is np.matmul and method == "__call__" and not options:
-            result = _matmul(*xs, *outs)
+            result = provided.matmul(*xs, out=outs[0] if outs else None)
             return outs[0] if outs else result
         if any(isinstance(x, Tensor) and x._scales for x in (*xs, *outs)):
             raise TypeError(
@@ -182,8 +220,6 @@ class Tensor:
         return f"<Tensor {name} {self.layout!r} on {self.device}>"
 
     def _repr_html_(self) -> str:
-        from tilebook.svg import draw_layout
-
         def value(index: tuple[int, ...]) -> str:
             item = np.asarray(self._view(Layout(()), layout.offset(index))).item()
             return f"{item:.3g}" if isinstance(item, float) else str(item)
@@ -238,18 +274,6 @@ class Tensor:
         return self._buffer
 
 
-def _travel() -> Any:
-    from tilebook.api import travel  # it calls the primitives, which need this module
-
-    return travel
-
-
-def _matmul(a: Any, b: Any, out: Any = None) -> Tensor:
-    from tilebook.api.matmul import matmul
-
-    return matmul(a, b, out=out)
-
-
 def _unwrapped(x: Any, copy: bool | None = None) -> Any:
     return np.asarray(x, copy=copy) if isinstance(x, Tensor) else x
 
@@ -258,7 +282,7 @@ def assemble(kind: Kind, buffer: Buffer, scales: Scales | None = None) -> Tensor
     """Every Tensor is made here. Kernels trust the buffer to fit the kind."""
     tensor = object.__new__(Tensor)
     tensor._kind, tensor._buffer, tensor._scales = kind, buffer, scales
-    tensor._stamp, tensor._last_write = object(), (None, None)
+    tensor._stamp, tensor._last_write = object(), ((), None)
     return tensor
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from tilebook.api.creation import asarray
 from tilebook.api.reorder import reorder
 from tilebook.api.scales import Scales, Table
-from tilebook.api.tensor import Tensor
+from tilebook.api.tensor import Tensor, provided
 from tilebook.core import views
 from tilebook.core.granularity import Block, grid_of
 from tilebook.core.layout import Layout, Shape
@@ -180,3 +180,6 @@ def _zeros(x: Tensor) -> Table:
 
 def _plain(values: Tensor) -> Tensor:
     return reorder(values, "abx") if values.layout.inner_blocks else values
+
+
+provided.sliced_table, provided.reshaped_table = sliced, reshaped

@@ -3,9 +3,12 @@
 Each back end is a package whose `__init__` imports without its optional libraries:
 
     DEVICE      where the buffers that its kernels take live: "cpu" or "opencl"
+    SETTING     the environment variable that its choice of kernels reads, or None
     describe()  lines for `tilebook info`; raises UnavailableError if it can't run
     allocate(size), upload(host_buffer)  make a Buffer; only where DEVICE is not "cpu".
                 `allocate` zeroes the last byte, which four-bit types may only half fill
+    weight_blocks(stored, source, lanewise)  how `pack_weights` blocks weights for it;
+                only in the host's default back end
 
 It has a module for each primitive, named after it, with `IMPLEMENTATIONS` in the
 order to try them. `describe` has succeeded before such a module is imported.
@@ -22,8 +25,8 @@ from tilebook.problems.binary import Binary
 # which it rounds to f32. Each buffer is as long as its Spec says (perhaps 0 bytes). No
 # input shares an element with the destination, except that if the problem is in_place
 # it may be the very same elements. A kernel writes the elements and the padding of the
-# destination, and not a bit besides. It keeps no buffer, and several Python threads
-# may call it at once.
+# results, and not a bit besides. It keeps no buffer, and several Python threads may
+# call it at once.
 Kernel: TypeAlias = Callable[[Sequence[Any], Sequence[float]], None]
 
 Bound: TypeAlias = Callable[[Sequence[float]], None]

@@ -43,8 +43,11 @@ def resolve(dtype: Any, argument: str = "dtype") -> DType:
     way_out = f"Pass a NumPy dtype, its name, or one of {' '.join(BY_NAME)}."
     if dtype is None:
         raise TypeError(f"{argument} is None, but a type is needed. {way_out}")
+    # PyTorch's types print as "torch." and the name that NumPy or ml_dtypes has.
+    from_torch = type(dtype).__module__ == "torch" and type(dtype).__name__ == "dtype"
+    spelled = str(dtype).removeprefix("torch.") if from_torch else dtype
     try:
-        resolved: DType = np.dtype(dtype)
+        resolved: DType = np.dtype(spelled)
     except (TypeError, ValueError, SyntaxError):
         error = ValueError if isinstance(dtype, str) else TypeError
         raise error(f"{argument}={dtype!r} is not a type. {way_out}") from None

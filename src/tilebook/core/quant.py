@@ -52,8 +52,9 @@ class Quant:
     _spellings: tuple[Spelling, Spelling]
     _convention: str
     _saturate: bool
-    _attached: dict[Any, Any]  # see api/scales.py
+    _attached: dict[Any, Any]  # see api/attach.py
     _nonzero = False  # True if it is known without reading that no scale is 0
+    _made_for: str | None = None  # the type for which the scales were found
     _any_zero_point = False  # benchdnn's cases take zero points that no type holds
 
     def __init__(
@@ -118,7 +119,9 @@ class Quant:
         if not np.isfinite(found[0].astype(np.float32)).all():
             raise checks.scale_overflow(scale_type)
         options.setdefault("saturate", True)
-        return cls(*found, **options)
+        quant = cls(*found, **options)
+        quant._made_for = dtypes.name(stored)
+        return quant
 
     @cached_property
     def scale(self) -> NDArray[Any]:
@@ -233,10 +236,6 @@ def checked_quant(quant: Any) -> Quant:
             f"quant must be a Quant, not {quant!r}. Pass tb.Quant(scale, zero_point)."
         )
     return quant
-
-
-def optional_quant(quant: Any) -> Quant | None:
-    return None if quant is None else checked_quant(quant)
 
 
 def _read_only(values: Any) -> NDArray[Any]:

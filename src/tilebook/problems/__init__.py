@@ -14,15 +14,23 @@ class Problem:
     primitive: ClassVar[str]  # also the name of its module in each back end
     srcs: tuple[Spec, ...]
     dst: Spec
+    # Further results. A call allocates them, dense and without scales.
+    side_results: tuple[Spec, ...] = field(default=(), kw_only=True)
     chain: Chain = field(default=(), kw_only=True)
     # An input may be the very same elements as the destination.
     in_place: bool = field(default=False, kw_only=True)
 
     @cached_property
     def specs(self) -> tuple[Spec, ...]:
-        """Of a call's buffers: the destination, the inputs, then each one's tables."""
+        """Of a call's buffers: the destination, the inputs, each one's tables, and last
+        the side results."""
         operands = self.dst, *self.srcs
-        return *operands, *(table.spec for x in operands for table in x.tables)
+        tables = (table.spec for x in operands for table in x.tables)
+        return *operands, *tables, *self.side_results
+
+    @property
+    def results(self) -> tuple[Spec, ...]:
+        return self.dst, *self.side_results
 
     @cached_property
     def first_table(self) -> tuple[int, ...]:

@@ -131,3 +131,20 @@ def test_a_quant_never_changes():
             with pytest.raises(AttributeError):
                 setattr(quant, name, scale)
     assert q.scale.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("found", [False, True])
+@pytest.mark.parametrize("planned", [False, True])
+def test_a_quant_made_for_another_type_warns_without_dtype(found, planned):
+    x, how = np.array([0, 1.01, 30], "f4"), {"backend": "reference"}
+    quant = tb.Quant.from_range(0, 20, "s8")
+    if found:
+        quant = tb.quantize(np.array([0, 20], "f4"), "s8", **how).quant
+    how["quant"] = quant
+    with pytest.warns(UserWarning, match="stored as f32. Pass dtype='s8'") as caught:
+        y = tb.plan(tb.reorder, x, **how).run() if planned else tb.reorder(x, **how)
+    assert [warning.filename for warning in caught] == [__file__]
+    # Any other warning is an error here.
+    assert np.array_equal(y, tb.reorder(x, dtype="f32", **how))
+    assert np.array_equal(y, tb.reorder(x, out=np.empty(3, "f4"), **how))
+    assert tb.reorder(x.astype("i1"), **how).dtype == np.int8

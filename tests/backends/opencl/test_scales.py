@@ -35,7 +35,7 @@ pytestmark = pytest.mark.usefixtures("opencl")
 
 def check_each_implementation(x, block, stored, symmetric, scale_type="f32"):
     how = TYPES[stored], symmetric, TYPES[scale_type]
-    problem = describe(spec(x), block, *how)
+    problem = describe((spec(x),), None, block, *how)
     scale, zero_point = ref.find_scales(x.values(), how[0], block, *how[1:])
     finite, ran = np.isfinite(scale.astype("f4")), []
     for name, build in scales.IMPLEMENTATIONS:
@@ -43,8 +43,7 @@ def check_each_implementation(x, block, stored, symmetric, scale_type="f32"):
             kernel = build(problem)
         except Declined:
             continue
-        specs = problem.dst, *problem.specs[2:]
-        found = [bind(each, allocate(each.nbytes)) for each in specs]
+        found = [bind(each, allocate(each.nbytes)) for each in problem.results]
         with on_device(x) as (source,):
             kernel([t._buffer for t in (found[0], source, *found[1:])], ())
         assert (np.isfinite(np.asarray(found[0]).astype("f4")) == finite).all()

@@ -1,6 +1,9 @@
 """The Numba back end: vectorized, threaded kernels for the host's CPU."""
 
+from tilebook.core import building
+
 DEVICE = "cpu"
+SETTING = None
 
 
 def describe() -> list[str]:
@@ -14,3 +17,10 @@ def describe() -> list[str]:
         f"instruction set: {isa.NAME}",
         f"products: {level().name}",
     ]
+
+
+def weight_blocks(stored: str, source: str | None, lanewise: bool) -> tuple[int, int]:
+    with building.uninterrupted():
+        from tilebook.backends.numba.product import weights
+
+    return weights.weight_blocks(stored, source, lanewise)

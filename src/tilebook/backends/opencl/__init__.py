@@ -18,6 +18,7 @@ from tilebook.core.extras import UnavailableError, require
 from tilebook.core.storage import Buffer, HostBuffer
 
 DEVICE = "opencl"
+SETTING = "TILEBOOK_OPENCL_SHAPE"
 
 
 def describe() -> list[str]:

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 
 DEVICE = "cpu"
+SETTING = None
 
 
 def describe() -> list[str]:

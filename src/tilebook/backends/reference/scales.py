@@ -20,7 +20,7 @@ def _build(problem: FindScales) -> Kernel:
         )
         write(scale, problem.dst, buffers[0])
         if not problem.symmetric:
-            write(zero_point, problem.specs[2], buffers[2])
+            write(zero_point, problem.side_results[0], buffers[2])
 
     return kernel
 
