@@ -117,6 +117,26 @@ def test_timing(run, backend):
     assert gb * ms * 1e6 == pytest.approx(4 * (32 + 128 + 64), rel=0.01)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--matmul --dt=u8:u8:s8 --attr-scales=dst:host_scalar:2 1x8:8x4",
+        "--matmul --attr-scales=src:common:0.25* 1x8:8x4",
+        "--ip --cfg=u8s8f32 mb2ic8oc4",
+        "--conv --cfg=f32 ic2oc2ih3kh3",
+    ],
+)
+def test_commands_from_onednns_issues_pass(run, line):
+    status, lines, _ = run(f"--backend=reference ./benchdnn {line}")
+    assert (status, counts(lines)) == (0, {"tests": 1, "passed": 1})
+
+
+def test_a_report_can_be_run_again(run, tmp_path):
+    _, lines, _ = run("""--backend=reference --reorder --ddt=s8,f32 '2x3_n"a"'""")
+    (path := tmp_path / "report").write_text("\n".join(lines))
+    assert run(shlex.quote(f"--batch={path}")) == (0, lines, "")
+
+
 def test_help(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["benchdnn", "--help"])
@@ -131,13 +151,15 @@ EACH_DRIVER = """
 --matmul 4x8:8x16
 --brgemm --bs=2 --ld=:32:32 4x8:8x16
 --conv --dir=FWD_I ic3oc16_iw8ow4kw3pw1sw2
+--ip --dir=FWD_I mb4ic8oc16
+--eltwise --alg=tanh 5x17
 """
 
 
 def test_each_driver_on_each_fast_back_end(run, fast_backend, tmp_path):
     (path := tmp_path / "cases").write_text(EACH_DRIVER)
     status, lines, _ = run(f"--backend={fast_backend} {shlex.quote(f'--batch={path}')}")
-    assert (status, counts(lines)) == (0, {"tests": 7, "passed": 7}), lines
+    assert (status, counts(lines)) == (0, {"tests": 9, "passed": 9}), lines
 
 
 # The cases in each of oneDNN's files, and those that are skipped.

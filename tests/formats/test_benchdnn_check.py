@@ -129,6 +129,36 @@ def test_conv_pads_or_cuts_each_side(keys, before):
     assert_equal(y, np.einsum("ngcot,gct->ngo", taps, w) + stored(data.bias)[:, None])
 
 
+@pytest.mark.parametrize(
+    ("tags", "primitive"),
+    [
+        ("", "matmul"),
+        ("--stag=axb", "matmul"),
+        ("--stag=axb --wtag=abx", "conv"),
+        ("--stag=aBx4b --dtag=ba", "conv"),
+    ],
+)
+def test_an_inner_product_sums_over_a_whole_image(tags, primitive):
+    data, x, w, y = computed(
+        f"--ip --dt=u8:s8:f32 {tags} --attr-scales=wei:per_oc --mb=4 "
+        "--attr-post-ops=add:f32:per_dim_0 ic5ih2iw3_oc6"
+    )
+    assert data.job.primitive == primitive
+    x, w = x.reshape(4, 30), w if primitive == "matmul" else w.reshape(6, 30).T
+    scale, (_, rhs) = data.srcs[1].quant.scale.reshape(6), data.post_ops[0]
+    wanted = x @ w * scale + stored(data.bias) + stored(rhs).reshape(4, 1)
+    assert_equal(y.reshape(4, 6), wanted.astype("f4"))
+
+
+def test_eltwise_comes_before_the_post_ops():
+    _, x, y = computed(
+        "--eltwise --dt=s8 --alg=relu --alpha=-2 --attr-post-ops=linear:1:-9 --mb=7 "
+        "--inplace=true --tag=axb 2x5x3"
+    )
+    assert x.shape == (7, 5, 3)
+    assert_equal(y, (np.where(x > 0, x, -2 * x) - 9).clip(-128, 127))
+
+
 TYPES = "f32,bf16,f16,f8_e5m2,f8_e4m3,f4_e2m1,u8:s8:s8,s8:u8:u8,u8:u8:s8,bf16:s4:bf16"
 
 

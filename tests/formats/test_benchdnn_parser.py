@@ -72,6 +72,96 @@ def test_a_file_as_people_save_it(write, saved):
     assert jobs(f"--reorder {other}") == jobs(f"--reorder {clean}")
 
 
+@pytest.mark.parametrize(
+    ("pasted", "meant"),
+    [
+        ("--attr-scales=dst:host_scalar:2", "--attr-scales=dst:common:2"),
+        ("--attr-scales=src:common:0.25*", "--attr-scales=src:common:0.25"),
+        ("--attr-scales=wei:per_oc:1.5*", "--attr-scales=wei:per_oc"),
+        (
+            "--attr-scales=src0:0:2+wei:2:f16",
+            "--attr-scales=src:common:2+wei:per_oc:f16",
+        ),
+        ("--attr-scales=wei:4095:f32:4x1", "--attr-scales=wei:per_ocic:f32:4x1"),
+        ("--attr-zero-points=src:common:-1*", "--attr-zero-points=src:common:-1"),
+        ("--attr-zero-points=src:per_dim_1:1*", "--attr-zero-points=src:2"),
+        ("--attr-precomputed-reductions=src:per_tensor:s32:1x4", ""),
+        ("--attr-post-ops=linear:2:1:3", "--attr-post-ops=linear:2:1"),
+        ("--attr-post-ops=eltwise_exp_use_dst_for_bwd", "--attr-post-ops=exp"),
+        ("--attr-post-ops=binary_add:f32:3:ab:1x2", "--attr-post-ops=add:f32:3:ba"),
+        ("--attr-dropout=0:7:any:0:true --encoding=::", ""),
+        ("--cfg=s8s8bf16,bf16bf16bf16", "--dt=s8:s8:bf16,bf16"),
+        ("--fast-ref-gpu=false --execution-mode=direct --mode=B", ""),
+    ],
+)
+def test_each_release_has_its_own_spelling(pasted, meant):
+    found, wanted = (
+        jobs(f"--matmul --dt=u8:u8:s8 {x} 2x8:8x4") for x in (pasted, meant)
+    )
+    assert found == wanted
+    assert all(isinstance(job, Job) for job in found)
+
+
+@pytest.mark.parametrize(
+    ("pasted", "meant"),
+    [
+        ("--matmul 2x3:3x4:2x4", "--matmul 2x3:3x4"),
+        (
+            "--conv --cfg=f32 --alg=convolution_direct ic1oc2iw3kw1",
+            "--conv ic1oc2iw3kw1",
+        ),
+        *[
+            (
+                f"--conv --attr-scales=wei:{mask} {x}",
+                f"--conv --attr-scales=wei:per_oc {x}",
+            )
+            for mask, x in ((1, "ic2oc4iw3kw1"), (3, "g2ic2oc4iw3kw1"))
+        ],
+        (
+            "--binary --alg=binary_mul --strides=1x2:: 2x3:2x3",
+            "--binary --alg=MUL --stag=ba:ab --dtag=ab 2x3:2x3",
+        ),
+        ("./benchdnn --ip ic8oc4", "--ip ic8oc4"),
+        ("'build/benchdnn.exe --mode=P --ip ic8oc4'", "--ip ic8oc4"),
+        ("'--ip ic8oc4'", "--ip ic8oc4"),
+    ],
+)
+def test_a_pasted_command(pasted, meant):
+    assert jobs(pasted) == jobs(meant)
+
+
+COMMANDS = """\
+$ ONEDNN_VERBOSE=1 numactl -C 0 ./benchdnn --reorder --ddt=s8\\
+    --attr-post-ops="relu" '2x3'
+tilebook benchdnn --backend=numba --reorder 4x5
+"""
+REPORT = """\
+create: --reorder --ddt=s8 --attr-post-ops=relu 2x3
+[  0][DST] exp: 1 got: 0
+0:FAILED (errors:1 total:6) (2 ms) __REPRO: --reorder --ddt=s8 --attr-post-ops=relu 2x3
+1:PASSED __REPRO: tilebook benchdnn --backend=numba --reorder 4x5
+tests:2 passed:1 skipped:0 mistrusted:0 unimplemented:0 failed:1 listed:0
+"""
+
+
+@pytest.mark.parametrize("text", [COMMANDS, REPORT], ids=["commands", "report"])
+def test_a_file_of_whole_commands(write, text):
+    assert texts(write("a", text)) == [
+        "--reorder --ddt=s8 --attr-post-ops=relu 2x3",
+        "--reorder 4x5",
+    ]
+
+
+def test_another_drivers_cases_are_skipped_and_the_rest_go_on():
+    *skips, job = jobs(
+        "--rnn --alg=A,B --cfg=f32 l1t1 --graph --case=a.json --reorder 2"
+    )
+    assert skips == [
+        f"not supported: the driver --{x}" for x in ("rnn", "rnn", "graph")
+    ]
+    assert isinstance(job, Job)
+
+
 def test_an_included_file_shares_the_settings_and_the_folder(write):
     write("sub/shapes", "1x4 --dt=u8")
     outer = write("sub/outer", "--dt=s8 --batch=shapes 1x8 --batch=shapes")
@@ -98,9 +188,16 @@ def test_match_sees_names_and_options_and_mode_outlasts_reset():
         ("--wtga=ab", "Did you mean --wtag"),
         ("--attr-post-ops=rellu", "Did you mean relu"),
         ("--attr-post-ops=add", "needs the type of its operand"),
-        ("--attr-post-ops=linear:1:2:3", "too many fields"),
+        ("--attr-post-ops=linear:1:2:3:4", "too many fields"),
         ("--attr-post-ops=relu:nan", "not a number"),
-        ("--attr-scales=wei:per_oc:0.5", "not a type for wei:per_oc"),
+        ("--attr-scales=wei:per_oc:s8", "not a type for wei:per_oc"),
+        ("--attr-oscale=common:0.5", "write --attr-scales=wei:common:0.5"),
+        ("--cfg=u8s9", "not types in a row"),
+        ("--cfg=u8s8", "Join 1 or 3"),
+        ("2x3:3x4:2x5", "the result has shape (2, 4)"),
+        ("--ip ic4oc4kh3", "'kh3' does not start"),
+        ("--ip ic4", "oc is missing"),
+        ("--eltwise --alg=add 2x3", "not an eltwise algorithm"),
         ("--attr-scales=src:common:-1", "negative"),
         ("--attr-scales=wei:per_ocic:f32:0x1", "group of 0"),
         ("--attr-zero-points=wei:common:9:s4", "does not fit s4"),
@@ -134,7 +231,7 @@ def test_a_bad_line_gets_its_file_and_number(write, text, why):
     [
         ("", "no problem to run"),
         ("2x3", "a driver must come first"),
-        ("--pool 2x3", "a driver must come first"),
+        ("--matmull 2x3", "a driver must come first"),
         ("--reorder 2x3 --ddt=s8", "no problem follows"),
     ],
 )
@@ -210,6 +307,21 @@ def test_convolution_descriptors(problem, axes):
         ("--matmul --attr-rounding-mode=dst:stochastic 1x1:1x1", "not supported: sto"),
         ("--brgemm --brgemm-attr=generate_skip_accumulation:1 1x1:1x1", "not supp"),
         ("--brgemm --beta=1 --attr-scales=src:common:2 1x1:1x1", "not supported: --b"),
+        ("--matmul --encoding=csr+0.9:: 1x1:1x1", "not supported: sparse"),
+        ("--matmul --grouped=0:2:1+1 2x4:2x4x4", "not supported: grouped"),
+        (
+            "--matmul --attr-scales=dst:mx:e8m0:1x32 1x1:1x32",
+            "not supported: scales th",
+        ),
+        ("--matmul --attr-scales=wei:3:f8_e4m3 1x1:1x1", "not supported: scales of"),
+        ("--matmul --attr-post-ops=select:f32.0:0 1x1:1x1", "not supported: the sel"),
+        ("--matmul --strides=4294967296x1:: 2x1:1x1", "not supported: over 134"),
+        ("--ip mb2270183416ic1oc2", "not supported: over 134"),
+        ("--ip --dir=BWD_WB ic1oc1", "not supported: backward"),
+        ("--eltwise --dir=BWD_D 2", "not supported: backward"),
+        (f"--eltwise --attr-post-ops={'abs+' * 31}abs 2", "not supported: over 32"),
+        ("--conv --attr-post-ops=dw_k3s1p1:s8 ic1oc1ih1kh1", "not supported: a fused"),
+        ("--conv --attr-scales=wei:1 g2ic2oc4iw1kw1", "invalid case: a policy"),
         ("--conv --dir=BWD_D ic1oc1iw1kw1", "not supported: backward"),
         ("--conv --attr-post-ops=dw:k3s1p1 ic1oc1ih1kh1", "not supported: a fused"),
     ],
@@ -241,6 +353,9 @@ SEEDS = [
     " --attr-zero-points=wei:per_ocic:s4:2x1+dst:common:3 2x3x4:1x4x2",
     "--brgemm --bs=2 --ld=9:5:5 --beta=1 --brgemm-attr=use_uker:1 --dt=s8 2x4:4x3",
     "--conv --mb=1 --wtag=hwigo --attr-scales=wei:per_oc g2ic4oc2_ih5oh3kh2sh2dh1ph1",
+    "--ip --cfg=u8s8f32 --stag=aBx4b --attr-scales=wei:1+src:host_scalar:2*"
+    " --attr-post-ops=add:f32:3:ab:8x2 mb3_ic5ih2_oc4",
+    "./benchdnn --eltwise --alg=clip --alpha=-1 --beta=2 --mb=3 --inplace=true 2x5",
 ]
 PIECES = [
     *"0123456789x:+,=_-.n#\\\"' \n\0\u0663\xb2",

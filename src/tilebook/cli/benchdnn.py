@@ -68,7 +68,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _backend(case: Case, named: str | None) -> str:
-    return named or ("opencl" if case.common["engine"].startswith("gpu") else "numba")
+    """The command line decides; failing that a batch file, and then --engine."""
+    chosen: str = named or case.common["backend"]
+    if chosen != "default":
+        return chosen
+    return "opencl" if case.common["engine"].startswith("gpu") else "numba"
 
 
 def _key(job: Job, case: Case, backend: str | None) -> tuple[Job, str, str, int]:

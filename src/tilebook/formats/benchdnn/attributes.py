@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,16 +14,26 @@ from tilebook.core.layout import Shape
 from tilebook.core.quant_checks import SCALE_TYPES, ZERO_POINT_TYPES
 from tilebook.formats.benchdnn import values
 
+# A set bit stands for an axis along which the values differ.
 MASKS = {
-    **{"common": 0, "per_oc": 2, "per_ocic": 3, "per_dim_01": 3, "per_tensor": -1},
-    **{f"per_dim_{axis}": 1 << axis for axis in range(4)},
+    **{"common": 0, "per_oc": 2, "per_ocic": 3, "per_tensor": -1},
+    **{
+        f"per_dim_{axes}": sum(1 << int(axis) for axis in axes)
+        for axes in ("0", "1", "2", "3", "01", "03", "23", "023")
+    },
 }
+COMPUTED = ("mx", "dynamic_fp")  # the primitive finds these scales, and stores them
+_SAME_POLICY = {"host_scalar": "common", "0": "common", "4095": "per_tensor"}
+_SCALE_TYPES = (*SCALE_TYPES, "f8_e4m3", "f8_e5m2")
+_ARGUMENT = "src[01]?|wei|dst|msrc[0-9]{1,4}|attr_post_op_dw_(wei|dst)"
+
+Spread: TypeAlias = str | int  # the name of a policy, or a mask as a log prints it
 
 
 class Policy(NamedTuple):
     """The scales or the zero points of one argument. Only `common` has a value."""
 
-    name: str
+    name: Spread
     value: float
     dtype: str
     groups: Shape
@@ -34,8 +44,13 @@ class PostOp(NamedTuple):
     alpha: float = 0.0  # a sum's scale
     beta: float = 0.0  # a sum's zero point
     dtype: str | None = None
-    mask: int = 0
+    policy: Spread = "common"
     tag: str = "any"
+    strides: Shape = ()
+
+
+def usual_mask(policy: Spread) -> int:
+    return policy if isinstance(policy, int) else MASKS[policy]
 
 
 def scales(text: str) -> dict[str, Policy]:
@@ -44,7 +59,7 @@ def scales(text: str) -> dict[str, Policy]:
     >>> scales("src:common:1+wei:per_ocic:f16:32x1")
     {'wei': Policy(name='per_ocic', value=1.0, dtype='f16', groups=(32, 1))}
     """
-    return _policies(text, _scale, 1.0, SCALE_TYPES)
+    return _policies(text, _scale, 1.0, _SCALE_TYPES)
 
 
 def zero_points(text: str) -> dict[str, Policy]:
@@ -60,13 +75,16 @@ def _policies(
     found = {}
     for item in _items(text):
         argument, *fields = item.lower().split(":")
-        if not fields or not re.fullmatch("src[01]?|wei|dst|msrc[0-9]{1,4}", argument):
+        if not fields or not re.fullmatch(_ARGUMENT, argument):
             raise ValueError(
                 f"{item!r} is not ARG:POLICY[:VALUE][:TYPE[:GROUPS]], where ARG is "
                 "src, src1, wei, dst or msrc0, msrc1, ..."
             )
-        name = values.among(fields.pop(0), MASKS, "a policy")
-        number = fields.pop(0) if name == "common" and fields else str(neutral)
+        name, number = _policy(fields.pop(0), *COMPUTED), str(neutral)
+        if name == "common" and fields:
+            number = fields.pop(0).removesuffix("*")  # a star said "given at run time"
+        elif fields and re.fullmatch(r"[-+.0-9][-+.0-9e]*\*?", fields[0]):
+            fields.pop(0)  # early releases grew their values from this one
         dtype, groups = _fields(item, fields, types[0], "")
         dtype = values.among(dtype, types, f"a type for {argument}:{name}")
         if groups and (name == "common" or len(sizes := values.dims(groups)) != 2):
@@ -105,30 +123,54 @@ def post_ops(text: str) -> tuple[PostOp, ...]:
 
 def _post_op(item: str) -> PostOp:
     name, *fields = item.split(":")
-    name = re.sub("^(eltwise|binary)_|_dst$", "", name.lower())
-    known = ("sum", "prelu", "dw", *OPERATIONS, *ALGORITHMS)
-    name = values.among(name, known, "a post-op")
+    known = ("sum", "prelu", "dw", "select", *OPERATIONS, *ALGORITHMS)
+    name = values.among(_short(name), known, "a post-op")
     if name in ALGORITHMS:
-        alpha, beta = map(values.real, _fields(item, fields, "0", "0"))
+        # The third number was a scale. Since 3.0, benchdnn reads past it.
+        alpha, beta, _ = map(values.real, _fields(item, fields, "0", "0", "1"))
         return PostOp(name, alpha, beta)
     if name == "sum":
         scale, point, dtype = _fields(item, fields, "1", "0", "undef")
         numbers = values.real(scale), values.whole(point)
         return PostOp(name, *numbers, values.optional_type(dtype))
     if name == "prelu":
-        return PostOp(name, dtype="f32", mask=_mask(*_fields(item, fields, "common")))
-    if name == "dw":
+        (policy,) = _fields(item, fields, "common")
+        return PostOp(name, dtype="f32", policy=_policy(policy))
+    if name in ("dw", "select"):
         return PostOp(name)
     if not fields:
         raise ValueError(f"{item!r} needs the type of its operand, as in {name}:f32.")
-    dtype, mask, tag = _fields(item, fields, "", "common", "any")
-    return PostOp(name, 0.0, 0.0, values.data_type(dtype), _mask(mask), values.tag(tag))
+    dtype, policy, tag, strides = _fields(item, fields, "", "common", "any", "")
+    return PostOp(
+        name,
+        dtype=values.data_type(dtype),
+        policy=_policy(policy),
+        tag="any" if tag == "grouped" else values.tag(tag),
+        strides=values.dims(strides),
+    )
 
 
-def _mask(text: str) -> int:
+def algorithm(text: str) -> str:
+    """An eltwise algorithm, by any of its names.
+
+    >>> algorithm("eltwise_relu_use_dst_for_bwd"), algorithm("SRELU")
+    ('relu', 'soft_relu')
+    """
+    return values.among(_short(text), ALGORITHMS, "an eltwise algorithm")
+
+
+def _short(name: str) -> str:
+    """What only the backward pass needs to know is dropped, and so is the family."""
+    extras = "^(eltwise|binary)_|(_use)?_dst(_for_bwd)?$|(?<=^dw)_k3s[12]p1$"
+    name = re.sub(extras, "", name.lower())
+    return "soft_relu" if name == "srelu" else name
+
+
+def _policy(text: str, *more: str) -> Spread:
+    text = _SAME_POLICY.get(text.lower(), text)
     if text.isdigit():
-        return values.natural(text)
-    return MASKS[values.among(text, MASKS, "a policy or a mask")]
+        return values.natural(text) or "common"
+    return values.among(text, (*MASKS, *more), "a policy or a mask")
 
 
 def fpmath(text: str) -> str:
@@ -138,13 +180,18 @@ def fpmath(text: str) -> str:
 
 
 def is_stochastic(text: str) -> bool:
-    modes = (values.joined(str, 2)(item)[1] for item in _items(text))
+    modes = (values.joined(str, 2, 3)(item)[1] for item in _items(text))
     return "stochastic" in list(map(values.one_of("environment stochastic"), modes))
 
 
 def dropout(text: str) -> float:
     """The probability."""
-    return values.real(_fields(text, text.split(":"), "0", "0", "any")[0] or "0")
+    probability, *_ = _fields(text, text.split(":"), "0", "0", "any", "0", "false")
+    return values.real(probability or "0")
+
+
+def is_sparse(text: str) -> bool:
+    return any(text.split(":"))
 
 
 def brgemm_settings(text: str) -> tuple[str, ...]:

@@ -9,7 +9,13 @@ from math import prod
 from typing import Any, NamedTuple
 
 from tilebook.formats.benchdnn import values
-from tilebook.formats.benchdnn.options import COMMON, DRIVERS, NO_EFFECT, Option
+from tilebook.formats.benchdnn.options import (
+    COMMON,
+    DRIVERS,
+    NO_EFFECT,
+    OTHER_DRIVERS,
+    Option,
+)
 from tilebook.formats.benchdnn.words import InputError, Word, read_words
 
 MAX_CASES = 250_000
@@ -69,7 +75,7 @@ class Batch:
         for word, driver, lists, common, match in self._problems:
             problem = shlex.quote(word.text)
             for chosen in product(*lists.values()):
-                words, settings = zip(*chosen, strict=True)
+                words, settings = [x.word for x in chosen], [x.value for x in chosen]
                 text = " ".join([f"--{driver}", *filter(None, words), problem])
                 if not match or match.search(text.replace("'", "")):
                     options = dict(zip(lists, settings, strict=True))
@@ -81,12 +87,12 @@ class Batch:
 
     def _take(self, word: Word) -> bool:
         text = re.sub("^-v(?=[0-9]+$)", "--verbose=", word.text)
-        if not text.startswith("-"):
+        if not text.startswith("-") or (self._driver, text[:7]) == ("graph", "--case="):
             self._add(word)
             return True
         key, equals, value = text.partition("=")
         name = _plain(key.removeprefix("--"))
-        if name in DRIVERS and not equals:
+        if name in (*DRIVERS, *OTHER_DRIVERS) and not equals:
             if name != self._driver:
                 self._driver = name
                 self._reset()
@@ -97,14 +103,17 @@ class Batch:
         return False
 
     def _set(self, name: str, text: str | None) -> None:
-        own = _SPELLINGS.get(self._driver, {})
-        if name not in (known := (*own, *COMMON, *NO_EFFECT, "match")):
-            raise ValueError(self._unknown(name, known))
+        own, common = _SPELLINGS.get(self._driver, {}), (*COMMON, *NO_EFFECT, "match")
+        if name == "cfg" and "dt" in own and text is not None:
+            name, text = "dt", ",".join(map(values.configuration, text.split(",")))
+        if name not in (*own, *common) and self._driver not in OTHER_DRIVERS:
+            raise ValueError(self._unknown(name, (*own, *common)))
         if text is None:
             raise ValueError(f"it needs a value. Write --{name}=VALUE, with no spaces.")
         # Problems that were read before keep the old dicts.
-        if name in own:
-            option = DRIVERS[self._driver][name := own[name]]
+        if name not in common:
+            name = own.get(name, name)
+            option = DRIVERS[self._driver][name] if own else Option(str)
             items = [_value(name, option, item) for item in text.split(",")]
             self._lists = self._lists | {name: items}
         elif name in COMMON:
@@ -117,6 +126,11 @@ class Batch:
     def _unknown(self, name: str, known: tuple[str, ...]) -> str:
         if not self._driver:
             return f"a driver must come first, one of {_ANY_DRIVER}."
+        if name == "attr-oscale":
+            return (
+                "oneDNN 3.0 replaced it by scales on each argument. For common:0.5, "
+                "write --attr-scales=wei:common:0.5."
+            )
         near = get_close_matches(name, (*known, "batch", "reset"), 1, 0.75)
         own = " ".join(f"--{option}" for option in DRIVERS[self._driver])
         way_out = f"Did you mean --{near[0]}?" if near else f"It has {own}."

@@ -28,8 +28,14 @@ def shapes(problem: str, count: int | None) -> tuple[Shape, ...]:
     return tuple(shape + (1,) * (rank - len(shape)) for shape in found)
 
 
+def shape_with_batch(problem: str, images: int) -> Shape:
+    """The one shape of a problem. Unless --mb is 0, it replaces the first size."""
+    (shape,) = shapes(problem, 1)
+    return (images or shape[0], *shape[1:])
+
+
 class Axis(NamedTuple):
-    """One spatial axis of a convolution. Its padding may be negative."""
+    """One spatial axis of a convolution or a pooling. Its padding may be negative."""
 
     size: int
     output: int
@@ -43,6 +49,16 @@ class Axis(NamedTuple):
         reach = (self.output - 1) * self.stride + (self.taps - 1) * self.dilation + 1
         return reach - self.size - self.before
 
+    @property
+    def padding(self) -> tuple[int, int]:
+        return max(self.before, 0), max(self.after, 0)
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """Negative padding cuts the input, but for less than a stride at its end."""
+        cut = self.after if self.after <= -self.stride else 0
+        return max(-self.before, 0), self.size + cut
+
 
 class Convolution(NamedTuple):
     groups: int | None
@@ -50,9 +66,6 @@ class Convolution(NamedTuple):
     channels: int
     outputs: int
     axes: tuple[Axis, ...]
-
-
-_KEY = "(g|mb|[io]c|[ioksdp][dhw])([0-9]+)_?"
 
 
 @lru_cache(maxsize=16)
@@ -63,25 +76,51 @@ def convolution(problem: str) -> Convolution:
     >>> len(found.axes), found.axes[1].before, found.axes[1].after
     (2, 0, 1)
     """
-    text = without_name(problem)
-    if rest := re.sub(f"^({_KEY})*", "", text):
-        raise ValueError(
-            f"{rest!r} does not start with a key and a number, as in "
-            "g1mb2_ic3oc16_ih5oh5kh3sh1dh0ph1."
-        )
-    keys = {key: values.natural(number) for key, number in re.findall(_KEY, text)}
+    example = "g1mb2_ic3oc16_ih5oh5kh3sh1dh0ph1"
+    keys = _keys(problem, "g|mb|[io]c|[ioksdp][dhw]", example)
     groups = _needed(keys, "g", 1)
     channels, outputs = _needed(keys, "ic"), _needed(keys, "oc")
     if channels % groups or outputs % groups:
         raise ValueError(f"g{groups} must divide both ic{channels} and oc{outputs}.")
-    given = "".join(x for x in "dhw" if any(keys.get(k + x) for k in "iokdp"))
+    axes = _axes(keys)
+    return Convolution(keys.get("g"), keys.get("mb", 2), channels, outputs, axes)
+
+
+@lru_cache(maxsize=16)
+def inner_product(problem: str) -> tuple[int, int, Shape]:
+    """The number of images, the number of outputs, and the shape of one image.
+
+    >>> inner_product("mb8_ic256ih6_oc10")
+    (8, 10, (256, 6, 6))
+    """
+    keys = _keys(problem, "mb|oc|i[cdhw]", "mb2_ic64ih7_oc10")
+    given = "".join(x for x in "dhw" if keys.get(f"i{x}"))
+    sizes = (keys[f"i{x}"] for x in _spatial(given)) if given else ()
+    return keys.get("mb", 2), _needed(keys, "oc"), (_needed(keys, "ic"), *sizes)
+
+
+def _keys(problem: str, known: str, example: str) -> dict[str, int]:
+    text, key = without_name(problem), f"({known})([0-9]+)_?"
+    if rest := re.sub(f"^({key})*", "", text):
+        raise ValueError(
+            f"{rest!r} does not start with a key and a number, as in {example}."
+        )
+    return {name: values.size(number) for name, number in re.findall(key, text)}
+
+
+def _spatial(given: str) -> str:
+    """For each spatial axis, the letter of the keys that describe it."""
     if given in ("", "dh", "dw"):
         raise ValueError("it needs keys for w, for h and w, or for d, h and w.")
-    letters = {"d": "ddd", "h": "hh"}.get(given, given)
+    return {"d": "ddd", "h": "hh"}.get(given, given)
+
+
+def _axes(keys: dict[str, int]) -> tuple[Axis, ...]:
+    given = "".join(x for x in "dhw" if any(keys.get(k + x) for k in "iokdp"))
+    letters = _spatial(given)
     if stray := [k for k in keys if k[0] == "s" and k[1] not in given and keys[k] != 1]:
         raise ValueError(f"{stray[0]} needs i{stray[0][1]} and k{stray[0][1]} too.")
-    axes = tuple(_axis(keys, letter) for letter in letters)
-    return Convolution(keys.get("g"), keys.get("mb", 2), channels, outputs, axes)
+    return tuple(_axis(keys, letter) for letter in letters)
 
 
 def _axis(keys: dict[str, int], x: str) -> Axis:

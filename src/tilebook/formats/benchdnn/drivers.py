@@ -14,14 +14,18 @@ _DRIVERS = {
     "concat": (moves.concat, ("dst",)),
     "shuffle": (moves.shuffle, ()),
     "binary": (moves.binary, ("src", "src1", "dst")),
+    "eltwise": (moves.eltwise, ()),
     "matmul": (products.matmul, ("src", "wei", "dst")),
     "brgemm": (products.brgemm, ("src", "wei", "dst")),
     "conv": (products.conv, ("src", "wei", "dst")),
+    "ip": (products.ip, ("src", "wei", "dst")),
 }
 
 
 def describe(case: Case) -> Job | str:
     """A problem that does not fit its options raises an InputError."""
+    if case.driver not in _DRIVERS:
+        return str(lacking(f"the driver --{case.driver}"))
     driver, arguments = _DRIVERS[case.driver]
     try:
         job = driver(case)
@@ -46,6 +50,8 @@ def _check_attributes(case: Case, job: Job, arguments: tuple[str, ...]) -> None:
         raise lacking("stochastic rounding")
     if job.depth is None and given["attr-acc-mode"] in ("s32", "f16"):
         raise lacking(f"--attr-acc-mode={given['attr-acc-mode']} in place of f32")
+    if len(job.steps) > MAX_POST_OPS:  # some drivers add steps of their own
+        raise lacking(f"over {MAX_POST_OPS} steps after the primitive")
     shifts_floats = job.dst.zero_point and not job.dst.is_integer  # takes two steps
     if shifts_floats and len(job.steps) + 2 > MAX_POST_OPS:
         raise lacking(f"over {MAX_POST_OPS - 2} post-ops before a float's zero point")

@@ -1,10 +1,18 @@
 """What a case's attributes mean for its operands and its post-ops."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
+from typing import TypeAlias
 
 from tilebook.core import dtypes
 from tilebook.core.layout import Layout
-from tilebook.formats.benchdnn.attributes import MASKS, Policy, PostOp
+from tilebook.core.quant_checks import SCALE_TYPES
+from tilebook.formats.benchdnn.attributes import (
+    COMPUTED,
+    Policy,
+    PostOp,
+    Spread,
+    usual_mask,
+)
 from tilebook.formats.benchdnn.cases import Case
 from tilebook.formats.benchdnn.job import (
     Operand,
@@ -16,17 +24,20 @@ from tilebook.formats.benchdnn.job import (
     masked,
 )
 
+# What a policy means for one tensor: its mask, or None if the tensor has no such axes.
+Masks: TypeAlias = Callable[[Spread], int | None]
+
 
 def operand(
     case: Case,
     argument: str,
     layout: Layout,
     dtype: str,
-    masks: Mapping[str, int] = MASKS,
+    masks: Masks = usual_mask,
     *,
     any_zero_point: bool = False,
 ) -> Operand:
-    """One argument with its scales and zero points. `masks` is what policies mean."""
+    """One argument with its scales and zero points."""
     scale, zero_point = (
         _table(policy, len(layout.shape), masks)
         if (policy := case.options[option].get(argument))
@@ -34,6 +45,8 @@ def operand(
         for option in ("attr-scales", "attr-zero-points")
     )
     found = Operand(layout, dtype, scale, zero_point)
+    if scale and scale.dtype not in SCALE_TYPES:
+        raise lacking(f"scales of type {scale.dtype}")
     if zero_point and not (found.is_integer or any_zero_point):
         raise invalid("a zero point on a float type")
     if scale and argument == "dst" and scale.value == 0:
@@ -41,10 +54,12 @@ def operand(
     return found
 
 
-def _table(policy: Policy, rank: int, masks: Mapping[str, int]) -> Table:
+def _table(policy: Policy, rank: int, masks: Masks) -> Table:
     if policy.name == "common":
         return Table(policy.value, policy.dtype)
-    mask = masks.get(policy.name)
+    if policy.name in COMPUTED:
+        raise lacking(f"scales that the primitive computes ({policy.name})")
+    mask = masks(policy.name)
     if mask is None or mask >= 1 << rank or len(policy.groups) > rank:
         raise invalid("a policy that its tensor does not have")
     mask &= (1 << rank) - 1
@@ -55,21 +70,36 @@ def _table(policy: Policy, rank: int, masks: Mapping[str, int]) -> Table:
     return Table(None, policy.dtype, mask, tuple(groups))
 
 
-def steps(case: Case, dst: Operand) -> tuple[Step, ...]:
-    return tuple(_step(post_op, dst) for post_op in case.options["attr-post-ops"])
+def runs_in_place(case: Case, src: Operand, dst: Operand) -> bool:
+    if not case.options["inplace"]:
+        return False
+    if (src.layout, src.dtype) != (dst.layout, dst.dtype):
+        raise invalid("in place, but src0 and dst differ")
+    if any(op.name == "sum" and op.dtype for op in case.options["attr-post-ops"]):
+        raise invalid("in place, with a sum of another type")
+    return True
 
 
-def _step(post_op: PostOp, dst: Operand) -> Step:
-    name, alpha, beta, dtype, mask, tag = post_op
+def steps(case: Case, dst: Operand, channels: int = 1) -> tuple[Step, ...]:
+    """`channels` is the axis that per_oc names in a binary post-op."""
+    return tuple(_step(x, dst, channels) for x in case.options["attr-post-ops"])
+
+
+def _step(post_op: PostOp, dst: Operand, channels: int) -> Step:
+    name, alpha, beta, dtype, policy, tag, strides = post_op
     if name == "dw":
         raise lacking("a fused depthwise convolution")
+    if name == "select":
+        raise lacking("the select operation")
     if dtype is None or (name == "sum" and dtype == dst.dtype):
         return Step(name, alpha, beta)
     if name == "sum":
         return Step("add", rhs=_reinterpreted(dst, dtype, alpha, beta))
-    shape = masked(dst.shape, mask)
+    per_channel = policy == "per_oc" and name != "prelu"
+    shape = masked(dst.shape, 1 << channels if per_channel else usual_mask(policy))
     like_dst = dst.layout.tag if shape == dst.shape else None
-    return Step(name, rhs=Operand(layout_of(shape, tag, (), like_dst or "abx"), dtype))
+    layout = layout_of(shape, "any" if strides else tag, strides, like_dst or "abx")
+    return Step(name, rhs=Operand(layout, dtype))
 
 
 def _reinterpreted(dst: Operand, dtype: str, scale: float, point: float) -> Operand:

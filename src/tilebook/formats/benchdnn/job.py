@@ -20,6 +20,11 @@ def invalid(why: str) -> Skip:
     return Skip(f"invalid case: {why}")
 
 
+def forward_only(direction: str, primitive: str) -> None:
+    if direction.startswith("bwd"):
+        raise lacking(f"backward {primitive}")
+
+
 class Table(NamedTuple):
     """Scales or zero points: one given value, or values that the fill chooses."""
 
@@ -69,7 +74,7 @@ class Job(NamedTuple):
     depth: int | None = None  # the number of terms in each of a product's sums
     listed: bool = False  # brgemm's blocks are passed one by one
     packed: bool = False  # the layout of the weights is left to the back end
-    window: tuple[tuple[int, int], ...] = ()  # the part of conv's input that is read
+    window: tuple[tuple[int, int], ...] = ()  # the part of the input that is read
 
     @property
     def operands(self) -> list[Operand]:

@@ -1,4 +1,4 @@
-"""The drivers reorder, concat, shuffle and binary."""
+"""The drivers reorder, concat, shuffle, binary and eltwise."""
 
 from functools import lru_cache
 
@@ -7,9 +7,16 @@ from tilebook.core.arguments import axis_of
 from tilebook.core.layout import Layout
 from tilebook.core.spec import Spec
 from tilebook.formats.benchdnn.cases import Case
-from tilebook.formats.benchdnn.descriptors import shapes
-from tilebook.formats.benchdnn.epilogue import operand, steps
-from tilebook.formats.benchdnn.job import Job, Operand, invalid, lacking, layout_of
+from tilebook.formats.benchdnn.descriptors import shape_with_batch, shapes
+from tilebook.formats.benchdnn.epilogue import operand, runs_in_place, steps
+from tilebook.formats.benchdnn.job import (
+    Job,
+    Operand,
+    Step,
+    forward_only,
+    lacking,
+    layout_of,
+)
 from tilebook.problems.concat import describe as describe_concat
 from tilebook.problems.operands import broadcast_shape
 
@@ -68,21 +75,22 @@ def binary(case: Case) -> Job:
     shape = broadcast_shape({"src0": left, "src1": right})
     types, tags = given["sdt"], given["stag"]
     first = "abx" if tags[0] == "any" else tags[0]
-    layouts = [
-        layout_of(sizes, tag, (), first)
-        for sizes, tag in ((left, first), (right, tags[-1]), (shape, given["dtag"]))
-    ]
+    each = (left, right, shape), (first, tags[-1], given["dtag"]), given["strides"]
+    layouts = [layout_of(*x, first) for x in zip(*each, strict=True)]
     if given["alg"] == "select":
         raise lacking("the select operation")
     a = operand(case, "src", layouts[0], types[0])
     b = operand(case, "src1", layouts[1], types[-1])
     dst = operand(case, "dst", layouts[2], given["ddt"])
-    if (in_place := given["inplace"]) and (a.layout, a.dtype) != (
-        dst.layout,
-        dst.dtype,
-    ):
-        raise invalid("in place, but src0 and dst differ")
-    if in_place and any(op.name == "sum" and op.dtype for op in given["attr-post-ops"]):
-        raise invalid("in place, with a sum of another type")
-    options = (("op", given["alg"]),)
+    in_place, options = runs_in_place(case, a, dst), (("op", given["alg"]),)
     return Job("binary", (a, b), dst, steps(case, dst), options, in_place=in_place)
+
+
+def eltwise(case: Case) -> Job:
+    """It is a copy, whose first post-op is the algorithm."""
+    given = case.options
+    layout = layout_of(shape_with_batch(case.problem.text, given["mb"]), given["tag"])
+    forward_only(given["dir"], "eltwise")
+    x = Operand(layout, given["dt"])
+    chain = Step(given["alg"], given["alpha"], given["beta"]), *steps(case, x)
+    return Job("reorder", (x,), x, chain, in_place=runs_in_place(case, x, x))

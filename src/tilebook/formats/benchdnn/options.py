@@ -31,6 +31,10 @@ def _leading(text: str) -> int:
 _TYPE, _TYPES = Option(data_type, "f32"), Option(joined(data_type, 1, 3), "f32")
 _PLAIN, _ANY = Option(tag, "abx"), Option(tag, "any")
 _BIAS, _STRIDES = Option(optional_type, "undef"), Option(joined(dims, 3), "::")
+_IN_PLACE, _IMAGES = Option(truth, "false"), Option(natural, "0")
+_REAL = Option(real, "0")
+_DIRECTIONS = one_of("fwd_b fwd_d fwd_i bwd_d bwd_w bwd_wb bwd_dw")
+_FORWARD, _WITH_BIAS = Option(_DIRECTIONS, "FWD_D"), Option(_DIRECTIONS, "FWD_B")
 
 _ATTRIBUTES = {
     "attr-scales": Option(attributes.scales),
@@ -39,7 +43,9 @@ _ATTRIBUTES = {
     "attr-acc-mode": Option(one_of("strict relaxed any f32 s32 f16"), "strict"),
     "attr-rounding-mode": Option(attributes.is_stochastic),
     "attr-dropout": Option(attributes.dropout),
-    # Every result meets these three: fpmath only allows a loss of precision.
+    # No result depends on the rest. Fpmath only allows a loss of precision, and the
+    # precomputed sums of a source are those that a kernel would find for itself.
+    "attr-precomputed-reductions": Option(attributes.zero_points),
     "attr-fpmath": Option(attributes.fpmath, "strict"),
     "attr-scratchpad": Option(one_of("library user"), "library"),
     "attr-deterministic": Option(truth, "false"),
@@ -75,10 +81,21 @@ _OWN = {
         "ddt": _TYPE,
         "stag": Option(joined(tag, 1, 2), "abx:any"),
         "dtag": _ANY,
+        "strides": _STRIDES,
         "alg": Option(
-            one_of("add sub mul div min max ge gt le lt eq ne select"), "ADD"
+            one_of("add sub mul div min max ge gt le lt eq ne select", "binary_"), "ADD"
         ),
-        "inplace": Option(truth, "false"),
+        "inplace": _IN_PLACE,
+    },
+    "eltwise": {
+        "dir": _FORWARD,
+        "dt": _TYPE,
+        "tag": _PLAIN,
+        "alg": Option(attributes.algorithm, "relu"),
+        "alpha": _REAL,
+        "beta": _REAL,
+        "mb": _IMAGES,
+        "inplace": _IN_PLACE,
     },
     "matmul": {
         "dt": _TYPES,
@@ -89,6 +106,8 @@ _OWN = {
         "bia_dt": _BIAS,
         "bia_mask": Option(natural, "2"),
         "runtime_dims_masks": Option(joined(_leading, 1, 2), "0:0"),
+        "encoding": Option(attributes.is_sparse),
+        "grouped": Option(str),
     },
     "brgemm": {
         "dt": _TYPES,
@@ -97,41 +116,61 @@ _OWN = {
         "strides": _STRIDES,
         "ld": Option(joined(_leading, 3), "::"),
         "alpha": Option(real, "1"),
-        "beta": Option(real, "0"),
+        "beta": _REAL,
         "bs": Option(positive, "1"),
         "brgemm-attr": Option(attributes.brgemm_settings),
         "batch-kind": Option(one_of("addr offs"), "addr"),
     },
     "conv": {
-        "dir": Option(one_of("fwd_b fwd_d fwd_i bwd_d bwd_w bwd_wb"), "FWD_B"),
+        "dir": _WITH_BIAS,
         "dt": _TYPES,
         "bia_dt": _BIAS,
         "stag": _ANY,
         "wtag": _ANY,
         "dtag": _ANY,
         "strides": _STRIDES,
-        "alg": Option(one_of("direct auto wino"), "direct"),
-        "mb": Option(natural, "0"),
+        "alg": Option(
+            one_of("direct auto wino", "convolution_", winograd="wino"), "direct"
+        ),
+        "mb": _IMAGES,
+    },
+    "ip": {
+        "dir": _WITH_BIAS,
+        "dt": _TYPES,
+        "bia_dt": _BIAS,
+        "stag": _ANY,
+        "wtag": _ANY,
+        "dtag": _ANY,
+        "mb": _IMAGES,
     },
 }
 
 # Each takes a list, and the last one changes fastest.
 DRIVERS = {driver: own | _ATTRIBUTES for driver, own in _OWN.items()}
 
+# Their options are not read, and their cases are skipped.
+OTHER_DRIVERS = (
+    *("bnorm", "deconv", "gnorm", "graph", "lrn", "prelu", "resampling", "rnn"),
+    *("sdpa", "sum", "zeropad", "softmax", "lnorm", "pool", "reduction"),
+)
+
 # Each takes one value, which outlasts --reset.
 COMMON = {
-    "mode": Option(one_of("c p cp pc f r i l"), "C"),
+    # B asks for the same bits twice, S for one run, and O for a GPU's own clock.
+    "mode": Option(one_of("c p cp pc f r i l", b="c", s="r", po="p", cpo="cp"), "C"),
+    "backend": Option(one_of("default numba opencl reference"), "default"),
     "engine": Option(one_of("cpu gpu cpu:0 gpu:0"), "cpu"),
     "start": Option(natural, "0"),
     "repeats-per-prb": Option(positive, "1"),
     "verbose": Option(natural, "0"),
 }
 
-# They steer oneDNN's dispatch, or benchdnn's own timer and report.
+# They steer oneDNN's dispatch, or benchdnn's own data, timer and report.
 NO_EFFECT = (
     *("impl", "skip-impl", "global-impl", "global-skip-impl", "check-ref-impl"),
     *("attr-same-pd-check", "cpu-isa-hints", "ctx-init", "ctx-exe", "fast-ref"),
     *("memory-kind", "stream-kind", "num-streams", "mem-check", "mode-modifier"),
     *("allow-enum-tags-only", "canonical", "summary", "perf-template", "cold-cache"),
-    *("fix-times-per-prb", "max-ms-per-prb"),
+    *("fix-times-per-prb", "max-ms-per-prb", "fast-ref-gpu", "execution-mode"),
+    *("buffer-prefix", "def-scales"),
 )

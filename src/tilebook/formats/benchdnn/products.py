@@ -1,18 +1,26 @@
-"""The drivers matmul, brgemm and conv."""
+"""The drivers matmul, brgemm, conv and ip."""
 
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from math import prod
 
 from tilebook.api.brgemm import MAX_BLOCKS
 from tilebook.core import views
 from tilebook.core.layout import Layout, Shape
-from tilebook.formats.benchdnn.attributes import MASKS
+from tilebook.formats.benchdnn.attributes import Spread, usual_mask
 from tilebook.formats.benchdnn.cases import Case
-from tilebook.formats.benchdnn.descriptors import Convolution, convolution, shapes
-from tilebook.formats.benchdnn.epilogue import operand, steps
+from tilebook.formats.benchdnn.descriptors import (
+    Convolution,
+    convolution,
+    inner_product,
+    shapes,
+    without_name,
+)
+from tilebook.formats.benchdnn.epilogue import Masks, operand, steps
 from tilebook.formats.benchdnn.job import (
     Job,
     Operand,
+    forward_only,
     invalid,
     lacking,
     layout_of,
@@ -22,10 +30,15 @@ from tilebook.problems.operands import broadcast_shape
 
 
 def matmul(case: Case) -> Job:
+    if case.options["grouped"]:  # its problem is not MxK:KxN
+        raise lacking("grouped matmul (--grouped)")
     given, (left, right, shape) = case.options, _matrices(case.problem.text)
+    if given["encoding"]:
+        raise lacking("sparse tensors (--encoding)")
     tags = given["stag"], given["wtag"], given["dtag"]
     layouts = map(layout_of, (left, right, shape), tags, given["strides"])
-    a, b, dst = _operands(case, list(layouts), *[_matrix_masks(len(shape))] * 2)
+    masks = partial(_matrix_mask, len(shape))
+    a, b, dst = _operands(case, list(layouts), masks, masks, masks)
     return Job(
         "matmul",
         (a, b),
@@ -39,19 +52,32 @@ def matmul(case: Case) -> Job:
 
 @lru_cache(maxsize=16)
 def _matrices(problem: str) -> tuple[Shape, Shape, Shape]:
-    left, right = shapes(problem, 2)
+    # Early releases let the shape of the result follow.
+    left, right, *result = shapes(
+        problem, 3 if without_name(problem).count(":") == 2 else 2
+    )
     if len(left) < 2 or left[-1] != right[-2]:
         raise ValueError("it is not MxK:KxN, with one K, after any batch sizes.")
     batch = broadcast_shape({"src's batch": left[:-2], "wei's batch": right[:-2]})
-    return left, right, (*batch, left[-2], right[-1])
+    shape = (*batch, left[-2], right[-1])
+    if result not in ([], [shape]):
+        raise ValueError(f"the result has shape {shape}. Drop the third shape.")
+    return left, right, shape
 
 
-def _matrix_masks(rank: int) -> dict[str, int]:
+def _matrix_mask(rank: int, policy: Spread) -> int:
     last = 1 << rank - 1
-    return MASKS | {"per_oc": last, "per_dim_1": last, "per_ocic": last | last >> 1}
+    own: dict[Spread, int] = {
+        "per_oc": last,
+        "per_dim_1": last,
+        "per_ocic": last | last >> 1,
+    }
+    return own.get(policy) or usual_mask(policy)
 
 
-_BLOCK_MASKS = {name: mask << 1 for name, mask in MASKS.items() if name != "per_dim_2"}
+def _block_mask(policy: Spread) -> int:
+    """Our first axis counts the blocks."""
+    return usual_mask(policy) << 1
 
 
 def brgemm(case: Case) -> Job:
@@ -66,19 +92,19 @@ def brgemm(case: Case) -> Job:
     )
     if given["brgemm-attr"]:
         raise lacking(f"--brgemm-attr={given['brgemm-attr'][0]}")
-    a, b, dst = _operands(case, layouts, _BLOCK_MASKS, _BLOCK_MASKS, MASKS)
+    a, b, dst = _operands(case, layouts, _block_mask, _block_mask, usual_mask)
     bias, chain = _bias(masked(shape, 2), given["bia_dt"]), steps(case, dst)
-    partial, in_place = None, False
+    earlier, in_place = None, False
     if beta:
         # benchdnn scales the partial sum too, which tilebook does only to an s32 one.
         integer = a.is_integer and b.is_integer
         for x, along_k in ((a, 4), (b, 2)):
             if x.scale and (x.scale.mask & along_k or not integer):
                 raise lacking("--beta with scales on floats, or along K")
-        partial = Operand(layout_of(shape, "abx"), "s32" if integer else "f32")
+        earlier = Operand(layout_of(shape, "abx"), "s32" if integer else "f32")
         scaled = any(x.scale or x.zero_point for x in (a, b, dst))
-        if in_place := partial.dtype == dst.dtype and not (bias or chain or scaled):
-            partial = dst
+        if in_place := earlier.dtype == dst.dtype and not (bias or chain or scaled):
+            earlier = dst
     return Job(
         "brgemm",
         (a, b),
@@ -86,7 +112,7 @@ def brgemm(case: Case) -> Job:
         chain,
         (("alpha", given["alpha"]), ("beta", beta)),
         bias,
-        partial,
+        earlier,
         in_place,
         depth=count * left[1],
         listed=given["batch-kind"] == "addr" and count <= MAX_BLOCKS,
@@ -122,6 +148,9 @@ def conv(case: Case) -> Job:
         problem.axes,
         given["strides"],
     )
+    forward_only(given["dir"], "convolution")
+    if given["alg"] == "wino":
+        raise lacking("Winograd convolution")
     source = (images, problem.channels, *(axis.size for axis in axes))
     target = (images, problem.outputs, *(axis.output for axis in axes))
     layouts = [
@@ -129,32 +158,25 @@ def conv(case: Case) -> Job:
         _filters(problem, given["wtag"], strides[1]),
         layout_of(target, given["dtag"], strides[2], "axb"),
     ]
-    if given["dir"].startswith("bwd"):
-        raise lacking("backward convolution")
-    if given["alg"] == "wino":
-        raise lacking("Winograd convolution")
-    # Negative padding cuts the input. Less than a stride, at the end, changes nothing.
-    window = tuple(
-        (max(-x.before, 0), x.size + (x.after if x.after <= -x.stride else 0))
-        for x in axes
-    )
+    window = tuple(axis.window for axis in axes)
     if any(start >= stop for start, stop in window):
         raise invalid("a convolution that reads only padding")
-    x, w, dst = _operands(case, layouts, MASKS, {"per_oc": 1})
+    # Where the groups have an axis, an output is named by two.
+    per_output: dict[Spread, int] = {"per_oc": 1, 3 if problem.groups else 1: 1}
+    x, w, dst = _operands(case, layouts, usual_mask, per_output.get, usual_mask)
     options = {
         "stride": tuple(axis.stride for axis in axes),
-        "padding": tuple((max(axis.before, 0), max(axis.after, 0)) for axis in axes),
+        "padding": tuple(axis.padding for axis in axes),
         "dilation": tuple(axis.dilation for axis in axes),
         "groups": problem.groups or 1,
     }
-    bias_type = given["bia_dt"] or ("f32" if given["dir"] == "fwd_b" else None)
     return Job(
         "conv",
         (x, w),
         dst,
         steps(case, dst),
         tuple(options.items()),
-        _bias((problem.outputs,), bias_type),
+        _bias((problem.outputs,), _bias_type(case)),
         depth=prod(w.shape[1:]),
         packed=given["wtag"] == "any" and not strides[1],
         window=window,
@@ -174,19 +196,78 @@ def _filters(problem: Convolution, tag: str, strides: Shape) -> Layout:
         raise lacking("weights whose groups and outputs are not one axis") from None
 
 
+def ip(case: Case) -> Job:
+    """An inner product is a matmul if its axes can be joined, and else a convolution
+    whose filters are as large as its input."""
+    given, (images, outputs, inputs) = case.options, inner_product(case.problem.text)
+    images, tags = given["mb"] or images, (given["stag"], given["wtag"])
+    plain = "axb" if "any" in tags and {*tags} & _CHANNELS_LAST else "abx"
+    source = layout_of((images, *inputs), tags[0], (), plain)
+    filters = layout_of((outputs, *inputs), tags[1], (), plain)
+    target = layout_of((images, outputs), given["dtag"])
+    forward_only(given["dir"], "inner product")
+    matrices = _as_matrices(source, filters)
+    mask = 2 if matrices else 1
+    per_output: dict[Spread, int] = {"per_oc": mask, 1: mask}
+    layouts = [*(matrices or (source, filters)), target]
+    x, w, dst = _operands(case, layouts, lambda _: None, per_output.get, usual_mask)
+    job = Job(
+        "matmul",
+        (x, w),
+        dst,
+        steps(case, dst),
+        bias=_bias((outputs,), _bias_type(case)),
+        depth=prod(inputs),
+        packed=tags[1] == "any",
+    )
+    return job if matrices else _as_convolution(job)
+
+
+_CHANNELS_LAST = {"axb", "acb", "acdb", "acdeb", "nwc", "nhwc", "ndhwc"}
+
+
+@lru_cache(maxsize=16)
+def _as_matrices(source: Layout, filters: Layout) -> tuple[Layout, Layout] | None:
+    """The sum may take its terms in any order, if both sides take the same."""
+    rank, depth = len(source.shape), prod(source.shape[1:])
+    for order in (range(rank), (0, *range(2, rank), 1)):
+        with suppress(ValueError):
+            a, b = (
+                views.reshape(views.transpose(x, tuple(order)), (x.shape[0], depth))
+                for x in (source, filters)
+            )
+            return a, views.transpose(b, (1, 0))
+    return None
+
+
+def _as_convolution(job: Job) -> Job:
+    ones = (1,) * (len(job.srcs[0].shape) - 2)
+
+    def one_pixel(x: Operand) -> Operand:
+        return x._replace(layout=views.reshape(x.layout, x.shape + ones))
+
+    return job._replace(
+        primitive="conv",
+        dst=one_pixel(job.dst),
+        steps=tuple(x._replace(rhs=x.rhs and one_pixel(x.rhs)) for x in job.steps),
+        options=(("padding", ((0, 0),) * len(ones)),),
+    )
+
+
 def _operands(
     case: Case,
     layouts: list[Layout],
-    src_masks: dict[str, int],
-    wei_masks: dict[str, int],
-    dst_masks: dict[str, int] | None = None,
+    src_masks: Masks,
+    wei_masks: Masks,
+    dst_masks: Masks,
 ) -> tuple[Operand, Operand, Operand]:
     types = case.options["dt"] * 3
     a = operand(case, "src", layouts[0], types[0], src_masks)
     b = operand(case, "wei", layouts[1], types[1], wei_masks)
     # After integer weights, oneDNN adds a zero point even to a float result.
-    masks = dst_masks or src_masks
-    dst = operand(case, "dst", layouts[2], types[2], masks, any_zero_point=b.is_integer)
+    dst = operand(
+        case, "dst", layouts[2], types[2], dst_masks, any_zero_point=b.is_integer
+    )
     ours = "s32" if a.is_integer and b.is_integer else "f32"
     if (mode := case.options["attr-acc-mode"]) not in (
         "strict",
@@ -196,6 +277,11 @@ def _operands(
     ):
         raise lacking(f"--attr-acc-mode={mode} in place of {ours}")
     return a, b, dst
+
+
+def _bias_type(case: Case) -> str | None:
+    given: str | None = case.options["bia_dt"]
+    return given or ("f32" if case.options["dir"] == "fwd_b" else None)
 
 
 def _bias(shape: Shape, dtype: str | None) -> Operand | None:

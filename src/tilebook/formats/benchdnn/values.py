@@ -25,12 +25,34 @@ def among(text: str, known: Collection[str], what: str) -> str:
     raise ValueError(f"{text!r} is not {what}. {way_out}")
 
 
-def one_of(names: str) -> Callable[[str], str]:
-    return lambda text: among(text, names.split(), "a value of this option")
+def one_of(names: str, prefix: str = "", **aliases: str) -> Callable[[str], str]:
+    """A log puts the `prefix` before each name.
+
+    >>> one_of("max avg", "pooling_", mean="avg")("POOLING_MEAN")
+    'avg'
+    """
+
+    def read(text: str) -> str:
+        name = text.lower().removeprefix(prefix)
+        return aliases.get(name) or among(name, names.split(), "a value of this option")
+
+    return read
 
 
 def data_type(text: str) -> str:
     return among(text, TYPES, "a data type")
+
+
+def configuration(text: str) -> str:
+    """The value of --dt that stands for one of the older --cfg.
+
+    >>> configuration("u8s8bf16"), configuration("f32_wino")
+    ('u8:s8:bf16', 'f32')
+    """
+    joined_types, any_type = text.lower().removesuffix("_wino"), "|".join(TYPES)
+    if not re.fullmatch(f"({any_type})*", joined_types):
+        raise ValueError(f"{text!r} is not types in a row, such as u8s8f32. Use --dt.")
+    return ":".join(re.findall(any_type, joined_types))
 
 
 def optional_type(text: str) -> str | None:
@@ -65,6 +87,13 @@ def real(text: str) -> float:
     return float(text)
 
 
+def size(digits: str) -> int:
+    """A size or a stride may pass 32 bits, though such a case is too large to run."""
+    if len(digits) > 18:
+        raise ValueError(f"{digits!r} is too large. A size has 18 digits at most.")
+    return int(digits)
+
+
 def dims(text: str) -> Shape:
     """Sizes or strides; none if the text is empty.
 
@@ -73,7 +102,7 @@ def dims(text: str) -> Shape:
     """
     if not re.fullmatch("([0-9]+(x[0-9]+)*)?", text.lower()):
         raise ValueError(f"{text!r} is not numbers joined by x, such as 2x16x3x4.")
-    sizes = tuple(map(natural, text.lower().split("x"))) if text else ()
+    sizes = tuple(map(size, text.lower().split("x"))) if text else ()
     if len(sizes) > MAX_RANK:
         raise ValueError(f"it has {len(sizes)} axes; the limit is {MAX_RANK}.")
     return sizes

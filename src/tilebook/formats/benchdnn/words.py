@@ -1,6 +1,8 @@
 """A command line as one stream of words, with its batch files spliced in."""
 
+import re
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +11,9 @@ MAX_CHARACTERS = 2**22
 MAX_INCLUDES = 10_000
 MAX_DEPTH = 32
 MAX_WORD = 4096
+
+_PROGRAM = re.compile(r"(?!-)(\S*[/\\])?benchdnn(\.exe)?", re.IGNORECASE)
+_REPRO = "__REPRO:"  # in a report, the command that repeats a case follows this
 
 
 class InputError(ValueError):
@@ -27,7 +32,20 @@ class Word(NamedTuple):
 
 
 def read_words(arguments: Iterable[str]) -> Iterator[Word]:
-    return _Reader().splice(map(Word, arguments), ())
+    """An argument may also be a whole command, which was pasted between quotes."""
+    return _Reader().splice(_arguments(list(arguments)), ())
+
+
+def _arguments(arguments: list[str]) -> Iterator[Word]:
+    # Only the first word that is no option can be the name of the program.
+    first = next((x for x in arguments if not x.startswith("-")), "")
+    for text in arguments:
+        if text is first and _PROGRAM.fullmatch(text):
+            continue
+        if re.search(r"(^|\s)--[a-z]+\s+\S", text):  # a driver, and more
+            yield from _split(text, "")
+        else:
+            yield Word(text)
 
 
 class _Reader:
@@ -83,15 +101,39 @@ def _split(text: str, file: str) -> Iterator[Word]:
     """A word that ends in a backslash, or is followed by one, goes on in the next."""
     parts: list[str] = []
     start, goes_on = 0, False
-    for number, line in enumerate(text.split("\n"), 1):
-        for part in line.split():
-            if part.startswith("#"):
-                break
-            if parts and not goes_on and part != "\\":
-                yield Word("".join(parts), file, start)
+    for number, line in _lines(text):
+        for part in line:
+            # As in a shell, a backslash does not join an option to the word before.
+            joins = part == "\\" or (goes_on and not part.startswith("--"))
+            if parts and not joins:
+                yield Word(_unquoted("".join(parts)), file, start)
                 parts = []
             start = start if parts else number
             goes_on = part.endswith("\\")
             parts.append(part.removesuffix("\\"))
     if parts:
-        yield Word("".join(parts), file, start)
+        yield Word(_unquoted("".join(parts)), file, start)
+
+
+def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
+    """The words of each line, less comments, prompts and the name of the program.
+
+    >>> list(_lines("$ OMP_NUM_THREADS=1 ./benchdnn --ip ic8oc8 # slow"))
+    [(1, ['--reset', '--ip', 'ic8oc8'])]
+    """
+    lines = [
+        list(takewhile(lambda word: not word.startswith("#"), line.split()))
+        for line in text.split("\n")
+    ]
+    is_report = any(_REPRO in words for words in lines)
+    for number, words in enumerate(lines, 1):
+        marks = [k for k, x in enumerate(words) if x == _REPRO or _PROGRAM.fullmatch(x)]
+        if is_report and _REPRO not in words:
+            continue
+        # A whole command owes nothing to the one before it.
+        yield number, ["--reset", *words[marks[-1] + 1 :]] if marks else words
+
+
+def _unquoted(word: str) -> str:
+    """What a shell would make of quotes around a word, or around an option's value."""
+    return re.sub(r"""^(--[\w-]+=)?(["'])(.*)\2$""", r"\1\3", word)
