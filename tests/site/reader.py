@@ -31,6 +31,10 @@ IN_PROSE = {
 }
 
 
+def is_redirect(file):
+    return 'http-equiv="refresh"' in file.read_text(encoding="utf-8")
+
+
 def _path(url):
     return Path(url2pathname(urlsplit(url).path))
 

@@ -2,12 +2,13 @@
 
 import pytest
 
-from tests.site.reader import BOOK
+from tests.site.reader import BOOK, is_redirect
 
 PAGES = {"index.html"} | {
     page.relative_to(BOOK).as_posix()
     for page in BOOK.rglob("*.html")
     if not page.is_relative_to(BOOK / "_static")  # the theme's templates
+    and not is_redirect(page)
 }
 
 
