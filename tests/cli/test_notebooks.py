@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.notebooks.release import unpack_release
 from tilebook.cli import main, notebooks
 
 files = cache(notebooks._files)
@@ -65,6 +66,18 @@ def test_an_untouched_folder_has_nothing_to_report(write, tmp_path):
     report = write(tmp_path)
     assert "Nothing new" in report
     assert "Kept" not in report
+    assert "Warning" not in report
+
+
+def test_a_folder_of_the_first_release_is_kept_and_the_mixture_named(write, tmp_path):
+    before = state(unpack_release(tmp_path))
+    report = write(tmp_path)
+    assert before.items() < state(tmp_path).items()
+    assert "\n  gpu.py\n" in report
+    assert "15 notebooks of an earlier release" in report
+    assert "02-blocking.ipynb is now 03-blocking.ipynb" in report
+    assert "new notebooks may fail" in report
+    assert report.endswith("name a new folder: tilebook notebooks NEW_DIR\n")
 
 
 def test_nothing_is_written_through_a_link_or_over_another_kind(write, tmp_path):

@@ -4,10 +4,14 @@ import argparse
 import os
 import shlex
 import zipfile
+from collections.abc import Collection
+from fnmatch import fnmatch
 from importlib.util import find_spec
 from pathlib import Path
 
 from tilebook._notebooks import book
+
+_CHAPTER = "[0-9][0-9]-*.ipynb"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +46,8 @@ def run(args: argparse.Namespace) -> str:
             raise OSError(
                 f"cannot write {path}: {error.strerror}. Name another DIR."
             ) from error
-    return _report(folder, written, sorted(set(kept)), args.solutions)
+    report = _report(folder, written, sorted(set(kept)), args.solutions)
+    return "\n".join([report, *_mixture(folder, files, kept)])
 
 
 def _files() -> dict[str, bytes]:
@@ -97,6 +102,30 @@ def _report(folder: Path, written: list[str], kept: list[str], solutions: bool) 
         lines += ['To run them: pip install ".[notebooks]", or "FILE.whl[notebooks]"']
     start = shlex.quote(str(folder / "index.ipynb"))
     return "\n".join([*lines, f"Open them with: jupyter lab {start}"])
+
+
+def _mixture(folder: Path, files: Collection[str], kept: list[str]) -> list[str]:
+    """A warning, if the folder may now hold a mixture of two releases."""
+    chapters = {name[2:]: name for name in files if fnmatch(name, _CHAPTER)}
+    former = [
+        path.name
+        for path in sorted(folder.glob(_CHAPTER))
+        if path.name not in files and path.name[2:] in chapters
+    ]
+    lines = []
+    if former:
+        lines.append(
+            f"Warning: {folder} also holds {_count(len(former), 'notebook')} of an "
+            "earlier release, whose chapters had other numbers: "
+            f"{former[0]} is now {chapters[former[0][2:]]}. Nothing of it was changed."
+        )
+    if any(name.endswith(".py") for name in kept):
+        lines.append(
+            "Warning: the notebooks import the .py files that were kept. If those come "
+            "from an earlier release, new notebooks may fail with them."
+        )
+    way_out = "For a clean set, name a new folder: tilebook notebooks NEW_DIR"
+    return ["", *lines, way_out] if lines else []
 
 
 def _count(number: int, noun: str) -> str:
