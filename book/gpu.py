@@ -2,20 +2,20 @@
 
 import os
 import re
-from collections.abc import Mapping
-from unittest.mock import patch
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 import pyopencl as cl
 
 import tilebook as tb
-from tilebook.api import call
-from tilebook.backends.opencl.device import describe, is_cpu, kernel_shape, queue
+from tilebook.backends.opencl.device import queue
 from tilebook.svg import Cell, Row, draw_rows
-from tilebook.testing._device import copy_gb_per_s, timed
+from tilebook.testing import bench
 from tilebook.viz import BLUE, GREY, panels
 
 WARP = 32
+_SHAPE = "TILEBOOK_OPENCL_SHAPE"
 _SUBSCRIPT = re.compile(r"\b(src|dst|patch)\[([^]]*[a-z][^]]*)\]")
 _NOTE = """
 int note(global int *seen, int site, int offset) {
@@ -34,12 +34,34 @@ def device() -> cl.Device:
 
 
 def about() -> str:
-    return "\n".join(describe(device()))
+    name, driver = device().name.strip(), device().platform.name.strip()
+    return f"{name}, with {device().max_compute_units} compute units\ndriver: {driver}"
+
+
+def is_cpu() -> bool:
+    return (
+        device().type & (cl.device_type.CPU | cl.device_type.GPU) == cl.device_type.CPU
+    )
 
 
 def shapes() -> list[str]:
     """The library's shape of kernel for a GPU, and its shape for this device."""
-    return list(dict.fromkeys(["gpu", kernel_shape()]))
+    return ["gpu", "cpu"] if is_cpu() else ["gpu"]
+
+
+@contextmanager
+def shaped(shape: str) -> Iterator[None]:
+    """Plans that are made inside get this shape of kernel, whatever the device."""
+    before, os.environ[_SHAPE] = os.environ.get(_SHAPE, ""), shape
+    try:
+        yield
+    finally:
+        os.environ[_SHAPE] = before  # empty counts as unset
+
+
+def timed(run, **work):
+    """As `bench`, but it waits for the device to finish what `run` has queued."""
+    return bench(lambda: (run(), queue().finish()), rounds=3, **work)
 
 
 def build(*sources: str) -> dict[str, cl.Kernel]:
@@ -101,9 +123,7 @@ class Library:
     """One of the library's primitives, planned in one shape, with Launch's methods."""
 
     def __init__(self, shape, primitive, *arrays, **options):
-        # The library remembers its choice for a problem, whatever the shape was then.
-        call.forget_plans()
-        with patch.dict(os.environ, TILEBOOK_OPENCL_SHAPE=shape):
+        with shaped(shape):
             tensors = (tb.asarray(x).to("opencl") for x in arrays)
             self.plan = tb.plan(primitive, *tensors, **options)
         self.run = self.plan.run
@@ -139,7 +159,10 @@ def banks(**accesses: np.ndarray):
 
 def copy_speed(x: np.ndarray) -> float:
     """In GB/s, of the device's own copy from one buffer to another."""
-    return copy_gb_per_s(2 * x.nbytes)
+    flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+    src, dst = (cl.Buffer(queue().context, flags, hostbuf=x) for _ in range(2))
+    timing = timed(lambda: cl.enqueue_copy(queue(), dst, src), bytes=2 * x.nbytes)
+    return timing.gb_per_s
 
 
 def multiply_adds() -> str:
@@ -160,7 +183,7 @@ kernel void multiply_adds(global {vector} *out, int steps) {{
 def peak_speed(kernels: Mapping[str, cl.Kernel], group: int) -> float:
     """In GFLOP/s, of `multiply_adds` on every compute unit."""
     steps = 2000
-    if is_cpu(device()):  # it would interleave the items' loops, by way of memory
+    if is_cpu():  # it would interleave the items' loops, by way of memory
         group, steps = 1, 50_000
     items = 16 * group * device().max_compute_units
     out = np.zeros(items * device().native_vector_width_float, "f4")

@@ -6,6 +6,7 @@ Run it on an idle machine. It needs onnxruntime, which the book itself does not.
 """
 
 import json
+import subprocess
 import sys
 from collections import Counter
 from collections.abc import Callable
@@ -22,7 +23,6 @@ import onnxruntime
 import tilebook as tb
 from book import models
 from perf import machine
-from tilebook.backends.numba.product import levels
 from tilebook.testing import race
 
 from . import in_onnx, pictures
@@ -32,6 +32,12 @@ RESULTS = Path(__file__).with_name("ladder.json")
 PEER = "ONNX Runtime"
 TOLERANCE = 1e-4  # of the largest logit: far above rounding, far below a wrong layer
 RACES = 4  # of three rounds, since a race cuts a slow rival short after three
+
+
+def instruction_set() -> str:
+    """The one that products use, as `tilebook info` names it."""
+    command = [sys.executable, "-m", "tilebook", "info"]
+    return subprocess.check_output(command, text=True).split("products:")[1].split()[0]
 
 
 def networks(model: models.Model) -> dict[str, ResNet]:
@@ -104,7 +110,7 @@ def measure() -> dict[str, Any]:
     return {
         "recorded": date.today().isoformat(),
         "cpu": machine.cpu(),
-        "isa": levels.level().name,
+        "isa": instruction_set(),
         "versions": machine.versions() | {"onnxruntime": onnxruntime.__version__},
         "views": len(views),
         "independent": independent,

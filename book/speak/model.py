@@ -11,6 +11,11 @@ Floats = NDArray[np.floating[Any]]
 Linear = Callable[[Floats], Floats]
 
 
+def paired(w: Floats, size: int) -> Floats:
+    """The file pairs feature i of a head with i + size/2. Make them neighbours."""
+    return w.reshape(-1, 2, size // 2, w.shape[1]).swapaxes(1, 2).reshape(w.shape)
+
+
 class Layer(NamedTuple):
     attention_gain: Floats
     qkv: Linear
@@ -31,6 +36,7 @@ class Llama:
         weights: Any,
         linear: Callable[[Floats], Linear],
         context: int = 256,
+        pair: Callable[[Floats, int], Floats] = paired,
     ) -> None:
         self.heads = config["num_attention_heads"]
         self.shared = config["num_key_value_heads"]
@@ -47,7 +53,7 @@ class Llama:
             gate, up, down = (read(f"mlp.{n}_proj") for n in ("gate", "up", "down"))
             return Layer(
                 read("input_layernorm"),
-                linear(np.vstack([paired(q, size), paired(k, size), v])),
+                linear(np.vstack([pair(q, size), pair(k, size), v])),
                 linear(mix),
                 read("post_attention_layernorm"),
                 linear(np.vstack([gate, up])),
@@ -107,11 +113,6 @@ class Llama:
                 return
             yield token
             tokens, start = [token], start + len(tokens)
-
-
-def paired(w: Floats, size: int) -> Floats:
-    """The file pairs feature i of a head with i + size/2. Make them neighbours."""
-    return w.reshape(-1, 2, size // 2, w.shape[1]).swapaxes(1, 2).reshape(w.shape)
 
 
 def gated(gate_up: Floats) -> Floats:

@@ -2,7 +2,6 @@
 
 import ast
 import re
-import symtable
 from importlib.util import find_spec
 from types import SimpleNamespace
 
@@ -12,7 +11,7 @@ from myst_nb.core.read import read_myst_markdown_notebook
 from myst_parser.parsers.directives import parse_directive_text
 from sphinx.directives.code import LiteralInclude, LiteralIncludeReader
 
-from tests.notebooks.pages import BOOK, PAGES, TEXTS, myst_in
+from tests.notebooks.pages import BOOK, PAGES, TEXTS, globals_of, myst_in
 
 pytestmark = pytest.mark.parametrize("page", PAGES)
 
@@ -48,21 +47,6 @@ def test_it_has_all_the_code_but_the_solutions(homework, page):
         source = source.replace("../perf", "perf").strip()
         assert ours.source.split("\n", hidden)[-1].strip() == source
         assert "strict=True" not in "".join(re.findall(r"\bcheck\(.*", ours.source))
-
-
-def globals_of(source):
-    """The names that a cell binds, and those that it takes from earlier cells."""
-    tables = [symtable.symtable(source, "cell", "exec")]
-    bound = {
-        x.get_name()
-        for x in tables[0].get_symbols()
-        if x.is_assigned() or x.is_imported()
-    }
-    used = set()
-    for table in tables:
-        tables += table.get_children()
-        used |= {x.get_name() for x in table.get_symbols() if x.is_global()}
-    return bound, used - bound
 
 
 def test_no_cell_leans_on_a_solution(page):

@@ -4,23 +4,13 @@ import shutil
 
 import nbformat
 import pytest
-from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 
-from tests.notebooks.pages import PAGES, myst_in
+from tests.notebooks.pages import PAGES, execute, myst_in, read
 from tests.support import THOROUGH
 from tilebook._notebooks.kernel import prepare
 
 CHEAP = ["06-shuffle", "reading-a-log"]
-
-
-def read(folder, page):
-    return nbformat.read(folder / f"{page}.ipynb", nbformat.NO_CONVERT)
-
-
-def execute(notebook, folder):
-    NotebookClient(notebook, timeout=600).execute(cwd=str(folder))
-    return [cell for cell in notebook.cells if cell.cell_type == "code"]
 
 
 @pytest.mark.parametrize("page", PAGES if THOROUGH else CHEAP)
