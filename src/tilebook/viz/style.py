@@ -38,11 +38,6 @@ def panels(
         sharex: Whether the panels share their x axis too.
         stacked: Whether they stand one under another, rather than in a row.
         log_y: Whether the y axis is logarithmic. It is then labelled 1, 3, 10, 30.
-
-    >>> figure, (axes,) = panels(1, height=3)
-    >>> _ = axes.set(title="A copy", xlabel="bytes", ylabel="GB/s")
-    >>> figure
-    <plot: A copy. GB/s against bytes.>
     """
     from tilebook.viz._plot import Plot, use_log_y
 
