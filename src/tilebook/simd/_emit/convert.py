@@ -51,6 +51,18 @@ def from_f32(x: Vec, name: str) -> Vec:
     return x.cast("bitcast", I32) if name == "f32" else _round(x, "f32", name)
 
 
+def between(x: Vec, name: str, to: str) -> Vec:
+    """Between types of 8 to 32 bits, in lanes of just that width."""
+    if name == to:
+        return x
+    if dtypes.integer_range(name) and dtypes.integer_range(to):
+        return _clamp(x, name, to)
+    x = x if name == "f32" else _widen(x, name, "f32")
+    if to == "f32":
+        return x
+    return _round(x, "f32", to).resize(dtypes.bits(dtypes.BY_NAME[to]))
+
+
 def to_s32(words: Vec, name: str) -> Vec:
     return typed(words, name).resize(32, signed=name[0] == "s")
 

@@ -51,6 +51,9 @@ class Vec:
     def __neg__(self) -> "Vec":
         return self.emit("fneg" if self.is_float else "neg", self.value)
 
+    def __invert__(self) -> "Vec":
+        return self.emit("not_", self.value)
+
     def emit(self, instruction: str, *operands: Any) -> "Vec":
         return Vec(self.builder, getattr(self.builder, instruction)(*operands))
 
@@ -74,10 +77,12 @@ class Vec:
 
     def maximum(self, other: Any) -> "Vec":
         """NaN on either side gives NaN."""
-        return self.at_least(other).where(self.is_nan(), self)
+        larger = self.at_least(other)
+        return larger.where(self.is_nan(), self) if self.is_float else larger
 
     def minimum(self, other: Any) -> "Vec":
-        return self.at_most(other).where(self.is_nan(), self)
+        smaller = self.at_most(other)
+        return smaller.where(self.is_nan(), self) if self.is_float else smaller
 
     def clip(self, low: Any, high: Any) -> "Vec":
         """NaN stays NaN."""
@@ -126,6 +131,14 @@ class Vec:
         """In pieces of this many lanes, which divides their number."""
         return [self.pick(range(k, k + lanes)) for k in range(0, self.lanes, lanes)]
 
+    def fold(self, combine: Callable[["Vec", "Vec"], "Vec"]) -> "Vec":
+        """One lane from all: the low half meets the high half, again and again."""
+        x = self
+        while half := x.lanes // 2:
+            both = combine(x.pick(range(half)), x.pick(range(half, 2 * half)))
+            x = join([both, x.pick([2 * half])]) if x.lanes % 2 else both
+        return x
+
     def extended(self, lanes: int) -> "Vec":
         """Followed by lanes that hold anything, so that they cost nothing."""
         anything = Vec(self.builder, self.value.type(ir.Undefined))
@@ -148,6 +161,12 @@ class Variable:
 
 def zeros(builder: Any, bits: int, lanes: int) -> Vec:
     return Vec(builder, ir.VectorType(ir.IntType(max(bits, 8)), lanes)(None))
+
+
+def splat(builder: Any, value: Any, lanes: int) -> Vec:
+    """A scalar in every lane."""
+    one = builder.insert_element(ir.VectorType(value.type, 1)(None), value, I32(0))
+    return Vec(builder, one).pick([0] * lanes)
 
 
 def load(builder: Any, address: Any, bits: int, lanes: int) -> Vec:
