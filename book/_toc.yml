@@ -49,6 +49,7 @@ parts:
       - file: api/gguf
       - file: api/matmul
       - file: api/conv
+      - file: api/simd
       - file: api/plans
       - file: api/opencl
       - file: api/threads

@@ -14,11 +14,12 @@ from hypothesis.extra.numpy import arrays
 
 import tilebook as tb
 import tilebook_reference as reference
+from tests.support import THOROUGH
 from tilebook import simd
 from tilebook.core.dtypes import BY_NAME
 from tilebook.simd._emit import isa
+from tilebook.testing._guards import Guarded
 
-THOROUGH = os.environ.get("TILEBOOK_TESTS") == "thorough"
 TYPES = ("f32", "s32", "u32", "s16", "u16", "s8", "u8")
 WIDTHS = (1, 3, 4, 8, 16, 24, 64)
 # Every type, and every width, meets each operation. A thorough run tries all pairs.
@@ -26,8 +27,6 @@ KINDS = [("f32", 16), ("s32", 24), ("u32", 3), ("s16", 8), ("u16", 1), ("s8", 4)
 KINDS += [("u8", 64), ("f32", 3)]
 if THOROUGH:
     KINDS = [(dtype, lanes) for dtype in TYPES for lanes in WIDTHS]
-elif os.environ.get("TILEBOOK_FEW_KINDS"):
-    KINDS = [("f32", 16), ("u8", 16)]
 
 
 def same(*expressions):
@@ -117,7 +116,7 @@ def bits(x):
 
 
 @pytest.mark.parametrize(("dtype", "lanes"), KINDS)
-@settings(max_examples=200 if THOROUGH else 15, deadline=None)
+@settings(max_examples=200 if THOROUGH else 15)
 @given(data=st.data())
 def test_each_operation(dtype, lanes, data):
     meanings = ANY | (FLOAT if dtype == "f32" else INTEGER)
@@ -128,7 +127,7 @@ def test_each_operation(dtype, lanes, data):
     with np.errstate(all="ignore"):
         wanted = [eval(meaning, names) for meaning in meanings.values()]
     for run in (kernel, kernel.checked):
-        out = np.zeros((len(meanings), 4 * max(lanes, 3)), np.uint8)
+        out = np.zeros((len(meanings), 8 * max(lanes, 3)), np.uint8)
         run(a, b, out)
         for expression, row, expected in zip(meanings, out, wanted, strict=True):
             actual = row[: expected.nbytes].view(expected.dtype)
@@ -163,7 +162,6 @@ def test_dot_wraps_and_never_saturates(dtype, lanes):
 @pytest.mark.parametrize(("dtype", "lanes"), KINDS)
 def test_a_count_touches_just_its_lanes(dtype, lanes):
     """In guarded memory, so that a stray read is a crash."""
-    from tests.simd.memory import before_a_guard
 
     @simd.kernel
     def copy(x, whole, part, count, stream):
@@ -173,10 +171,10 @@ def test_a_count_touches_just_its_lanes(dtype, lanes):
 
     for count in (-(2**40), -1, *range(lanes + 2), 2**32, 2**40):
         taken = min(max(count, 0), lanes)
-        x = before_a_guard(np.arange(10, 10 + taken).astype(BY_NAME[dtype]))
+        x = Guarded(np.arange(10, 10 + taken).astype(BY_NAME[dtype]), "after").array
         for run in (copy, copy.checked):
             whole = np.zeros(lanes + 17, x.dtype)[count % 17 :]  # any alignment
-            part = before_a_guard(np.zeros_like(x))
+            part = Guarded(np.zeros_like(x), "after").array
             run(x, whole, part, count, count % 2 == 0)
             assert whole[: lanes + 1].tolist() == [*x, *[9] * (lanes - taken), 0]
             assert np.array_equal(part, x)
@@ -197,8 +195,10 @@ def test_with_fewer_features(cap):
     capped = {
         "NUMBA_CPU_NAME": "generic",
         "NUMBA_CPU_FEATURES": ",".join(f"+{name}" for name in features),
-        "TILEBOOK_FEW_KINDS": "1",
     }
-    command = [sys.executable, "-m", "pytest", "-qx", __file__, "-k", "not fewer"]
-    done = subprocess.run(command, env=os.environ | capped, capture_output=True, text=True)
+    chosen = "not fewer" if THOROUGH else "f32-16 or s8-4 or (dot and int8-8)"
+    command = [sys.executable, "-m", "pytest", "-qx", __file__, "-k", chosen]
+    done = subprocess.run(
+        command, env=os.environ | capped, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr

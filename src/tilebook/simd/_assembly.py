@@ -93,7 +93,8 @@ def _in_words(loop: Census) -> str:
     elif not loop.vector:
         verdict = "not vectorized"
     else:
-        how = "partly vectorized" if loop.scalar > loop.vector else "vectorized"
+        is_whole = loop.vector >= loop.scalar and not loop.calls
+        how = "vectorized" if is_whole else "partly vectorized"
         verdict = f"{how}, {loop.bits} bits wide"
     counts = {
         "on vectors": loop.vector,
