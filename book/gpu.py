@@ -65,7 +65,10 @@ def timed(run, **work):
 
 
 def build(*sources: str) -> dict[str, cl.Kernel]:
-    program = cl.Program(queue().context, "\n".join(sources)).build(["-w"])
+    program = cl.Program(queue().context, "\n".join(sources))
+    program.build(
+        ["-w"], cache_dir=False
+    )  # that cache drops the source: check needs it
     return {kernel.function_name: kernel for kernel in program.all_kernels()}
 
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from tilebook.testing import check, checker
+from tilebook.testing import _trials, check, checker
 from tilebook.testing.exercises import Exercise, Sprint, registry
 from tilebook.testing.timing import Limits, Timing
 
@@ -165,7 +165,9 @@ def test_a_sprint_is_checked_and_then_scored(monkeypatch, work, score, words):
     limits = Limits((2**12, 2**28), (20.0, 10.0), 80.0)
     monkeypatch.setattr(checker, "registry", lambda: {"double": exercise})
     monkeypatch.setattr(checker, "machine_limits", lambda: limits)
-    monkeypatch.setattr(checker, "bench", lambda _, rounds, **w: Timing(1e-6, **w))
+    monkeypatch.setattr(
+        _trials, "speeds", lambda *_: _trials.Speeds(Timing(1e-6, **work))
+    )
 
     report = check(double, strict=True)
     assert report.score == pytest.approx(score)

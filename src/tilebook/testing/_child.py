@@ -10,7 +10,7 @@ import signal
 import sys
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Literal
 
@@ -27,11 +27,19 @@ STALE = "stale"  # the result of a load that needs a new process
 PATIENCE = 300.0  # seconds to start, to load or to compile
 
 _messages: BinaryIO | None = None
+last_step: object = None
 
 
 def step(label: object) -> None:
     """From a task: start the time limit again, and name what is about to run."""
+    global last_step
+    last_step = label
     _send("step", label)
+
+
+def is_child() -> bool:
+    """From a task: whether this process may crash."""
+    return _messages is not None
 
 
 def _send(topic: Topic, content: object) -> None:
@@ -54,13 +62,13 @@ class Settings:
     has_numba: bool
 
     @classmethod
-    def here(cls) -> "Settings":
+    def here(cls, environment: Mapping[str, str]) -> "Settings":
         known = "builtins", "numpy", "numba"  # other categories would need importing
         filters = [f for f in warnings.filters if f[2].__module__.startswith(known)]
         return cls(
             list(sys.path),
             os.getcwd(),
-            dict(os.environ),
+            {**os.environ, **environment},
             get_num_threads(),
             np.geterr(),
             filters,
@@ -107,8 +115,10 @@ class Server:
         """Whether code that this process imported is not what it would import now."""
         files = (vars(m).get("__file__") for m in list(sys.modules.values()) if m)
         modules = [file for file in files if file and is_readers(file)]
-        if modules and boundscheck != self._boundscheck:
-            return True  # their Numba functions are compiled the other way
+        if modules and (boundscheck or self._boundscheck):
+            return True  # their Numba functions are compiled already
+        if boundscheck and "pyopencl" in sys.modules:
+            return True  # loading it is the sign that a function uses a device
         return any(
             not os.path.exists(file) or os.path.getmtime(file) >= self._started
             for file in (*modules, *_parcel.opened_libraries)

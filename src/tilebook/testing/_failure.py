@@ -54,6 +54,11 @@ class Failure:
     error: str = ""
     from_compiler: bool = False
 
+    @property
+    def is_stray(self) -> bool:
+        """Whether it crashed on memory that is not its own."""
+        return self.error in ("SIGSEGV", "SIGBUS")
+
     def __str__(self) -> str:
         return f"{self.sentence}\n{self.line}" if self.line else self.sentence
 

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +22,7 @@ from typing import Any, Self
 
 import cloudpickle
 
-from tilebook.testing import _parcel
+from tilebook.testing import _child, _parcel
 from tilebook.testing._child import PATIENCE, STALE, Settings
 from tilebook.testing._failure import Failure, line_in_dump, raised
 
@@ -56,6 +56,7 @@ class Isolated:
         boundscheck: Compile the reader's Numba functions so that a stray index raises.
         quiet: Drop what it prints, instead of passing that on.
         launcher: A command that starts Python, such as a simulator.
+        environment: Variables that differ in the child of that launcher.
 
     >>> with Isolated(lambda n: 6 // n) as child:
     ...     child.call(2).value, child.call(0).failure.error
@@ -69,9 +70,12 @@ class Isolated:
         boundscheck: bool = False,
         quiet: bool = False,
         launcher: Sequence[str] = (),
+        environment: Mapping[str, str] | None = None,
     ) -> None:
         self.why_not: str | None = None
+        self.has_compiled = False  # whether Numba has been at work in the child
         self._fn, self._boundscheck, self._launcher = fn, boundscheck, tuple(launcher)
+        self._environment = environment or {}
         self._may_print = 0 if quiet else _MOST_PRINTED
         self._files: set[str] = set()
         self._process: _Process | None = None
@@ -99,14 +103,23 @@ class Isolated:
         if self.why_not is not None:
             return self._run_here(task, *args)
         outcome = self._ask(seconds, "run", task, *args)
-        if outcome.failure and outcome.failure.from_compiler and _numba_is_extended():
+        if why_not := _left_behind(outcome.failure):
             self.discard()
-            self.why_not = "it may need what this process has registered with Numba"
+            self.why_not = why_not
             here = self._run_here(task, *args)
-            if not (here.failure and here.failure.from_compiler):
+            if not _left_behind(here.failure):
                 return here
             self.why_not = None
         return outcome
+
+    @property
+    def is_alive(self) -> bool:
+        """Whether the copy that last ran is still there."""
+        return self._process is not None
+
+    def hush(self) -> None:
+        """Drop what it prints from now on."""
+        self._may_print = 0
 
     def discard(self) -> None:
         """End the child, whose memory may be damaged. The next `run` starts another."""
@@ -115,10 +128,12 @@ class Isolated:
             process.end()
 
     def _run_here(self, task: Callable[..., Any], *args: Any) -> Outcome:
+        _child.step(None)
         try:
-            return Outcome(task(self._fn, *args))
+            value = task(self._fn, *args)
         except (Exception, SystemExit) as error:
-            return Outcome(failure=raised(error, self._files))
+            return Outcome(None, raised(error, self._files), _child.last_step)
+        return Outcome(value, None, _child.last_step)
 
     def _load(self) -> None:
         # A module with a global that cannot be copied may still be imported.
@@ -136,7 +151,7 @@ class Isolated:
             self.discard()
 
     def _deliver(self, parcel: _parcel.Parcel) -> Outcome:
-        request = "load", parcel, Settings.here(), self._boundscheck
+        request = "load", parcel, Settings.here(self._environment), self._boundscheck
         self._process = _take(self._launcher)
         if self._process is not None:
             outcome = self._ask(PATIENCE, *request)
@@ -172,7 +187,7 @@ class Isolated:
             if topic == "step":
                 step, running_for, compiling_for = pickle.loads(content), 0, 0
             elif topic == "compiling":
-                compiling = pickle.loads(content)
+                compiling, self.has_compiled = pickle.loads(content), True
             elif topic == "ended":
                 return Outcome(failure=self._post_mortem(process, None), step=step)
             else:
@@ -181,7 +196,7 @@ class Isolated:
                     return Outcome(failure=pickle.loads(content), step=step)
                 return Outcome(pickle.loads(content), step=step)
         self._pass_on_output(process)
-        self._may_print = 0
+        self.hush()
         process.abort()
         waited = PATIENCE if compiling else seconds
         return Outcome(failure=self._post_mortem(process, waited), step=step)
@@ -211,10 +226,20 @@ def _call(fn: Callable[..., Any], *args: Any) -> Any:
     return fn(*args)
 
 
-def _numba_is_extended() -> bool:
-    from tilebook.testing import _compiling  # loads Numba
+def _left_behind(failure: Failure | None) -> str | None:
+    """Why a failure may be the copy's alone. Only a call in this process can tell."""
+    if failure and failure.from_compiler:
+        from tilebook.testing import _compiling  # loads Numba
 
-    return _compiling.is_extended()
+        if _compiling.is_extended():
+            return "it needs what this process has registered with Numba"
+    if (
+        failure
+        and failure.error == "LogicError"
+        and "clSetKernelArg" in failure.sentence
+    ):
+        return "a copy of an OpenCL kernel forgets set_scalar_arg_dtypes"
+    return None
 
 
 class _Process:

@@ -100,6 +100,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if is_readers(obj.co_filename):
                 self.files.add(obj.co_filename)
             return marshal.loads, (marshal.dumps(obj),)  # cloudpickle drops its file
+        if type(obj).__module__.startswith("pyopencl"):
+            from tilebook.testing import _device
+
+            return _device.reduce(obj) or super().reducer_override(obj)
         reduced = _reduce_ctypes(obj) or self._reduce_numba(obj)
         return reduced or super().reducer_override(obj)
 

@@ -5,23 +5,36 @@ import difflib
 import dis
 import inspect
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from tilebook.testing.difference import difference
-from tilebook.testing.exercises import Case, Exercise, Sprint, registry
+from tilebook.testing._examination import examine
+from tilebook.testing._failure import Failure
+from tilebook.testing._forbidden import find_matmul
+from tilebook.testing._trials import Attempt, Fault, Question, Speeds
+from tilebook.testing.exercises import Case, Exercise, registry
 from tilebook.testing.report import Report
-from tilebook.testing.timing import bench, machine_limits
+from tilebook.testing.timing import machine_limits
+
+_A_DAY = 86_400  # seconds
 
 
-def check(fn: Callable[..., Any], *, strict: bool = False) -> Report:
+def check(
+    fn: Callable[..., Any], *, strict: bool = False, time_limit: float = 10
+) -> Report:
     """Mark one of the book's exercises, which is found by the name of `fn`.
+
+    The attempt runs in another process. If it crashes, never ends, or goes outside an
+    array, you get a report like any other, and your notebook lives on.
 
     Args:
         fn: Your attempt.
         strict: Raise AssertionError unless the attempt is right.
+        time_limit: The seconds that one call may take, besides compiling. The large
+            input of an exercise on speed gets twelve times as long.
 
     Returns:
         A report with ``.ok`` and ``.diagnosis``. It shows the smallest input that
@@ -45,8 +58,15 @@ def check(fn: Callable[..., Any], *, strict: bool = False) -> Report:
             f"check takes a function, but got {type(fn).__name__}. "
             "Write check(name), without calling the function."
         )
+    if isinstance(time_limit, bool) or not isinstance(time_limit, Real):
+        raise TypeError(f"time_limit={time_limit!r} is no number. Pass the seconds.")
+    if not 0 < time_limit <= _A_DAY:
+        raise ValueError(
+            f"time_limit={time_limit!r} is out of range. Pass the seconds that one "
+            f"call may take: above 0, and at most {_A_DAY}."
+        )
     name = getattr(fn, "__name__", type(fn).__name__)
-    report = _mark(name, fn, _find(name))
+    report = _mark(name, fn, _find(name), float(time_limit))
     if strict and not report.ok:
         raise AssertionError(str(report))
     return report
@@ -64,68 +84,74 @@ def _find(name: str) -> Exercise:
     )
 
 
-def _mark(name: str, fn: Callable[..., Any], exercise: Exercise) -> Report:
+def _mark(name: str, fn: Attempt, exercise: Exercise, seconds: float) -> Report:
     if _is_stub(fn):
         return _not_attempted(name)
-    cases = sorted(exercise.cases(), key=_size)
+    if exercise.forbids_matmul and (use := find_matmul(fn)):
+        sentence = f"It uses {use.what}, and this exercise asks you to do without."
+        return Report(name, "wrong", sentence, line=str(use.line))
+    questions = [_question(exercise, c) for c in sorted(exercise.cases(), key=_size)]
     if sprint := exercise.sprint:
-        cases.append(sprint.case())
-    for case in cases:
-        if (failure := _failure(name, fn, exercise, case)) is not None:
-            return failure
-    diagnosis = f"All {len(cases)} inputs gave the right result."
-    if sprint is None:
-        return Report(name, "correct", diagnosis)
-    score, words = _score(partial(fn, *cases[-1]), sprint)
-    return Report(name, "correct", f"{diagnosis} {words}", score=score)
+        questions.append(replace(_question(exercise, sprint.case()), is_large=True))
+    found = examine(fn, questions, sprint, seconds)
+    failure = found.failure
+    if failure and failure.error == "NotImplementedError" and not failure.from_compiler:
+        return _not_attempted(name)
+    if fault := (_explained(failure) if failure else found.fault):
+        question = questions[found.index]
+        results = {"wanted": question.wanted} | fault.results
+        line = str(fault.line) if fault.line else None
+        evidence = fault.sentence, question.inputs, results
+        return Report(name, "wrong", *evidence, line=line, caveat=found.caveat)
+    diagnosis = f"All {len(questions)} inputs gave the right result."
+    if found.speeds is None:
+        return Report(name, "correct", diagnosis, caveat=found.caveat)
+    score, words = _score(found.speeds)
+    diagnosis = f"{diagnosis} {words}"
+    return Report(name, "correct", diagnosis, score=score, caveat=found.caveat)
 
 
 def _not_attempted(name: str) -> Report:
     return Report(name, "not attempted", "Fill it in, then run this again.")
 
 
-def _failure(
-    name: str, fn: Callable[..., Any], exercise: Exercise, case: Case
-) -> Report | None:
+def _explained(failure: Failure) -> Fault:
+    sentence = failure.sentence
+    if failure.is_stray:
+        sentence = f"It reads or writes outside an array. {sentence}"
+    elif failure.kind == "hang":
+        sentence += " Is a loop endless? If it is only slow, pass a longer time_limit."
+    return Fault(sentence, {}, failure.line)
+
+
+def _question(exercise: Exercise, case: Case) -> Question:
     parameters = inspect.signature(exercise.answer).parameters
-    # Copied now, because the attempt may write to its arguments.
-    inputs = dict(zip(parameters, copy.deepcopy(case), strict=True))
-    wanted = exercise.answer(*copy.deepcopy(case))
-    try:
-        actual = fn(*case)
-    except NotImplementedError:
-        return _not_attempted(name)
-    except Exception as error:
-        raised = f"It raised {type(error).__name__}: {error}"
-        return Report(name, "wrong", raised, inputs, {"wanted": wanted})
-    if fault := difference(wanted, actual):
-        if hasattr(actual, "__array__"):  # a Tensor or a launch shows its values
-            actual = np.asarray(actual)
-        results = {"wanted": wanted, "actual": actual}
-        return Report(name, "wrong", fault, inputs, results)
-    return None
+    wanted = exercise.answer(*copy.deepcopy(case))  # it may write to its arguments
+    return Question(dict(zip(parameters, case, strict=True)), wanted)
 
 
-def _score(run: Callable[[], object], sprint: Sprint) -> tuple[float, str]:
-    """The share of this machine's limit that `run` reaches, and that in words."""
-    if sprint.on_device and (launch := getattr(run(), "run", None)):
-        from tilebook.testing import _device  # loads PyOpenCL
-
-        timing = _device.timed(launch, bytes=sprint.bytes)
-        copying = _device.copy_gb_per_s(sprint.bytes or 0)
-        score = timing.gb_per_s / copying
-        limit = f"the device's own copy, {copying:.3g} GB/s"
-    elif sprint.flops:
-        timing = bench(run, flops=sprint.flops, rounds=3)
+def _score(speeds: Speeds) -> tuple[float, str]:
+    """The share of this machine's limit that an attempt reaches, and that in words."""
+    timing = speeds.attempt
+    if speeds.device_copy:
+        score = timing.gb_per_s / speeds.device_copy
+        limit = f"the device's own copy, {speeds.device_copy:.3g} GB/s"
+    elif timing.flops:
         peak = machine_limits().gflops
         score, limit = timing.gflops / peak, f"one core's f32 peak, {peak:.3g} GFLOP/s"
     else:
-        timing = bench(run, bytes=sprint.bytes, rounds=3)
-        copying = machine_limits().copy_gb_per_s(sprint.bytes or 0)
+        copying = machine_limits().copy_gb_per_s(timing.bytes or 0)
         score = timing.gb_per_s / copying
         limit = f"one core's plain copy, {copying:.3g} GB/s"
-    share = f"{float(f'{100 * score:.2g}'):g}%"
-    return score, f"The largest took {timing}: {share} of {limit}."
+    words = f"The largest took {timing}: {_percent(score)} of {limit}."
+    if library := speeds.library:
+        share = _percent(library.seconds / timing.seconds)
+        words += f" That is {share} of the speed of the library, which took {library}."
+    return score, words
+
+
+def _percent(share: float) -> str:
+    return f"{float(f'{100 * share:.2g}'):g}%"
 
 
 def _is_stub(fn: Callable[..., Any]) -> bool:

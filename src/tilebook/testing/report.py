@@ -26,10 +26,12 @@ class Report:
     Attributes:
         name: The exercise.
         verdict: "correct", "wrong" or "not attempted".
-        diagnosis: One sentence on why.
+        diagnosis: Why. An error's message keeps its line breaks.
         inputs: The arguments of the smallest failing call, by name.
         results: Its "wanted" result and, unless it raised, its "actual" one.
         score: In an exercise on speed, a right attempt's share of the limit.
+        line: Where it failed, with that line of source, if that can be known.
+        caveat: What could not be checked, if anything.
     """
 
     name: str
@@ -38,6 +40,8 @@ class Report:
     inputs: Mapping[str, Any] = field(default_factory=dict)
     results: Mapping[str, Any] = field(default_factory=dict)
     score: float | None = field(default=None, kw_only=True)
+    line: str | None = field(default=None, kw_only=True)
+    caveat: str | None = field(default=None, kw_only=True)
 
     @property
     def ok(self) -> bool:
@@ -49,10 +53,14 @@ class Report:
 
     def __repr__(self) -> str:
         lines = [f"{self.name}: {self.verdict}. {self.diagnosis}"]
+        lines += filter(None, (self.line, self.caveat))
         if self.results:
             lines += ["The smallest input that fails:"]
             lines += [textwrap.indent(self._arguments(), "  ")]
-            columns = [[k, *_text(v).splitlines()] for k, v in self.results.items()]
+            columns = [
+                [self._title(key), *_text(value).splitlines()]
+                for key, value in self.results.items()
+            ]
             width = max(map(len, columns[0])) + 3
             for parts in zip_longest(*columns, fillvalue=""):
                 lines.append("".join(part.ljust(width) for part in parts).rstrip())
@@ -60,11 +68,15 @@ class Report:
 
     def _repr_html_(self) -> str:
         accent = _ACCENTS[self.verdict]
+        first, _, rest = self.diagnosis.partition("\n")
         body = (
             f'<svg role="img" aria-label="{self.verdict}" width="10" height="10">'
             f'<circle cx="5" cy="5" r="5" fill="{accent}"/></svg> '
-            f"<b>{escape(self.name)}: {self.verdict}.</b> {escape(self.diagnosis)}"
+            f"<b>{escape(self.name)}: {self.verdict}.</b> {escape(first)}"
         )
+        body += "".join(map(_pre, filter(None, (rest, self.line))))
+        if self.caveat:
+            body += f"<div>{escape(self.caveat)}</div>"
         if self.results:
             panels = "".join(f"<div>{self._panel(key)}</div>" for key in self.results)
             body += (
@@ -82,14 +94,21 @@ class Report:
             for name, value in self.inputs.items()
         )
 
+    def _title(self, key: str) -> str:
+        """With the type, if that is all that tells the two results apart."""
+        arrays = [x for x in self.results.values() if isinstance(x, np.ndarray)]
+        if len({x.dtype for x in arrays}) > 1:
+            return f"{key} ({self.results[key].dtype})"
+        return key
+
     def _panel(self, key: str) -> str:
         value = self.results[key]
         if not _drawable(value):
-            return f"<b>{key}</b>{_pre(_text(value))}"
+            return f"<b>{escape(self._title(key))}</b>{_pre(_text(value))}"
         other = self.results.get("actual" if key == "wanted" else "wanted", value)
         if not (_drawable(other) and other.shape == value.shape):
             other = value
-        return _draw(key, value, mismatches(value, other))
+        return _draw(self._title(key), value, mismatches(value, other))
 
 
 def _text(value: Any) -> str:
@@ -99,6 +118,7 @@ def _text(value: Any) -> str:
 
 def _pre(text: str) -> str:
     style = "margin:.4em 0;padding:0;border:0;background:none;color:inherit"
+    style += ";overflow-x:auto"
     return f'<pre style="{style}">{escape(text)}</pre>'
 
 
@@ -106,6 +126,7 @@ def _drawable(value: Any) -> bool:
     return (
         isinstance(value, np.ndarray)
         and value.dtype.kind in "iuf"
+        and value.ndim > 0
         and 0 < value.size <= _MAX_CELLS
     )
 
@@ -116,7 +137,8 @@ def _draw(title: str, array: NDArray[Any], wrong: NDArray[np.bool_]) -> str:
     def cell(at: tuple[int, ...]) -> Cell:
         number = float(array[at])
         colour = int(number) if number and math.isfinite(number) else None
-        return Cell(f"{number:g}", colour, marked=bool(wrong[at]))
+        digits = str(array[at]).removesuffix(".0")  # enough to tell it from any other
+        return Cell(digits, colour, marked=bool(wrong[at]))
 
     rows = [
         Row(

@@ -23,12 +23,16 @@ class Sprint:
         flops: If given, the limit is one core's f32 peak instead.
         on_device: An attempt may return a launch: an array whose `run()` queues its
             kernel on the OpenCL device. Only that is timed, against the device's copy.
+            If it lists its `buffers`, a write outside them is seen.
+        library: Does the same job with tilebook, from the same arguments. It races a
+            right attempt on one thread, and the report gives both speeds.
     """
 
     case: Callable[[], Case]
     bytes: int | None = None
     flops: int | None = None
     on_device: bool = False
+    library: Callable[..., Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,13 @@ class Exercise:
         cases: Yields tuples of arguments. They may come in any order, but no two
             may share an array: an attempt is free to write to its arguments.
         sprint: For an exercise that is scored against the reader's machine.
+        forbids_matmul: The text says "no `@`". That goes for `np.dot` and its like too.
     """
 
     answer: Callable[..., Any]
     cases: Callable[[], Iterable[Case]]
     sprint: Sprint | None = None
+    forbids_matmul: bool = False
 
 
 @functools.cache

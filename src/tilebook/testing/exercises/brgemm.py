@@ -87,6 +87,9 @@ EXERCISES = (
     Exercise(both_zero_points, _quantized),
     Exercise(signed_source, _signed),
     Exercise(
-        pruned_product, _prunings, Sprint(_wide_pruning, flops=2 * 768 * 256 * 4 * 64)
+        pruned_product,
+        _prunings,
+        Sprint(_wide_pruning, flops=2 * 768 * 256 * 4 * 64),
+        forbids_matmul=True,
     ),
 )

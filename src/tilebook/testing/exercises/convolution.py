@@ -88,5 +88,6 @@ EXERCISES = (
         transposed_conv,
         _signals,
         Sprint(lambda: _signal(1535, 128, 64), flops=2 * 1535 * 4 * 128 * 64),
+        forbids_matmul=True,
     ),
 )

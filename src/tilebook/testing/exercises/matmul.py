@@ -75,7 +75,8 @@ def _points(m: int, n: int, k: int) -> Case:
 
 
 def _clouds() -> Iterator[Case]:
-    return (_points(*shape) for shape in product((1, 2, 7), (1, 4, 9), (1, 3, 37)))
+    yield from (_points(*shape) for shape in product((1, 2, 7), (1, 4, 9), (1, 3, 37)))
+    yield _points(29, 83, 70)  # whole tiles of any likely size, and then tails
 
 
 EXERCISES = (
@@ -87,5 +88,6 @@ EXERCISES = (
         squared_distances,
         _clouds,
         Sprint(lambda: _points(64, 64, 512), flops=3 * 64 * 64 * 512),
+        forbids_matmul=True,
     ),
 )

@@ -65,7 +65,8 @@ def _widening(codes: NDArray[np.int64]) -> Case:
 
 
 def _eight_bit_codes() -> Iterator[Case]:
-    return (_widening(np.array([code])) for code in range(256))
+    yield from (_widening(np.array([code])) for code in range(256))
+    yield _widening(np.arange(83))  # whole vectors, and then a tail
 
 
 _WEIGHTS = Sprint(

@@ -66,7 +66,7 @@ def _weights(rows: int, columns: int) -> Floats:
 
 
 def _columns() -> Iterator[Case]:
-    for rows, columns, last in product((1, 2, 5), (1, 3, 17), (1, 0, 1e-38)):
+    for rows, columns, last in product((1, 2, 5), (1, 3, 17, 83), (1, 0, 1e-38)):
         w = _weights(rows, columns)
         w[:, -1] *= np.float32(last)
         yield (w,)

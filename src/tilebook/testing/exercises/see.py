@@ -74,7 +74,9 @@ def _activations(shape: tuple[int, int, int], scale: float) -> Case:
 
 
 def _layers() -> Iterator[Case]:
-    for height, width, channels, scale in product((2, 4), (2, 6), (1, 19), (1.0, 0.5)):
+    for height, width, channels, scale in product(
+        (2, 4), (2, 6), (1, 19, 83), (1.0, 0.5)
+    ):
         yield _activations((height, width, channels), scale)
 
 

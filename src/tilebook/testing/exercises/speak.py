@@ -63,7 +63,7 @@ def _token(k: int, n: int) -> Case:
 
 
 def _tokens() -> Iterator[Case]:
-    return (_token(k, n) for k, n in product((32, 96), (1, 3, 37)))
+    return (_token(k, n) for k, n in product((32, 96), (1, 3, 37, 275)))
 
 
 EXERCISES = (
@@ -72,6 +72,9 @@ EXERCISES = (
     Exercise(share_heads, _heads),
     Exercise(scale_last, _groups),
     Exercise(
-        token_product, _tokens, Sprint(lambda: _token(576, 960), flops=2 * 576 * 960)
+        token_product,
+        _tokens,
+        Sprint(lambda: _token(576, 960), flops=2 * 576 * 960),
+        forbids_matmul=True,
     ),
 )
