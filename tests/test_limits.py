@@ -11,7 +11,7 @@ from tests.faults import assert_ours
 from tilebook.api import brgemm, concat
 from tilebook.core import arguments, chain, granularity, layout, spec, tags, threads
 from tilebook.formats.benchdnn import cases, drivers, words
-from tilebook.formats.onednn_log import reader, tally
+from tilebook.formats.onednn_log import records, tally
 from tilebook.problems import conv, product
 from tilebook.svg.layout import MAX_CELLS
 from tilebook.viz.explorers._layouts import _MAX_PLACES_LOG2
@@ -41,7 +41,7 @@ IN_CODE = {
     "Depth of inclusion": words.MAX_DEPTH,
     "Characters in a word of a batch file": words.MAX_WORD,
     "Elements in the tensors of a case": drivers.MAX_ELEMENTS,
-    "Characters in a record of a log": reader.MAX_LINE,
+    "Characters in a record of a log": records.MAX_LINE,
     "Distinct calls kept from a log": tally.MAX_CASES,
 }
 

@@ -13,6 +13,7 @@ from tilebook.cli import main
 
 LOGS = Path(__file__).parents[2] / "book" / "logs"
 NCHW = LOGS / "nchw-16.txt"
+HEADER = b"mkldnn_verbose,info,Detected ISA is Intel AVX2\n"
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def test_a_resnet_under_pytorch(log, name, activations, topics):
     calls = [row.split(",") for row in path.read_text().splitlines() if ",exec," in row]
     share = sum(float(c[-1]) for c in calls if c[5] == "reorder")
     share /= sum(float(c[-1]) for c in calls)
-    assert f"REORDERS TAKE {share:.0%} OF" in log(path).splitlines()[3]
+    assert "CONVOLUTION TAKES" in log(path)
     found = json.loads(log(path, "--json"))
     assert found["format_version"] == 1
     assert found["reorders"]["share"] == pytest.approx(share)
@@ -52,7 +53,7 @@ def test_a_resnet_under_pytorch(log, name, activations, topics):
 
 
 def test_top_cuts_the_tables_and_says_so(log):
-    shapes = json.loads(log(NCHW, "--json", "--top=1"))["shapes"]
+    shapes = json.loads(log(NCHW, "--json", "--top=1"))["distinct_calls"]
     text = log(NCHW, "--top=1")
     assert shapes[0]["problem"] in text
     assert shapes[1]["problem"] not in text
@@ -67,6 +68,15 @@ def test_top_cuts_the_tables_and_says_so(log):
         lambda data: data.replace(b"\n", b"\r").rstrip(),
         lambda data: data.replace(b"\n", b" \t\n\n    "),
         lambda data: data.replace(b"\n", b"\ncaf\xe9 \0\n 40%|##\r12:00:01, rank 0: "),
+        lambda data: data.replace(b"\n", b"\x1b[0m\n\x1b[32m"),
+        lambda data: data.replace(
+            b"convolution", b"\x1b[01;31m\x1b[Kconvolution\x1b[m"
+        ),
+        lambda data: "\n".join(
+            json.dumps({"log": line, "stream": "stdout"})
+            for line in data.decode().splitlines(keepends=True)
+        ).encode(),
+        lambda data: json.dumps({"text": data.decode().splitlines(True)}).encode(),
     ],
 )
 def test_a_log_as_people_save_it(log, save):
@@ -90,8 +100,23 @@ def test_standard_input(log):
         (NCHW.read_text().encode("utf-16"), "save it as UTF-8"),
         (gzip.compress(NCHW.read_bytes()), "unpack it"),
         (b"\ndnnl_verbose,exec,cpu\x1b[2J", "Line 2: no time"),
+        (HEADER + b"dnnl_verbose,exec,cpu,reorder", "none of the calls"),
+        (
+            HEADER + b"mkldnn_verbose,exec,reorder,jit,undef,in:f32_nc,num:1,1x8,1",
+            "too old",
+        ),
+        (NCHW.read_bytes().replace(b",", b"\t"), "spreadsheet"),
     ],
-    ids=["empty", "other output", "utf-16", "gzip", "cut short"],
+    ids=[
+        "empty",
+        "other output",
+        "utf-16",
+        "gzip",
+        "cut short",
+        "header",
+        "0.x",
+        "tabs",
+    ],
 )
 def test_a_file_with_nothing_to_read(log, data, words):
     message = log(data, status=2)
@@ -102,6 +127,10 @@ def test_a_file_with_nothing_to_read(log, data, words):
 def test_a_missing_file_and_a_folder(log, tmp_path):
     for path in (tmp_path / "missing", tmp_path):
         assert f"cannot read {path}" in log(path, status=2)
+
+
+def test_an_escape_code_in_a_name_does_not_reach_the_terminal(log, tmp_path):
+    assert "\\x1b[2J" in log(tmp_path / "a\x1b[2J", status=2)
 
 
 def test_damaged_bytes_give_a_report_or_our_own_error(capsys, tmp_path):

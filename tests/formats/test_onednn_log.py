@@ -1,6 +1,5 @@
 """Logs of every version are added up exactly, in bounded memory, and explained."""
 
-import io
 import json
 import random
 import tracemalloc
@@ -9,47 +8,23 @@ import pytest
 
 import tilebook as tb
 from tests.conftest import GOLDEN
+from tests.formats.log_lines import (
+    CONV,
+    INTO_BLOCKS,
+    MATMUL,
+    PACK,
+    START,
+    conv,
+    line,
+    reorder,
+    summary,
+)
 from tests.support import THOROUGH
 from tilebook.cli.log_report import report
-from tilebook.formats.onednn_log import reader, tally
+from tilebook.formats.onednn_log import declines, reader, records, tally
 from tilebook.formats.onednn_log.operands import Operand, operands
 from tilebook.formats.onednn_log.summary import summarize
 from tilebook.formats.onednn_log.words import alias, attribute_words
-
-START = "onednn_verbose,v1,primitive,"
-CONV = "mb2_ic17oc32_ih9oh7kh3sh1dh0ph0_iw9ow5kw5sw1dw0pw0"
-
-
-def line(primitive, tensors, problem, ms, kernel="jit:uni", **fields):
-    """A line of oneDNN 3.6 or later. `tensors` is like "src f32 ab, dst s8 ba"."""
-    tensors = (tensor.split() for tensor in tensors.split(","))
-    descriptors = " ".join(f"{n}:{t}::blocked:{tag}::f0" for n, t, tag in tensors)
-    fields = {"op": "exec", "engine": "cpu", "direction": "undef", "attrs": ""} | fields
-    return ("{0}{op},{engine},{1},{2},{direction},{3},{attrs},,{4},{5}").format(
-        START, primitive, kernel, descriptors, problem, ms, **fields
-    )
-
-
-def reorder(src, dst, shape, ms, **fields):
-    return line("reorder", f"src {src}, dst {dst}", shape, ms, **fields)
-
-
-def conv(ms, **fields):
-    tensors = "src f32 aBcd16b, wei f32 ABcd16b16a, dst f32 aBcd16b"
-    return line("convolution", tensors, CONV, ms, **fields)
-
-
-def summary(*lines):
-    return summarize(reader.read(io.StringIO("\n".join(lines))))
-
-
-def topics(*lines):
-    return [piece["topic"] for piece in summary(*lines)["advice"]]
-
-
-INTO_BLOCKS = reorder("f32 abcd", "f32 aBcd16b", "2x17x9x9", 3)
-PACK = reorder("f32 abcd", "f32 ABcd16b16a", "32x17x3x5", 1)
-MATMUL = line("matmul", "src f32 ab, wei f32 ab, dst f32 ab", "2x3:3x4", 10)
 
 
 @pytest.mark.parametrize("stamp", ["", "1607393146348.667969,"])
@@ -68,17 +43,30 @@ def test_every_version_gives_the_same(start, descriptor, stamp):
     text = (
         f"{start.format(stamp)},cpu,reorder,jit:uni,undef,{' '.join(ends)},,,2x17x9x9,3"
     )
-    assert summary(text, conv(1)) == summary(INTO_BLOCKS, conv(1))
+    found, wanted = summary(text, conv(1)), summary(INTO_BLOCKS, conv(1))
+    assert found.pop("elapsed_ms") == (3 if stamp else None)
+    unsaid = {"elapsed_ms": None, "blind_spots": None}
+    assert found | unsaid == wanted | unsaid
+
+
+def cost(calls, ms, share):
+    return {
+        "calls": calls,
+        "ms": ms,
+        "share": share,
+        "warm_ms": ms,
+        "warm_share": share,
+    }
 
 
 def test_sums_and_what_each_reorder_moves():
     stray = reorder("f32 ab", "bf16 ab", "5x5", 2)
     found = summary("loading", INTO_BLOCKS, PACK, conv(5), INTO_BLOCKS, conv(6), stray)
     assert found["lines"] == {"total": 7, "other_output": 1, "unreadable": 0}
-    assert found["total"] == {"calls": 6, "ms": 20, "share": 1}
+    assert found["total"] == cost(6, 20, 1)
     assert found["primitives"] == [
-        {"primitive": "convolution", "calls": 2, "ms": 11, "share": 0.55},
-        {"primitive": "reorder", "calls": 4, "ms": 9, "share": 0.45},
+        {"primitive": "convolution", **cost(2, 11, 0.55)},
+        {"primitive": "reorder", **cost(4, 9, 0.45)},
     ]
     assert [(row["problem"], row["ms"]) for row in found["shapes"]] == [
         *((CONV, 11), ("2x17x9x9", 6), ("5x5", 2), ("32x17x3x5", 1))
@@ -113,18 +101,19 @@ def test_only_executions_count_as_time():
         START + "error,runtime,out of memory,src/a.cpp:1",
         "onednn_verbose,v1,17.5,graph," + partition,
         "onednn_graph_verbose," + partition,
+        f"onednn_graph_verbose,{partition},1,140,640,320",  # a debug build
         "ov_cpu_verbose,exec,cpu,another program's,1",
     )
-    assert found["lines"] == {"total": 14, "other_output": 1, "unreadable": 0}
+    assert found["lines"] == {"total": 15, "other_output": 1, "unreadable": 0}
     assert found["total"]["ms"] == 2
     assert found["creation"] == {
         "created": {"calls": 1, "ms": 4},
         "cache_hits": {"calls": 1, "ms": 0.5},
     }
-    assert found["partitions"] == [{"kind": "sdp", "calls": 2, "ms": 14, "share": 1}]
+    assert found["partitions"] == [{"kind": "sdp", **cost(3, 21, 1)}]
     assert "out of memory" in found["messages"][0]["text"]
     assert list(found["library"].values()) == [
-        *("3.7.1", "Intel AVX-512 with AVX512BW, and more", "OpenMP", 8)
+        *("3.7.1", "Intel AVX-512 with AVX512BW, and more", "OpenMP", 8, None)
     ]
 
 
@@ -138,9 +127,10 @@ def test_only_executions_count_as_time():
         (INTO_BLOCKS.replace(",,,", ",,"), "not the fields"),
         (
             "mkldnn_verbose,exec,reorder,jit:uni,undef,in:f32_nc out:f32_nc,,2x3,1",
-            "fields",
+            "too old",
         ),
-        ("onednn_graph_verbose,exec,cpu,1,sdp,a,,in0,fpm,dnnl,7,1,t,640,320", "graph"),
+        ("onednn_graph_verbose,exec,cpu,1,7", "graph"),
+        (INTO_BLOCKS.replace(",", ";"), "spreadsheet"),
         (START + "info,template:operation,exec_time,engine", "template"),
         (START + "sing,cpu", "unknown operation"),
     ],
@@ -251,46 +241,86 @@ def test_attributes_in_words(attribute, meaning):
         assert attribute_words(field) == {attribute: meaning}
 
 
-def test_a_fallback_comes_with_the_reasons_for_it():
-    slow = conv(5, kernel="ref_int8:any")
-    declined = conv("bad tag, or type,a.cpp:7", op="create:dispatch,convolution")
-    rnn = line("rnn", "src_layer f32 abc", "l1t5mb2", 5, kernel="ref+matmul")
-    found = summary(declined, slow, rnn, conv(10, kernel="jit:prefetch"))
-    assert found["fallbacks"]["share"] == 0.25
-    (case,) = found["fallbacks"]["cases"]
-    assert case["declined"] == [
-        {"implementation": "jit:uni", "reason": "bad tag, or type"}
-    ]
-    assert 'jit:uni said: "bad tag, or type"' in str(found["advice"])
+@pytest.mark.parametrize(
+    "engine", ["cpu", "gpu", "gpu:2", "cpu:1", "gpu:12", "cpu2gpu", "gpu2cpu"]
+)
+def test_every_engine(engine):
+    found = summary(reorder("f32 ab", "f16 ab", "4x64", 0.5, engine=engine))
+    (pair,) = found["reorders"]["pairs"]
+    assert pair["change"] == ("device" if "u2" in engine else "type")
+    assert found["distinct_calls"][0]["engine"] == engine
 
 
-def test_advice_follows_from_the_log():
-    assert topics(MATMUL) == []
-    assert topics(MATMUL, reorder("f32 ab", "f32 ba", "7x7", 0.1)) == []
-    assert topics(MATMUL, reorder("f32 ab", "f32 ba", "7x7", 1)) == ["layout"]
-    assert topics(MATMUL, reorder("f32 ab", "s8 ab", "7x7", 1)) == ["type"]
-    assert topics(MATMUL, reorder("s8 ab", "s8 ab", "7x7", 1)) == ["copy"]
-    assert topics(reorder("s8 a", "s8 a", "7", 1, engine="cpu2gpu")) == ["device"]
-    assert topics(MATMUL, conv(1, op="create:cache_miss")) == ["creation"]
-    assert topics(conv(1, op="create:cache_miss")) == ["no_calls"]
-    assert topics(INTO_BLOCKS, PACK, conv(1)) == ["channels_last", "padding", "weights"]
-    already_last = INTO_BLOCKS.replace(":abcd:", ":acdb:")
-    assert topics(already_last, conv(1)) == ["layout", "padding"]
+@pytest.mark.parametrize("fields", ["lda:70 ,", "lda:70 ,,"])
+def test_the_blas_like_call_with_and_without_its_auxiliary_field(fields):
+    tensors = " ".join(f"{n}_f32::blocked:ab:f0" for n in ("src", "wei", "dst"))
+    text = f"onednn_verbose,exec,cpu,gemm_api,,undef,{tensors},{fields}4x64:64x32,1.5"
+    (call,) = summary(text, text)["distinct_calls"]
+    assert (call["calls"], call["ms"], call["problem"]) == (2, 3, "4x64:64x32")
+    assert call["tensors"][0]["strides"] == "70x1"
 
 
 @pytest.mark.parametrize(
-    ("calls", "words"),
+    ("state", "counted_as"),
     [
-        ([conv(1)], "Pack them once"),
-        ([conv(1)] * 9, "starting up"),
-        ([conv(1, direction="backward_weights")], "Training"),
+        ("cache_miss", "created"),
+        ("cache_hit", "cache_hits"),
+        ("kernel_cache_hit", "cache_hits"),
+        ("persistent_cache_hit", "cache_hits"),
+        ("nested_primitive_cache_hit", "cache_hits"),
+        ("from_cache_blob", "cache_hits"),
     ],
 )
-def test_advice_on_weights_depends_on_their_reuse(calls, words):
-    (text,) = (
-        a["text"] for a in summary(PACK, *calls)["advice"] if a["topic"] == "weights"
+def test_every_cache(state, counted_as):
+    found = summary(conv(2, op=f"create:{state}"))["creation"]
+    assert [key for key, cost in found.items() if cost["calls"]] == [counted_as]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_message"),
+    [
+        ("cpu,acl,unsupported: in validate src/a.cpp:1: bad shape", True),
+        ("gpu,error,cannot find symbol: zeInit", True),
+        ("gpu,ocl_error,-5", True),
+        ("gpu,sycl_exception,out of memory", True),
+        ("jit_perf,error,cannot open jitdump file 'a' (denied)", True),
+        ("v1,common,error,filter format is ill-formed", True),
+        ("v1,graph,warn,pattern,ignore config file for missing json filed", True),
+        ("v1,[WARNING] matmul grf modes are inconsistent", True),
+        ("v1,ukernel,create:check,brgemm,bad flags,src/a.cpp:1", True),
+        ("v1,graph,create:dispatch,pattern_matcher,sdp,dnnl_backend", False),
+        ("v1,graph,compile:compiled_partition_cache_hit,cpu,1,sdp,a,,in0,f,d,1", False),
+        ("v1,cpu,debuginfo,platform,per_core_cache(min),L1d:48KB", False),
+        ("v1,prb : @@@ type:f32:f32 ndims:2", False),
+        ("v1,split: @@@ type:f32:f32 ndims:2", False),
+        ("v1,ndims_ker_max = 2", False),
+        ("info,gpu,gemm,consider:16x16,4x4x1,score:1.0", False),
+    ],
+)
+def test_lines_that_are_no_calls(text, is_message):
+    found = summary(f"onednn_verbose,{text}")
+    assert found["lines"] == {"total": 1, "other_output": 0, "unreadable": 0}
+    assert (len(found["messages"]), found["total"]["calls"]) == (is_message, 0)
+
+
+def test_a_slow_first_call_is_set_apart_and_still_counts_in_the_total():
+    found = summary(conv(100), MATMUL, conv(3), MATMUL, conv(5))
+    assert found["first_calls"] == {"calls": 1, "extra_ms": 96}
+    assert (found["total"]["ms"], found["total"]["warm_ms"]) == (128, 32)
+    first = found["primitives"][0]
+    assert (first["primitive"], first["ms"], first["warm_ms"]) == (
+        "convolution",
+        108,
+        12,
     )
-    assert words in text
+    assert "MATMUL TAKES 62% OF" in report(found, 1)
+    assert "1 first call took 96.000 ms more" in report(found, 1)
+    for times in (
+        (7, 4),
+        (1, 100),
+        (100,),
+    ):  # noise, a slow later call, and no way to tell
+        assert summary(*map(conv, times))["first_calls"]["extra_ms"] == 0
 
 
 def test_lines_from_the_real_library():
@@ -326,11 +356,12 @@ def peak_and_log(path):
             f"{START}error,{n}\n{START}{n}\nonednn_graph_verbose,exec,c,1,{n},b,1"
         ),
         lambda n: line("x", "src f32 a", n, "why,a:1", op="create:dispatch,x"),
+        lambda n: f"{START}create:dispatch,x{n % 99},why {n},a.cpp:1",
     ],
 )
 def test_memory_does_not_grow_when_every_line_is_new(make, tmp_path, monkeypatch):
     monkeypatch.setattr(tally, "MAX_CASES", 64)
-    for module in (tally, reader):
+    for module in (tally, reader, declines):
         monkeypatch.setattr(module, "MAX_GROUPS", 16)
     peaks = []
     for count in (500, 2000):
@@ -364,7 +395,7 @@ def test_long_and_huge_lines_take_little_memory(tmp_path):
 
 
 def test_a_record_across_the_edge_of_a_read():
-    for before in range(reader.MAX_LINE - len(MATMUL) - 2, reader.MAX_LINE + 2, 3):
+    for before in range(records.MAX_LINE - len(MATMUL) - 2, records.MAX_LINE + 2, 3):
         assert summary("x" * before + MATMUL, MATMUL)["total"]["ms"] == 20
 
 

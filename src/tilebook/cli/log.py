@@ -30,11 +30,14 @@ def run(args: argparse.Namespace) -> str:
     if args.top < 1:
         raise ValueError(f"--top is {args.top}. Give a number of rows, 1 or more.")
     name = "standard input" if args.file == "-" else args.file
+    name = name if name.isprintable() else ascii(name)  # a terminal obeys escape codes
     try:
         with _open(args.file) as stream:
             log = read(stream)
     except OSError as error:
         raise OSError(f"cannot read {name}: {error.strerror}.") from error
+    if log.unread_calls and not log.cases.by_text:
+        raise ValueError(_why_no_call(name, log))
     if not log.understood:
         raise ValueError(_why_nothing(name, log))
     summary = summarize(log)
@@ -46,9 +49,19 @@ def _open(file: str) -> TextIO:
     return open(source, encoding="utf-8", errors="replace", closefd=file != "-")
 
 
+def _why_no_call(name: str, log: Log) -> str:
+    reason, _ = log.unread_calls.most_common(1)[0]
+    example = next(x for x in log.examples if x.is_call and x.reason == reason)
+    return (
+        f"none of the calls in {name} can be read "
+        f"({log.unread_calls.total():,} found). Line {example.line}: {reason}.\n"
+        f"  {example.text!a}"
+    )
+
+
 def _why_nothing(name: str, log: Log) -> str:
     if log.examples:
-        line, reason, text = log.examples[0]
+        line, reason, text, _ = log.examples[0]
         return (
             f"none of the oneDNN lines in {name} can be read "
             f"({log.unreadable.total():,} found). Line {line}: {reason}.\n"

@@ -25,9 +25,19 @@ class Operand(NamedTuple):
     name: str
     dtype: str
     tag: str  # or the kind of a format that has none, such as wino
-    strided: bool = False
+    strides: str = ""  # such as 768x1; only if the tensor has gaps
     shape: Shape | None = None
     axes: str = ""  # such as nchw or oihw, where the primitive gives them a meaning
+    chosen: bool = False  # the caller left the layout to the library
+
+    @property
+    def storage(self) -> str:
+        return f"{self.dtype} {self.tag}" + " strided" * bool(self.strides)
+
+    @property
+    def is_plain(self) -> bool:
+        parts = split_tag(self.tag)
+        return parts is not None and not parts[1]
 
     @property
     def is_weights(self) -> bool:
@@ -43,6 +53,23 @@ class Operand(NamedTuple):
             for letter in LETTERS
         ]
         return tuple(n + -n % unit for n, unit in zip(self.shape, units, strict=False))
+
+    @property
+    def zeros(self) -> int:
+        """The number of elements that are padding."""
+        if not self.shape or self.tag.islower() or not (padded := self.padded_shape):
+            return 0
+        return math.prod(padded) - math.prod(self.shape)
+
+    @property
+    def waste(self) -> float:
+        """The fraction of the buffer that is padding."""
+        zeros = self.zeros
+        return zeros and zeros / (zeros + math.prod(self.shape or ()))
+
+
+def by(shape: Shape) -> str:
+    return "x".join(map(str, shape))
 
 
 def split_tag(tag: str) -> tuple[str, list[tuple[int, str]]] | None:
@@ -64,14 +91,25 @@ def operands(case: Case) -> list[Operand]:
     for descriptor in case.descriptors.split():
         match = _DESCRIPTOR.match(descriptor)
         if match and match[2] != "undef":
-            name, dtype, _, kind, tag, strides = match.groups()
+            name, dtype, flags, kind, tag, strides = match.groups()
             tag = tag if kind == "blocked" else kind
-            found.append(Operand(name, dtype, tag, bool(strides)))
+            found.append(Operand(name, dtype, tag, strides, chosen="a" in flags))
+    if case.primitive == "gemm_api":
+        found = [_with_leading_dimension(o, case.attributes) for o in found]
     sizes = {name: int(n) for name, n in _SIZE.findall(case.problem)}
     if "ic" in sizes and "mb" in sizes:
         return [_from_sizes(operand, sizes) for operand in found]
     shapes = _from_list(case, sizes, found)
     return [o._replace(shape=shape) for o, shape in zip(found, shapes, strict=True)]
+
+
+def _with_leading_dimension(operand: Operand, attributes: str) -> Operand:
+    """A BLAS-like call lists lda and ldb among its attributes."""
+    name = {"src": "lda", "wei": "ldb"}.get(operand.name)
+    if not name or not (size := re.search(rf"{name}:(\d{{1,18}})", attributes)):
+        return operand
+    strides = f"{size[1]}x1" if operand.tag == "ab" else f"1x{size[1]}"
+    return operand._replace(strides=strides)
 
 
 def _from_sizes(operand: Operand, sizes: dict[str, int]) -> Operand:

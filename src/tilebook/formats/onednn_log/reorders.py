@@ -36,8 +36,8 @@ class Uses:
 
 def change(engine: str, src: Operand, dst: Operand) -> str:
     """What a reorder is for: device, layout, type or copy."""
-    if "2" in engine:  # cpu2gpu
+    if engine in ("cpu2gpu", "gpu2cpu"):
         return "device"
-    if (src.tag, src.strided) != (dst.tag, dst.strided):
+    if (src.tag, bool(src.strides)) != (dst.tag, bool(dst.strides)):
         return "layout"
     return "type" if src.dtype != dst.dtype else "copy"

@@ -3,6 +3,7 @@
 import re
 
 from tilebook.core.tags import LETTERS
+from tilebook.formats.onednn_log.attributes import attributes, quantization
 from tilebook.formats.onednn_log.operands import split_tag
 
 _AXES = {
@@ -23,9 +24,6 @@ _SETTINGS = {
     "rounding-mode": "the rounding mode is {}",
     "deterministic": "every run gives the same bits",
 }
-_OLD_NAMES = {"scratchpad-mode": "scratchpad", "fpmath-mode": "fpmath"}
-# Early versions write post_ops:'sum;eltwise_relu;'; for attr-post-ops:sum+eltwise_relu.
-_ATTRIBUTE = re.compile(r"(?:'[^']*'|[^\s;'])+")
 
 
 def alias(tag: str, axes: str) -> str:
@@ -66,7 +64,6 @@ def mask_words(mask: str) -> str:
     >>> mask_words("0"), mask_words("5")
     ('for the whole tensor', 'for each index of axes 0 and 2')
     """
-    mask = "0" if mask == "common" else mask
     if not re.fullmatch(r"[0-9]{1,10}", mask):
         return f"with mask {mask}"
     axes = [str(axis) for axis in range(34) if int(mask) >> axis & 1]
@@ -77,22 +74,16 @@ def mask_words(mask: str) -> str:
     return f"for each index of axes {', '.join(axes[:-1])} and {axes[-1]}"
 
 
-def attribute_words(attributes: str) -> dict[str, str]:
+def attribute_words(field: str) -> dict[str, str]:
     """The meaning of each attribute in a line's field. Unknown ones are left out."""
     meanings = {}
-    for attribute in _ATTRIBUTE.findall(attributes):
-        name, _, value = attribute.removeprefix("attr-").partition(":")
-        name = name.replace("_", "-")
-        name = _OLD_NAMES.get(name, name)
-        # The + of a number such as 1e+06 joins nothing.
-        items = [item for item in re.split(r"\+(?!\d)|[;']", value) if item]
+    for attribute, name, value, items in attributes(field):
         if name == "post-ops":
             meanings[attribute] = "then " + "; then ".join(map(_post_op, items))
         elif name == "oscale":
             meanings[attribute] = _quantization("scale", f"dst:{value}")
         elif name in ("scales", "zero-points"):
             noun = name[:-1].replace("-", " ")
-            items = [p for item in items for p in re.split("_(?=src|wei|dst)", item)]
             meanings[attribute] = "; ".join(_quantization(noun, i) for i in items)
         elif name in _SETTINGS:
             value = value.replace(":true", ", for integer weights too")
@@ -101,19 +92,14 @@ def attribute_words(attributes: str) -> dict[str, str]:
 
 
 def _quantization(noun: str, item: str) -> str:
-    argument, mask, *rest = [*item.split(":"), ""]
-    whose = _ARGUMENTS.get(argument, argument)
-    if number := re.fullmatch(r"(m?)src(\d+)", argument):
-        whose = "the source" if argument == "src0" else f"source {number[2]}"
-    after = ""
-    for detail in rest:
-        if re.fullmatch(r"\d+x\d+", detail):
-            after += f", shared by groups of {detail}"
-        elif re.fullmatch(r"[a-z]{1,2}\d\w*", detail):
-            noun = f"{detail} {noun}"
-        elif re.match(r"-?\d", detail):
-            after += f", equal to {detail}"
-    return f"{whose}: one {noun} {mask_words(mask)}{after}"
+    given = quantization(item)
+    whose = _ARGUMENTS.get(given.argument, given.argument)
+    if number := re.fullmatch(r"m?src(\d+)", given.argument):
+        whose = "the source" if given.argument == "src0" else f"source {number[1]}"
+    text = f"{whose}: one {f'{given.dtype} {noun}'.strip()} {mask_words(given.mask)}"
+    if given.groups:
+        text += f", shared by groups of {given.groups}"
+    return f"{text}, equal to {given.value}" if given.value else text
 
 
 def _post_op(item: str) -> str:
