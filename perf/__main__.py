@@ -18,7 +18,7 @@ from perf import onednn  # before NumPy
 from tqdm import tqdm
 
 import tilebook as tb
-from perf import blas, cases, machine, report, sizes, suites, sweep
+from perf import blas, cases, ladders, machine, report, sizes, suites, sweep
 from perf.contest import Mismatch
 from perf.measure import overhead
 from perf.suites import SUITES, AnyCase
@@ -62,10 +62,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if reason := suites.why_not(suite):
             print(f"\n{suite} is skipped: {reason}.")
             continue
-        rounds = CAREFUL if suite in cases.SUITES else ENOUGH
+        rounds = CAREFUL if suite in (*cases.SUITES, ladders.SUITE) else ENOUGH
         rounds = args.rounds or (rounds if record else QUICK)
-        usual = sizes.thread_counts(cores) if suite == sizes.SUITE else (1, cores)
-        threads = sorted(set(args.threads or usual))
+        threads = sorted(set(args.threads or suites.thread_counts(suite, cores)))
         try:
             results = _run(suite, chosen[suite], threads, rounds, peer)
         except Mismatch as error:
@@ -160,8 +159,8 @@ def _record(new: Results, suite: str, file: Path) -> None:
         results = old.updated(new)
     else:
         results = replace(new, partial=True)
-    # The book reads every suite that needs no device.
-    if set(SUITES) - set(DEVICE_SUITES) <= set(results.suites):
+    # The book reads every suite that any CPU can run.
+    if set(SUITES) - {*DEVICE_SUITES, ladders.SUITE} <= set(results.suites):
         results = replace(results, partial=False)
     shown = _leading(file.parent)
     plots = FOLDER / "plots" / file.stem

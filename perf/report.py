@@ -32,6 +32,7 @@ OVER_NUMPY = {
     "chain": Targets(5, 5),
 }
 OF_A_COPY = 0.8  # for a large reorder
+OF_THE_LIBRARY = 0.8  # for the last step of a chapter's ladder
 LARGE = 30_000_000  # bytes read plus written
 OVERHEAD = {"call": 30, "plan.run()": 5}  # times np.add, for the primitives that move
 
@@ -70,6 +71,12 @@ def thread_counts(results: Results, primitive: str) -> list[int]:
 
 def scores(results: Results, primitive: str) -> list[Score]:
     """A suite's figures at each thread count, and the cost of calling it."""
+    if primitive == "ladders":
+        what = "the chapter's speed over the library's"
+        return [
+            Score(what, 1 / case.ratio("chapter"), OF_THE_LIBRARY, case=case.name)
+            for case in results.select(primitive)
+        ]
     found = []
     for threads in thread_counts(results, primitive):
         cases = results.select(primitive, threads)

@@ -13,6 +13,7 @@ from perf import (
     clblast,
     convolutions,
     entrants,
+    ladders,
     matmuls,
     quantizing,
     sizes,
@@ -21,13 +22,15 @@ from perf import (
 from perf.contest import Contest, Mismatch, timed
 from perf.measure import measure
 from perf.workloads import DEVICE_SUITES
+from tilebook.backends.numba.product.levels import CAP, level
 from tilebook.viz.results import DEVICE, Result
 
-AnyCase = cases.Case | workloads.Workload | sizes.Sized
+AnyCase = cases.Case | workloads.Workload | sizes.Sized | ladders.Ladder
 SUITES: dict[str, Sequence[AnyCase]] = {
     **cases.SUITES,
     **workloads.SUITES,
     sizes.SUITE: sizes.CASES,
+    ladders.SUITE: ladders.CASES,
 }
 
 _Prepare = Callable[[Any, int, bool], Contest]
@@ -43,6 +46,7 @@ _CONTESTS: dict[str, _Prepare] = {
     "conv": convolutions.layer,
     "conv_int8": convolutions.layer,
     sizes.SUITE: entrants.everyone,
+    ladders.SUITE: ladders.contest,
 }
 
 
@@ -52,7 +56,15 @@ def why_not(suite: str) -> str | None:
         return "no OpenCL device works here, and `tilebook info` says why"
     if suite == "opencl_gemm" and clblast.path() is None:
         return "CLBlast is not installed; `python scripts/native.py clblast` gets it"
+    if suite == ladders.SUITE and level().name == "amx":
+        return f"simd has no AMX tiles, so it needs {CAP}=avx512_bf16"
     return None
+
+
+def thread_counts(suite: str, cores: int) -> Sequence[int]:
+    if suite == sizes.SUITE:
+        return sizes.thread_counts(cores)
+    return (1,) if suite == ladders.SUITE else (1, cores)
 
 
 def conditions(suite: str) -> dict[str, str]:
@@ -66,7 +78,9 @@ def conditions(suite: str) -> dict[str, str]:
 
 
 def contest(
-    case: workloads.Workload | sizes.Sized, threads: int, with_onednn: bool
+    case: workloads.Workload | sizes.Sized | ladders.Ladder,
+    threads: int,
+    with_onednn: bool,
 ) -> Contest:
     """The rivals of a case, checked. Each library already has its thread count."""
     if case.primitive in DEVICE_SUITES:

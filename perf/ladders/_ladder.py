@@ -1,0 +1,67 @@
+"""One case of the suite, and the chapter's kernel for it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+import tilebook as tb
+from perf.contest import Contest, Mismatch
+from perf.numpy_peer import Array
+from tilebook import simd
+from tilebook._notebooks.book import Book
+
+SUITE = "ladders"
+BOOK = Path(__file__).parents[2] / "book"
+
+
+class Steps(NamedTuple):
+    """Two ways to do one job. Each returns its result: an array, or a Tensor."""
+
+    chapter: Callable[[], Any]
+    library: Callable[[], Any]
+    bytes: int
+    flops: int = 0
+    # Makes what the chapter's step returns comparable. It is not timed.
+    logical: Callable[[Any], Array] = np.asarray
+
+
+@dataclass(frozen=True)
+class Ladder:
+    page: str
+    name: str
+    steps: Callable[[Any], Steps]  # from what the page's kernel cells define
+    primitive = SUITE
+
+
+def kernel_cells(page: str) -> list[str]:
+    cells = json.loads(Book(BOOK).notebook(page))["cells"]
+    return [x["source"] for x in cells if "kernel" in x["metadata"].get("tags", ())]
+
+
+@cache
+def kernels(page: str) -> SimpleNamespace:
+    names = {"__name__": "chapter", "np": np, "numba": numba, "simd": simd, "tb": tb}
+    for source in kernel_cells(page):
+        exec(source, names)
+    return SimpleNamespace(**names)
+
+
+def contest(ladder: Ladder, threads: int, with_onednn: bool) -> Contest:
+    steps = ladder.steps(kernels(ladder.page))
+    # The chapter's first: if both write to one array, it must not hold the answer.
+    by_hand = np.array(steps.logical(steps.chapter()))
+    expected = np.asarray(steps.library())
+    if by_hand.shape != expected.shape or by_hand.tobytes() != expected.tobytes():
+        raise Mismatch("the chapter's kernel does not give the library's bits")
+    rivals = {
+        "tilebook": {"library": steps.library},
+        "chapter": {"simd": steps.chapter},
+    }
+    return Contest(rivals, steps.bytes, steps.flops)
