@@ -8,8 +8,10 @@ import numpy as np
 
 from tilebook.api.call import call, prepare
 from tilebook.api.creation import asarray, share
+from tilebook.api.explain import account_of, laid_out
 from tilebook.api.request import Request
 from tilebook.api.tensor import Tensor
+from tilebook.core.text import Text
 
 _Primitive = TypeVar("_Primitive", bound=Callable[..., Tensor])
 
@@ -85,6 +87,30 @@ class Plan:
             return call(request, self._out, self._backend)
         self._out.data[:] = call(request, self._array_to_fill, self._backend).data
         return self._out
+
+    def explain(self) -> str:
+        """How the work is done: loops, blocks, copies, the tile, the threads' shares.
+
+        The text is for reading. It differs by machine, and may change in any release.
+        """
+        recipe, facts = self._prepared.recipe, {}
+        if self.declined:
+            facts["declined"] = "\n".join(f"{x}: {why}." for x, why in self.declined)
+        if recipe.choice.device != self._out.device:
+            facts["transfers"] = (
+                "The tensors are on the host, so each run copies the inputs to the "
+                "device, and the result back."
+            )
+        facts |= account_of(recipe.choice, recipe.problem).facts
+        return laid_out(f"{self.impl}, into {self._out!r}", facts)
+
+    def assembly(self) -> str:
+        """The busiest kernel's inner loops, as :func:`tilebook.simd.assembly` has them.
+
+        On OpenCL it is that kernel's source. The reference says that it has no kernel.
+        """
+        recipe = self._prepared.recipe
+        return Text(account_of(recipe.choice, recipe.problem).assembly())
 
     def __repr__(self) -> str:
         lines = [f"Plan: {self.impl}, into {self._out!r}"]

@@ -12,6 +12,20 @@ Each back end is a package whose `__init__` imports without its optional librari
 
 It has a module for each primitive, named after it, with `IMPLEMENTATIONS` in the
 order to try them. `describe` has succeeded before such a module is imported.
+
+A kernel serves `Plan.explain` and `Plan.assembly` through its `explainer`: a function
+from the problem to an `Account`, which is called only when a reader asks. On Numba:
+
+    def _account(parts, problem):
+        facts = {"loops": "Each row is read twice.", "threads": threads_in_words(parts)}
+        return account(facts, _kernel())  # the cfunc that does the most work
+
+    replace(launcher(...), inner_loop="...", explainer=partial(_account, parts))
+
+`account` and `threads_in_words` are in `numba/account.py`, and `words.py` has loops
+and epilogues. On OpenCL, `launcher` makes the account from the busiest `Job`, which may
+add `facts`. The reference needs none. An explainer lives as long as its plan, so it
+holds no large table.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,6 +33,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from tilebook.core.broadcast import classify_broadcast
+from tilebook.problems import Problem
 from tilebook.problems.binary import Binary
 
 # Takes a buffer for each of the problem's `specs`, and the chain's parameters,
@@ -31,6 +46,18 @@ Kernel: TypeAlias = Callable[[Sequence[Any], Sequence[float]], None]
 
 Bound: TypeAlias = Callable[[Sequence[float]], None]
 
+# A word for each topic, and sentences for a student. A line that starts with a space is
+# shown as it stands, and the others are wrapped.
+Facts: TypeAlias = dict[str, str]
+
+
+class Account(NamedTuple):
+    facts: Facts
+    assembly: Callable[[], str]  # of the busiest kernel
+
+
+Explainer: TypeAlias = Callable[[Problem], Account]
+
 
 @dataclass(frozen=True)
 class Bindable:
@@ -39,6 +66,7 @@ class Bindable:
 
     bind: Callable[[Sequence[Any]], Bound]
     inner_loop: str = ""  # the words that a plan shows
+    explainer: Explainer | None = None
 
     def __call__(self, buffers: Sequence[Any], parameters: Sequence[float]) -> None:
         self.bind(buffers)(parameters)

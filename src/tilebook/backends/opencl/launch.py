@@ -2,18 +2,23 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
+from tilebook.backends import Account, Explainer, Facts
 from tilebook.backends.opencl.backlog import backlog
 from tilebook.backends.opencl.buffer import DeviceBuffer
 from tilebook.backends.opencl.device import kernel_shape, queue
 from tilebook.backends.opencl.program import Compiled, options
+from tilebook.backends.words import epilogue_in_words
+from tilebook.core.text import counted
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.nest.loops import Nest
+from tilebook.problems import Problem
 
 GROUP_SIZE = 256  # on a GPU. One size for all: PoCL compiles a kernel again for each
 MAX_ITEMS = 2**30  # in one enqueue: a device may number work-items in 32 bits
@@ -31,6 +36,7 @@ class DeviceKernel:
     inner_loop: str = ""
     source: str = ""
     options: str = field(default_factory=options)
+    explainer: Explainer | None = None
 
     def __call__(self, buffers: Sequence[Any], parameters: Sequence[float]) -> None:
         self.run(buffers, parameters)
@@ -53,6 +59,7 @@ class Job(NamedTuple):
     numbers: Sequence[int]  # the kernel's own structs
     elements: int
     inner_loop: str
+    facts: Callable[[Problem], Facts] = lambda problem: {}  # what else a plan shows
 
 
 def group_size(program: Compiled) -> int:
@@ -113,7 +120,23 @@ def launcher(jobs: Iterable[Job]) -> DeviceKernel:
         (job for shared in by_launch.values() for job in shared),
         key=lambda job: job.elements,
     )
-    return DeviceKernel(run, busiest.inner_loop, busiest.launch.program.source)
+    explainer = partial(_account, busiest._replace(numbers=()), len(steps))
+    source = busiest.launch.program.source
+    return DeviceKernel(run, busiest.inner_loop, source, explainer=explainer)
+
+
+def _account(job: Job, launches: int, problem: Problem) -> Account:
+    program, epilogue, buffers, size, _ = job.launch
+    groups = counted(job.nest.size * job.groups, "work-group")
+    facts = job.facts(problem) | {
+        "kernel": f"{program.kernel.function_name}.cl: {job.inner_loop}.",
+        "epilogue": epilogue_in_words(problem, epilogue, buffers),
+        "threads": f"{groups} of {counted(size, 'work-item')}, which the driver shares "
+        "out among the device's compute units.",
+    }
+    if launches > 1:
+        facts["launches"] = f"There are {launches:,}, and this is about the busiest."
+    return Account(facts, lambda: program.source)
 
 
 def as_f32(parameters: Sequence[float]) -> list[np.float32]:

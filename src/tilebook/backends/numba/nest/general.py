@@ -1,14 +1,15 @@
 """The implementation `general`: any valid move, one element at a time."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from typing import Any
 
 import numpy as np
 from numba import types
 
-from tilebook.backends import Bindable
+from tilebook.backends import Account, Bindable
+from tilebook.backends.numba.account import account, threads_in_words
 from tilebook.backends.numba.epilogue.stages import run_epilogue
 from tilebook.backends.numba.intrinsics import after, emitted, read, scratch, words
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
@@ -19,6 +20,8 @@ from tilebook.backends.numba.pool import (
     in_turn,
     launcher,
 )
+from tilebook.backends.words import epilogue_in_words
+from tilebook.core.text import counted
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.nest.moves import Move
 from tilebook.lowering.nest.tiles import Offsets
@@ -42,22 +45,36 @@ OPERANDS, NIBBLES = 0, False
 
 
 def general(problem: Problem, moves: list[Move]) -> Bindable:
-    kernels = []
+    kernels, explainer, most_steps = [], None, 0
     by_types = sorted(moves, key=lambda move: move.epilogue)
-    for epilogue, alike in groupby(by_types, key=lambda move: move.epilogue):
+    for epilogue, group in groupby(by_types, key=lambda move: move.epilogue):
+        alike = list(group)
         records = [_record(move, 1 + len(problem.specs)) for move in alike]
         table = np.concatenate([[len(records)], *records], dtype=np.int64)
         # A step takes about as long as copying 64 bytes.
-        parts = count_parts(
-            64 * sum(record[_STEPS] for record in records), len(records)
-        )
+        steps = sum(record[_STEPS] for record in records)
+        parts = count_parts(64 * steps, len(records))
         rounds = -(-parts // ROUND_PARTS)
         if epilogue.bits[0] == 4 and (
             len(records) > 1 or not problem.dst.layout._nested
         ):
             parts = 1  # steps far apart may share a byte
         kernels.append(launcher(_kernel(epilogue), table, parts, rounds=rounds))
-    return replace(in_turn(kernels), inner_loop="one element at a time")
+        if steps > most_steps:
+            most_steps, explainer = steps, partial(_account, alike[0], steps, parts)
+    words = "one element at a time"
+    return replace(in_turn(kernels), inner_loop=words, explainer=explainer)
+
+
+def _account(move: Move, steps: int, parts: int, problem: Problem) -> Account:
+    facts = {
+        "loops": f"One loop of {counted(steps, 'step')} visits the result in the order "
+        "of its memory. A step works out each operand's offset from the index, and "
+        "moves one element. It uses no vectors, and takes any layout.",
+        "epilogue": epilogue_in_words(problem, move.epilogue, move.buffers),
+        "threads": threads_in_words(parts),
+    }
+    return account(facts, _kernel(move.epilogue))
 
 
 def general_call(move: Move) -> tuple[Any, Offsets]:

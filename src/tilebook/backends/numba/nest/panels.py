@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilebook.backends import Bindable
+from tilebook.backends import Account, Bindable
+from tilebook.backends.numba.account import account, threads_in_words
 from tilebook.backends.numba.intrinsics import after, call_panel, fence, scratch, words
 from tilebook.backends.numba.jit import Words, compiled, helper
 from tilebook.backends.numba.nest.copying import unstage
@@ -20,7 +21,11 @@ from tilebook.backends.numba.nest.traffic import (
     staged,
     traffic,
 )
+from tilebook.backends.numba.nest.words import memory_in_words, tile_in_words
 from tilebook.backends.numba.pool import KERNEL, count_parts, launcher
+from tilebook.backends.words import epilogue_in_words, loops_in_words
+from tilebook.core.storage import CACHE_LINE
+from tilebook.core.text import counted
 from tilebook.lowering import Declined
 from tilebook.lowering.epilogue import Epilogue, copy
 from tilebook.lowering.nest.loops import Nest, nests
@@ -42,6 +47,17 @@ class Piece(NamedTuple):
     buffers: tuple[int, ...]
     epilogue: Epilogue
     panels: Panels
+    whole: Nest | None = None  # that the panels were cut from, for a plan to show
+
+
+class _Tuned(NamedTuple):
+    """A piece's panels and their kernel, once it is settled how they use memory."""
+
+    panels: Panels
+    kernel: Any
+    stream: bool
+    stretches: list[int]  # the table of a staged panel
+    prefetches: int  # for each tile
 
 
 def tiled(problem: Problem, moves: Iterable[Move]) -> Bindable:
@@ -49,7 +65,7 @@ def tiled(problem: Problem, moves: Iterable[Move]) -> Bindable:
     return run_panels(
         problem,
         [
-            Piece(move.buffers, move.epilogue, found)
+            Piece(move.buffers, move.epilogue, found, nest)
             for move in moves
             for nest in nests(move)
             for found in panels(
@@ -77,8 +93,40 @@ def run_panels(problem: Problem, pieces: list[Piece]) -> Bindable:
     kernel = (
         by_alignment(build) if large and not problem.reads_dst else build(_UNSTREAMED)
     )
-    busiest = max((piece.panels for piece in pieces), key=_elements, default=None)
-    return replace(kernel, inner_loop=str(busiest.tiling.tile) if busiest else "")
+    if not pieces:
+        return kernel
+    busiest = max(pieces, key=lambda piece: _elements(piece.panels))
+    most_panels = max(piece.panels.nest.size for piece in pieces)
+    # A part takes whole panels, so any further parts are empty.
+    explainer = partial(_account, busiest, len(pieces), min(parts, most_panels))
+    words = str(busiest.panels.tiling.tile)
+    return replace(kernel, inner_loop=words, explainer=explainer)
+
+
+def _account(piece: Piece, pieces: int, parts: int, problem: Problem) -> Account:
+    (tile, lines, box), tiles, starts = piece.panels
+    large = is_large(problem)
+    alignment = CACHE_LINE if large and not problem.reads_dst else _UNSTREAMED
+    tuned, facts = _tune(_in_bytes(piece), large, alignment), {}
+    if pieces > 1:
+        facts["pieces"] = (
+            f"Inputs, blocks and edges cut the work into {pieces:,} pieces. What "
+            "follows is about the largest, and the loops that it was cut from."
+        )
+    if piece.whole and len(piece.whole.origins) == len(lines):
+        facts["loops"] = loops_in_words(problem, piece.whole, piece.buffers, box)
+    facts["panels"] = (
+        f"The tiles go in {counted(starts.size, 'panel')} of "
+        f"{counted(len(tiles), 'tile')}. A panel is small enough to stay in the cache."
+    )
+    facts["tile"] = tile_in_words(problem, tile, piece.buffers)
+    if tile.fetches:
+        facts["epilogue"] = epilogue_in_words(problem, piece.epilogue, piece.buffers)
+    facts["memory"] = memory_in_words(
+        problem, tuned.prefetches, tuned.stream, bool(tuned.stretches)
+    )
+    facts["threads"] = threads_in_words(parts)
+    return account(facts, tuned.kernel)
 
 
 def tiled_call(move: Move, once: bool) -> tuple[Any, Offsets]:
@@ -126,7 +174,7 @@ def _in_bytes(piece: Piece) -> Piece:
     return Piece(piece.buffers[:operands], steps, found)
 
 
-def _record(piece: Piece, parameters: int, large: bool, alignment: int) -> Offsets:
+def _tune(piece: Piece, large: bool, alignment: int) -> _Tuned:
     found, bits = piece.panels, piece.epilogue.bits
     row_bytes = len(found.tiling.tile.real) * bits[0] // 8
     may_stream = alignment != _UNSTREAMED
@@ -134,12 +182,18 @@ def _record(piece: Piece, parameters: int, large: bool, alignment: int) -> Offse
     stretches: list[int] = []
     if may_stream and not stream:
         found, stretches = staged(found, row_bytes) or (found, [])
-    (tile, lines, _), tiles, nest = found
     ahead: tuple[int, ...] = ()
     if large:
         ahead, offsets = prefetches(found, bits)
-        tiles = np.hstack([tiles, offsets])
-    code = panel_kernel(tile, piece.epilogue, stream, ahead).address
+        found = found._replace(tiles=np.hstack([found.tiles, offsets]))
+    kernel = panel_kernel(found.tiling.tile, piece.epilogue, stream, ahead)
+    return _Tuned(found, kernel, stream, stretches, len(ahead))
+
+
+def _record(piece: Piece, parameters: int, large: bool, alignment: int) -> Offsets:
+    tuned = _tune(piece, large, alignment)
+    (_, lines, _), tiles, nest = tuned.panels
+    code, stretches = tuned.kernel.address, tuned.stretches
     loops = [word for x in reversed(nest.loops) for word in (x.extent, *x.strides)]
     head = [0, code, nest.size, len(nest.loops), len(lines), parameters, 0, 0]
     head += [*(1 + buffer for buffer in piece.buffers), *nest.origins, *loops]

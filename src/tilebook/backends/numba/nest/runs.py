@@ -1,19 +1,21 @@
 """The implementation `simple`: copy runs of bytes. One kernel serves every concat."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from tilebook.backends import Bindable
+from tilebook.backends import Account, Bindable
+from tilebook.backends.numba.account import account, threads_in_words
 from tilebook.backends.numba.intrinsics import after, fence, words
 from tilebook.backends.numba.jit import Words, compiled, helper
 from tilebook.backends.numba.nest.copying import copy_run
 from tilebook.backends.numba.nest.panels import zeroed
 from tilebook.backends.numba.nest.traffic import is_large
 from tilebook.backends.numba.pool import KERNEL, count_parts, in_turn, launcher
+from tilebook.core.text import counted
 from tilebook.lowering.nest.runs import Runs
 from tilebook.problems import Problem
 
@@ -41,7 +43,27 @@ def copy_runs(problem: Problem, found: Runs) -> Bindable:
     lengths = sorted(size * run.length for run in found.runs) or [0]
     sizes = " to ".join(map(str, sorted({lengths[0], lengths[-1]})))
     summary = f"{rows * len(found.runs)} runs of {sizes} bytes"
-    return replace(in_turn(kernels), inner_loop=summary)
+    explainer = partial(_account, rows, len(found.runs), sizes, table[_BAND], parts)
+    return replace(in_turn(kernels), inner_loop=summary, explainer=explainer)
+
+
+def _account(
+    rows: int, inputs: int, sizes: str, band: int, parts: int, problem: Problem
+) -> Account:
+    filled = counted(min(band, rows), "row")
+    facts = {
+        "loops": f"The result has {counted(rows, 'row')}: the indices of the axes that "
+        f"lie outside the joined one. A row takes one dense run of {sizes} bytes from "
+        f"each of {counted(inputs, 'input')}.",
+        "blocks": f"The inputs take turns to fill {filled} at a time, in the cache.",
+        "copies": "A run moves in vectors of up to 64 bytes. The last one steps back "
+        "to end with the run, so there is no tail.",
+        "threads": threads_in_words(parts),
+    }
+    layout = problem.dst.layout
+    if layout.padded_shape != layout.shape:
+        facts["copies"] += " The padding is zeroed afterwards."
+    return account(facts, _kernel())
 
 
 @helper

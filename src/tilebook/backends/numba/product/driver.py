@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, reduce
+from functools import cache, partial, reduce
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from tilebook.backends import Bindable, Bound
+from tilebook.backends import Account, Bindable, Bound
 from tilebook.backends.numba.intrinsics import after, call_kernel, words
 from tilebook.backends.numba.jit import Words, compiled
 from tilebook.backends.numba.nest.general import general, general_call
@@ -21,6 +21,7 @@ from tilebook.backends.numba.pool import (
     launcher,
 )
 from tilebook.backends.numba.product import levels
+from tilebook.backends.numba.product.account import product_account
 from tilebook.backends.numba.product.microkernel import micro_kernel
 from tilebook.core import dtypes
 from tilebook.core.layout import offset_along
@@ -43,6 +44,7 @@ from tilebook.lowering.product.micro import Micro
 from tilebook.lowering.product.repeats import Repeats
 from tilebook.lowering.product.sweeps import Call
 from tilebook.lowering.product.views import ABSOLUTE, BUFFERS, SCRATCH
+from tilebook.problems import Problem
 from tilebook.problems.product import Product
 from tilebook.problems.reorder import Reorder
 
@@ -90,7 +92,7 @@ def build(problem: Product) -> Bindable:
     def for_threads(threads: int) -> Bindable:
         kernels = [_program(*batch, threads) for batch in batches]
         whole = in_turn([*kernels, *_zero_padding(problem)])
-        return replace(whole, inner_loop=kernels[0].inner_loop)
+        return replace(kernels[0], bind=whole.bind)
 
     def bind(buffers: Sequence[HostBuffer]) -> Bound:
         places = [HostBuffer(None, x.address, x.size, x.writable) for x in buffers]
@@ -103,7 +105,12 @@ def build(problem: Product) -> Bindable:
 
         return run
 
-    return Bindable(bind, for_threads(get_num_threads()).inner_loop)
+    def explainer(problem: Problem) -> Account:
+        current = for_threads(get_num_threads()).explainer
+        assert current
+        return current(problem)
+
+    return Bindable(bind, for_threads(get_num_threads()).inner_loop, explainer)
 
 
 def _batch(problem: Product, form: Contraction) -> Iterator[tuple[set[int], Offsets]]:
@@ -156,10 +163,12 @@ def _program(method: Method, shifts: Offsets, threads: int) -> Bindable:
         _kernel(), table, parts, rounds=rounds, scratch=True, keep=linker.tables
     )
     copied = [name for name, so in (("a", method.copy_a), ("b", method.copy_b)) if so]
-    summary = f"{max(linker.work, key=linker.work.__getitem__)}"
+    busiest = max(linker.work, key=linker.work.__getitem__)
+    summary = str(busiest)
     summary += f"; blocks of {' and '.join(copied)} are copied first" * bool(copied)
     summary += "; the epilogue is a move of each block" * (not method.fused)
-    return replace(kernel, inner_loop=summary)
+    explainer = partial(product_account, method, busiest, len(shifts), threads, parts)
+    return replace(kernel, inner_loop=summary, explainer=explainer)
 
 
 class _Linker:

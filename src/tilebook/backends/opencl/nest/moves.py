@@ -4,12 +4,13 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from math import prod
 
-from tilebook.backends import Kernel
+from tilebook.backends import Facts, Kernel
 from tilebook.backends.opencl.device import kernel_shape
 from tilebook.backends.opencl.launch import Job, Launch, launcher
 from tilebook.backends.opencl.nest.patches import gather_job, patch_job
 from tilebook.backends.opencl.nest.vectors import on_whole_bytes, tile_job
 from tilebook.backends.opencl.program import compiled
+from tilebook.backends.words import loops_in_words
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.nest.gather import gathered_panels
 from tilebook.lowering.nest.loops import Nest, nests
@@ -38,6 +39,9 @@ def by_nests(problem: Problem, moves: Iterable[Move]) -> Kernel:
 def nest_jobs(
     problem: Problem, nest: Nest, epilogue: Epilogue, buffers: tuple[int, ...]
 ) -> Iterator[Job]:
+    def facts(problem: Problem) -> Facts:
+        return {"loops": loops_in_words(problem, nest, buffers)}
+
     if _is_tiled(problem) and nest.size >= SLIVER * MIN_TILED:
         steps = epilogue if len(nest.origins) > 1 else Epilogue(epilogue.dst)  # padding
         cut = list(
@@ -45,9 +49,10 @@ def nest_jobs(
         )
         if all(on_whole_bytes(each, epilogue) for each in cut):
             far = _is_large(problem) and not problem.reads_dst
-            yield from (tile_job(each, epilogue, buffers, far) for each in cut)
+            for each in cut:
+                yield tile_job(each, epilogue, buffers, far)._replace(facts=facts)
             return
-    yield patch_job(nest, epilogue, buffers)
+    yield patch_job(nest, epilogue, buffers)._replace(facts=facts)
 
 
 def by_gathers(problem: Problem, moves: Iterable[Move]) -> Kernel:

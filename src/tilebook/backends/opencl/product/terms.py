@@ -5,12 +5,13 @@ from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
-from tilebook.backends import Kernel
+from tilebook.backends import Facts, Kernel
 from tilebook.backends.opencl.backlog import backlog
 from tilebook.backends.opencl.buffer import DeviceBuffer
 from tilebook.backends.opencl.launch import Job, Launch, launcher
 from tilebook.backends.opencl.nest.moves import by_walks
 from tilebook.backends.opencl.program import Compiled, compiled, read
+from tilebook.backends.words import product_in_words
 from tilebook.core.layout import Digit, Layout
 from tilebook.lowering.epilogue import Epilogue, copy
 from tilebook.lowering.nest.loops import Nest
@@ -22,6 +23,7 @@ from tilebook.lowering.product.contraction import (
     contraction,
     product_epilogue,
 )
+from tilebook.problems import Problem
 from tilebook.problems.product import Product
 
 
@@ -71,11 +73,16 @@ class Pass(NamedTuple):
         launch = Launch(program, self._signature, buffers, size)
         nest = Nest(tuple(x.origin for x in self.operands), ())
         # A plan shows the launch with the most elements: let that be the last.
-        return Job(launch, nest, groups, numbers, self.outputs[0].buffer, words)
+        return Job(launch, nest, groups, numbers, self.outputs[0].buffer, words, _facts)
 
     @property
     def _signature(self) -> Epilogue:
         return self.epilogue._replace(sources=tuple(x.type for x in self.operands[1:]))
+
+
+def _facts(problem: Problem) -> Facts:
+    assert isinstance(problem, Product)
+    return {"product": product_in_words(contraction(problem))}
 
 
 def by_terms(problem: Product, job: Callable[[Pass], Job]) -> Kernel:
