@@ -16,7 +16,6 @@ RELEASED = Path(__file__).with_name("released.txt").read_text("utf-8").splitline
 OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}
 
 NOT_YET = {
-    "16-gpu.ipynb",
     "08-fusion.ipynb",
     "11-matmul.ipynb",
     "12-brgemm.ipynb",
