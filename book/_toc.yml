@@ -50,6 +50,8 @@ parts:
       - file: api/matmul
       - file: api/conv
       - file: api/simd
+      - file: api/reductions
+      - file: api/pool
       - file: api/plans
       - file: api/opencl
       - file: api/threads

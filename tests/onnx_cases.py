@@ -12,7 +12,8 @@ def node_cases(operator, at_least):
     """The attributes, inputs and outputs of each case of an operator."""
     # Importing a module registers its cases. The public collector imports them all,
     # which takes far longer than the tests do.
-    import_module(f"{node.__name__}.{operator.lower()}")
+    with np.errstate(divide="ignore"):  # some make their infinities by dividing
+        import_module(f"{node.__name__}.{operator.lower()}")
     found = [
         (_attributes(case), [*map(_array, inputs)], [*map(_array, outputs)])
         for case in node._NodeTestCases

@@ -14,7 +14,10 @@ from ._convert import convert
 from ._eltwise import eltwise, eltwise_float64
 from ._matmul import brgemm, matmul, scaled_matmul
 from ._nibbles import pack, unpack
+from ._normalize import layer_norm, rms_norm, softmax
+from ._pool import pool
 from ._quantize import dequantize, find_scales, quantize, scales_for_range, spread
+from ._reduce import reduce
 from ._reorder import reorder
 from ._shuffle import shuffle, unshuffle
 
@@ -30,13 +33,18 @@ __all__ = [
     "eltwise",
     "eltwise_float64",
     "find_scales",
+    "layer_norm",
     "matmul",
     "pack",
+    "pool",
     "quantize",
+    "reduce",
     "reorder",
+    "rms_norm",
     "scaled_matmul",
     "scales_for_range",
     "shuffle",
+    "softmax",
     "spread",
     "sum_post_op",
     "unblock",

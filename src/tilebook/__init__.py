@@ -7,10 +7,13 @@ from tilebook.api.concat import concat
 from tilebook.api.conv import conv
 from tilebook.api.creation import asarray, empty, from_buffer
 from tilebook.api.matmul import matmul
+from tilebook.api.normalize import layer_norm, rms_norm, softmax
 from tilebook.api.pack import pack_weights
 from tilebook.api.plan import Plan, plan
+from tilebook.api.pool import pool
 from tilebook.api.post_ops import Binary, Eltwise, Sum
 from tilebook.api.quantize import dequantize, quantize
+from tilebook.api.reduce import reduce
 from tilebook.api.reorder import reorder
 from tilebook.api.shuffle import shuffle
 from tilebook.api.tensor import Tensor
@@ -44,12 +47,17 @@ __all__ = [
     "from_buffer",
     "get_num_threads",
     "gguf",
+    "layer_norm",
     "matmul",
     "pack_weights",
     "plan",
+    "pool",
     "quantize",
+    "reduce",
     "reorder",
+    "rms_norm",
     "set_num_threads",
     "shuffle",
+    "softmax",
     "testing",
 ]

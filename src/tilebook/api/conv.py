@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import DTypeLike
 
 from tilebook.api.call import call
@@ -11,7 +10,7 @@ from tilebook.api.plan import plannable
 from tilebook.api.post_ops import PostOp, bias_step, split
 from tilebook.api.request import Request, request_of
 from tilebook.api.tensor import Tensor
-from tilebook.core.arguments import entries, integer
+from tilebook.core.arguments import frozen
 from tilebook.core.layout import Layout
 from tilebook.core.quant import Quant
 from tilebook.problems.conv import describe
@@ -33,20 +32,9 @@ def _request(
     tensors = [x, w]
     parameters: list[float] = []
     steps = bias_step(bias, tensors, parameters), split(post_ops, tensors, parameters)
-    slides = map(
-        _frozen, (stride, padding, dilation), ("stride", "padding", "dilation")
-    )
+    slides = map(frozen, (stride, padding, dilation), ("stride", "padding", "dilation"))
     options = *slides, groups, layout, dtype, *steps
     return request_of(describe, tensors, options, parameters, dtype, quant)
-
-
-def _frozen(value: Any, argument: str, depth: int = 2) -> Any:
-    """Lists as tuples, so that the call can be remembered."""
-    if type(value) in (int, str):
-        return value
-    if depth and (isinstance(value, list | tuple | range) or np.ndim(value)):
-        return tuple(_frozen(x, argument, depth - 1) for x in entries(value, argument))
-    return integer(value, argument)
 
 
 @plannable(_request, inputs=("x", "w"))
@@ -91,6 +79,7 @@ def conv(
         out: As for :func:`reorder`.
         backend: As for :func:`reorder`.
 
+    >>> import numpy as np
     >>> x, w = np.array([[[1, 2, 3]]], "f4"), np.ones((1, 1, 3), "f4")
     >>> np.asarray(conv(x, w, padding=1))
     array([[[3., 6., 5.]]], dtype=float32)

@@ -56,6 +56,11 @@ class Scales:
         return self.maybe_zero and not np.asarray(self.tables[0].values, "f4").all()
 
     @cached_property
+    def has_negative(self) -> bool:
+        """Scales that were found are positive, so they need not leave a device."""
+        return not self.made_for and bool((self.quant.scale.astype("f4") < 0).any())
+
+    @cached_property
     def quant(self) -> Quant:
         if self.given is not None:
             return self.given

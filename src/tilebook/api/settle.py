@@ -46,7 +46,8 @@ def settle(
                 "Leave quant out: out decides it, and tb.empty takes one."
             )
         scales = None
-    if travel and scales:
+    # Under a negative scale, the largest stored number is the smallest value.
+    if travel and scales and not (problem.compares and scales.has_negative):
         return [x._with(None) for x in inputs], out._with(None), out
     if out._scales and out._scales.has_zero:
         zeros = np.flatnonzero(out._scales.quant.scale.astype(np.float32) == 0)

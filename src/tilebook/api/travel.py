@@ -1,10 +1,9 @@
-"""How a table of scales follows its tensor through a view, a shuffle or a concat.
+"""How a table of scales follows its tensor through a view or a primitive.
 
 Tables are tensors, so the primitives rearrange them where they lie, on a device too.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from math import gcd
 from typing import Any
 
@@ -12,11 +11,14 @@ import numpy as np
 
 from tilebook.api.creation import asarray
 from tilebook.api.reorder import reorder
+from tilebook.api.request import Travel
 from tilebook.api.scales import Scales, Table
 from tilebook.api.tensor import Tensor, provided
 from tilebook.core import views
 from tilebook.core.granularity import Block, grid_of
 from tilebook.core.layout import Layout, Shape
+from tilebook.problems import Problem
+from tilebook.problems.reduction import COMPARISONS
 
 
 def sliced(table: Table, shape: Shape, key: Any) -> Table:
@@ -158,7 +160,9 @@ def joined(xs: Sequence[Tensor], axis: int, concat: Any, backend: Any) -> Scales
             )
         )
     maybe_zero = any(scales.maybe_zero for scales in each)
-    return replace(each[0], tables=tuple(tables), maybe_zero=maybe_zero, given=None)
+    made_for = each[0].made_for if all(x.made_for for x in each) else None
+    how = each[0].convention, each[0].saturate
+    return Scales(tuple(tables), *how, maybe_zero, made_for=made_for)
 
 
 def _common_block(
@@ -171,6 +175,20 @@ def _common_block(
         return None
     model = cut[0] if cut else parts[0].block
     return (*model[:axis], group, *model[axis + 1 :])
+
+
+def travel_of_extremes(op: str, x: Any) -> Travel | None:
+    """A max or a min keeps stored numbers, if they all have one scale."""
+    scales = x._scales if op in COMPARISONS and isinstance(x, Tensor) else None
+    return _one_scale if scales and scales.scaling.per_tensor else None
+
+
+def _one_scale(xs: list[Tensor], problem: Problem, backend: Any) -> Scales | None:
+    scales, rank = xs[0]._scales, len(problem.dst.layout.shape)
+    whole, grid = (None,) * rank, Layout((1,) * rank)
+    if not scales or all(table.block == whole for table in scales.tables):
+        return scales
+    return scales.mapped(lambda table: Table(table.values._view(grid), whole))
 
 
 def _zeros(x: Tensor) -> Table:

@@ -60,6 +60,15 @@ def integers(values: Any, argument: str) -> tuple[int, ...]:
         ) from None
 
 
+def frozen(value: Any, argument: str, depth: int = 2) -> Any:
+    """Lists of integers as tuples, so that the call can be remembered."""
+    if type(value) in (int, str):
+        return value
+    if depth and (isinstance(value, list | tuple | range) or np.ndim(value)):
+        return tuple(frozen(x, argument, depth - 1) for x in entries(value, argument))
+    return integer(value, argument)
+
+
 def real(value: Any, argument: str) -> float:
     if type(value) is float:
         return value
@@ -87,3 +96,13 @@ def axis_of(shape: tuple[int, ...], axis: Any, argument: str = "axis") -> int:
             f"which has {rank} axes. {way_out}"
         )
     return number % rank
+
+
+def axes_of(shape: tuple[int, ...], axis: Any) -> tuple[int, ...]:
+    """One axis of `shape` or several, counted from the front and in ascending order."""
+    axes = sorted(axis_of(shape, each) for each in integers(axis, "axis"))
+    if len(set(axes)) < len(axes):
+        raise ValueError(
+            f"axis={axis} names an axis of shape {shape} twice. Pass each one once."
+        )
+    return tuple(axes)

@@ -33,6 +33,11 @@ class Scaling(NamedTuple):
     convention: str
     saturate: bool
 
+    @property
+    def per_tensor(self) -> bool:
+        """Whether one scale and one zero point serve all elements."""
+        return all(prod(table.spec.layout.shape) == 1 for table in self.tables)
+
 
 @dataclass(frozen=True)
 class Spec:

@@ -40,8 +40,13 @@ class Problem:
 
     @property
     def elementwise(self) -> range:
-        """The inputs of which a result needs only the element at its own index."""
+        """The inputs that may be the very same elements as the destination."""
         return range(0)
+
+    @property
+    def compares(self) -> bool:
+        """Whether each result is one of the elements, picked by its value."""
+        return False
 
     @property
     def parameters(self) -> int:

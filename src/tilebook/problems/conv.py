@@ -1,17 +1,16 @@
 """Convolution, with PyTorch's shapes and meanings."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import Any, NamedTuple
 
-from tilebook.core import views
 from tilebook.core.arguments import integer, integers
 from tilebook.core.chain import Chain
 from tilebook.core.layout import Layout, Shape, dense
-from tilebook.core.spec import Spec, Table
+from tilebook.core.spec import Spec
 from tilebook.core.tags import Tag
 from tilebook.problems import product
-from tilebook.problems.operands import check_arithmetic_type, check_post_ops
+from tilebook.problems.operands import check_arithmetic_type, check_post_ops, spread_out
 from tilebook.problems.result import result_spec
 
 MAX_STEP = 2**31  # of a stride, a dilation or a padding
@@ -53,7 +52,7 @@ def describe(
     check_arithmetic_type(w, "w")
     groups = _check_channels(x.layout.shape, w.layout.shape, groups)
     taps = w.layout.shape[2:]
-    slides = _slides(taps, stride, padding, dilation)
+    slides = slides_of(taps, stride, padding, dilation)
     axes = range(2, 2 + len(taps))
     sizes = map(_output_size, axes, x.layout.shape[2:], taps, slides)
     shape = (x.layout.shape[0], w.layout.shape[0], *sizes)
@@ -62,7 +61,7 @@ def describe(
         layout,
         dtype,
         out,
-        default_layout=lambda: _default_layout(shape, x.layout, layout == "any"),
+        default_layout=lambda: default_layout(shape, x.layout, layout == "any"),
         default_dtype=lambda: product.product_type([x, w]),
     )
     product.check_sum(dst, prod(w.layout.shape[1:]), "w")
@@ -111,10 +110,12 @@ def _check_channels(x: Shape, w: Shape, groups: Any) -> int:
     return count
 
 
-def _slides(taps: Shape, stride: Any, padding: Any, dilation: Any) -> tuple[Slide, ...]:
+def slides_of(
+    taps: Shape, stride: Any, padding: Any, dilation: Any
+) -> tuple[Slide, ...]:
     rank = len(taps)
-    strides = _numbers(stride, rank, "stride", 1)
-    dilations = _numbers(dilation, rank, "dilation", 1)
+    strides = axis_numbers(stride, rank, "stride", 1)
+    dilations = axis_numbers(dilation, rank, "dilation", 1)
     if isinstance(padding, str):
         if padding != "valid" and (padding != "same" or set(strides) != {1}):
             raise ValueError(
@@ -126,16 +127,16 @@ def _slides(taps: Shape, stride: Any, padding: Any, dilation: Any) -> tuple[Slid
     each = padding if isinstance(padding, tuple) else (padding,) * rank
     if len(each) != rank:
         raise ValueError(
-            f"padding={padding} has {len(each)} entries, but the convolution has "
-            f"{rank} axes. Pass a number, or for each axis a number or (before, after)."
+            f"padding={padding} has {len(each)} entries, but x has {rank} axes after "
+            "its channels. Pass a number, or for each axis a number or (before, after)."
         )
-    sides = (_numbers(pair, 2, "padding", 0) for pair in each)
+    sides = (axis_numbers(pair, 2, "padding", 0) for pair in each)
     return tuple(
         Slide(s, d, *pair) for s, d, pair in zip(strides, dilations, sides, strict=True)
     )
 
 
-def _numbers(value: Any, count: int, argument: str, least: int) -> Shape:
+def axis_numbers(value: Any, count: int, argument: str, least: int) -> Shape:
     numbers = integers(value, argument)
     if len(numbers) not in (1, count) or not all(
         least <= n < MAX_STEP for n in numbers
@@ -157,7 +158,7 @@ def _output_size(axis: int, size: int, taps: int, slide: Slide) -> int:
     return (padded - reach) // slide.stride + 1
 
 
-def _default_layout(shape: Shape, x: Layout, fastest: bool) -> Layout:
+def default_layout(shape: Shape, x: Layout, fastest: bool) -> Layout:
     if fastest:
         return Layout(shape, "axb")
     return dense(shape, Tag(x._order, x.inner_blocks))
@@ -169,11 +170,6 @@ def _along_channels(bias: Spec, shape: Shape) -> Spec:
             f"bias has shape {bias.layout.shape}, but the result has {shape[1]} "
             f"channels. Pass one value for each, in shape ({shape[1]},)."
         )
-    extra = (None,) * (len(shape) - 2)
-
-    def widened(spec: Spec) -> Spec:
-        return replace(spec, layout=views.subscript(spec.layout, (..., *extra))[0])
-
-    tables = tuple(Table(widened(spec), block + extra) for spec, block in bias.tables)
-    scaling = bias.scaling and bias.scaling._replace(tables=tables)
-    return replace(widened(bias), scaling=scaling)
+    return spread_out(
+        bias, [True] * len(bias.layout.shape) + [False] * (len(shape) - 2)
+    )

@@ -1,11 +1,12 @@
 """What arithmetic asks of an operand: a type that f32 carries, and a fitting shape."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
-from tilebook.core import dtypes
+from tilebook.core import dtypes, views
 from tilebook.core.chain import ARITHMETIC_TYPES, Chain
 from tilebook.core.layout import Shape
-from tilebook.core.spec import Spec
+from tilebook.core.spec import Spec, Table
 
 
 def check_arithmetic_type(spec: Spec, argument: str) -> None:
@@ -61,6 +62,23 @@ def broadcast_shape(shapes: dict[str, Shape], first_may_grow: bool = True) -> Sh
 
 def aligned(shape: Shape, rank: int) -> Shape:
     return (1,) * (rank - len(shape)) + shape
+
+
+def spread_out(spec: Spec, is_own: Sequence[bool]) -> Spec:
+    """The same operand and scales, with a new axis of size 1 for each False."""
+    key = tuple(slice(None) if own else None for own in is_own)
+
+    def widened(spec: Spec) -> Spec:
+        return replace(spec, layout=views.subscript(spec.layout, key)[0])
+
+    def table(old: Table) -> Table:
+        groups = iter(old.block)
+        block = tuple(next(groups) if own else None for own in is_own)
+        return Table(widened(old.spec), block)
+
+    tables = tuple(map(table, spec.tables))
+    scaling = spec.scaling and spec.scaling._replace(tables=tables)
+    return replace(widened(spec), scaling=scaling)
 
 
 def _mismatch(shapes: dict[str, Shape], axis: int, first_may_grow: bool) -> str:
