@@ -1,9 +1,12 @@
 """No state of the disk stops a kernel."""
 
+import ctypes
+import importlib
 import os
+import re
 import shutil
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +15,7 @@ import pytest
 import tilebook as tb
 from tests.process.work import SMALL, check, in_child, output, started
 from tests.support import THOROUGH
+from tilebook.core import building
 
 ONLY = None if THOROUGH else ["reorder"]
 LOGGED = {"NUMBA_DEBUG_CACHE": 1, "TILEBOOK_NUM_THREADS": 1}
@@ -45,6 +49,49 @@ def test_processes_share_a_cold_cache_and_mend_a_damaged_one(tmp_path):
     assert in_child(use, "numba", **cache).count("data saved") == 2
     if THOROUGH:
         assert "data saved" not in in_child(use, "numba", **cache)
+
+
+def test_code_with_a_hole_in_it_is_compiled_again(tmp_path):
+    """Such a file has its old length, and still unpickles."""
+    cache = {"NUMBA_CACHE_DIR": tmp_path, **LOGGED}
+    in_child(double_three, **cache)
+    (path,) = tmp_path.rglob("*.nbc")
+    data = bytearray(path.read_bytes())
+    code = re.search(rb"\x7fELF|\xcf\xfa\xed\xfe", data).start() + 64  # past its header
+    data[code : code + 256] = bytes(256)
+    path.write_bytes(data)
+    assert "data saved" in in_child(double_three, **cache)
+
+
+def _double(words):
+    words[0] *= 2
+
+
+def double_three():
+    from tilebook.backends.numba import jit
+
+    number = ctypes.c_int64(3)
+    jit.compiled(_double, jit.WORDS).ctypes(ctypes.byref(number))
+    assert number.value == 6
+
+
+def test_llvmlite_still_has_the_lock_that_a_fork_waits_for():
+    from llvmlite.binding import ffi
+
+    importlib.import_module("tilebook.backends.numba.jit")
+    assert ffi.lib._lock._lock in building._FREE_AT_FORK
+
+
+def test_the_back_end_loads_without_that_lock():
+    in_child(rename_the_lock)
+
+
+def rename_the_lock():
+    from llvmlite.binding import ffi
+
+    importlib.import_module("numba")
+    ffi.lib._lock = nullcontext()
+    importlib.import_module("tilebook.backends.numba.jit")
 
 
 def test_a_read_only_install_keeps_kernels_in_the_users_cache(tmp_path):

@@ -10,12 +10,12 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 from llvmlite.binding import ffi
 from numba import types
-from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.errors import NumbaError, NumbaWarning
 from numba.core.registry import cpu_target
 
 from tilebook import simd
+from tilebook.backends.numba.disk import keep_on_disk
 from tilebook.core import building
 from tilebook.lowering import epilogue, nest
 from tilebook.lowering.product import micro
@@ -38,8 +38,10 @@ _SOURCES = sha256(b"".join(path.read_bytes() for path in sorted(_FILES))).hexdig
 
 # Tables hold only addresses, and of two threads' copies a cache keeps only one.
 _ALIVE: list[Any] = []
-# The collector may free LLVM's objects in any thread, and a program may use Numba too.
-building.fork_waits_for(global_compiler_lock, ffi.lib._lock._lock)
+# A program may use Numba too, and the collector may free LLVM's objects in any thread.
+building.fork_waits_for(global_compiler_lock)
+with suppress(AttributeError):  # that lock is private, and only a fork needs it
+    building.fork_waits_for(ffi.lib._lock._lock)
 
 
 def helper(function: _Function) -> _Function:
@@ -69,19 +71,7 @@ def compiled(function: Any, *arguments: Any, variant: Any = (), **names: Any) ->
     digest = sha256(repr((_SOURCES, target, variant)).encode()).hexdigest()[:20]
     twin = FunctionType(function.__code__, function.__globals__ | names)
     twin.__qualname__ = twin.__name__ = f"{function.__name__}_{digest}"
-    _ALIVE.append(code := _through_cache(twin, types.void(*arguments)))
+    code = CFunc(twin, (arguments, types.void), {}, {"error_model": "numpy"})
+    keep_on_disk(code).compile()
+    _ALIVE.append(code)
     return code
-
-
-def _through_cache(function: Any, signature: Any) -> Any:
-    """No state of the disk may stop a kernel: a cache only saves time."""
-    cached = numba.cfunc(signature, cache=True, error_model="numpy")
-    try:
-        return cached(function)
-    except (NumbaError, NumbaWarning):
-        raise
-    except Exception:  # unpickling a damaged file can raise anything
-        with suppress(OSError, RuntimeError):  # the disk is full, or all is read-only
-            FunctionCache(function).flush()
-            return cached(function)
-    return numba.cfunc(signature, error_model="numpy")(function)
