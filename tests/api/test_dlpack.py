@@ -50,6 +50,30 @@ def test_a_read_only_source_stays_so():
         tb.reorder(np.ones(3, "f4"), out=Foreign(x))
 
 
+def test_a_capsule_without_a_version_can_be_written():
+    """PyTorch exported only these for years, and NumPy makes them read-only."""
+    x = np.zeros((3, 2), "f4").T
+    old = Foreign(x, __dlpack__=lambda stream=None: x.__dlpack__())
+    tb.reorder(np.arange(6, dtype="f4").reshape(2, 3), out=old, backend="reference")
+    assert x.tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_a_copy_is_refused_as_out():
+    x = np.zeros(3, "f4")
+    copier = Foreign(x, __dlpack__=lambda **how: x.__dlpack__(**how | {"copy": True}))
+    with pytest.raises(ValueError, match="read-only"):
+        tb.reorder(np.ones(3, "f4"), out=copier)
+
+
+@pytest.mark.usefixtures("opencl")
+def test_a_device_tensor_is_exported_only_as_a_copy_on_request():
+    t = tb.asarray(np.arange(6, dtype="f4")).to("opencl")[::-2]
+    assert np.from_dlpack(t, device="cpu").tolist() == [5, 3, 1]
+    for options in ({}, {"copy": True}, {"dl_device": (1, 0), "copy": False}):
+        with pytest.raises(BufferError, match="needs a host tensor"):
+            t.__dlpack__(**options)
+
+
 def test_scales_come_through_dlpack():
     scales = random_values((4,), "e8m0")[:1]
     assert_same_bits(tb.Quant(Foreign(scales)).scale, scales)

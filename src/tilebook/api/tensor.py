@@ -199,6 +199,14 @@ class Tensor:
         return np.array(values, dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
+        if self.device != "cpu":
+            to_cpu = options.get("dl_device") == dlpack.DEVICES["cpu"]
+            if not to_cpu or options.get("copy") is False:
+                raise dlpack.NotOnHostError(
+                    f"DLPack needs a host tensor, but this one is on {self.device!r}. "
+                    "Call .to('cpu') first, or from_dlpack with device='cpu'."
+                )
+            return self.to("cpu").__dlpack__(**options | {"copy": True})
         values = arrays.view(self._kind.spec, self._host_buffer("DLPack"))
         if self._scales:
             raise BufferError(
@@ -213,7 +221,7 @@ class Tensor:
         return dlpack.export_array(values, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return {"cpu": 1, "opencl": 4}[self.device], 0
+        return dlpack.DEVICES[self.device]
 
     def __repr__(self) -> str:
         name = "quantized " * bool(self._scales) + dtypes.name(self.dtype)

@@ -1,6 +1,7 @@
 """DLPack, through NumPy. Types that its support lacks cross as unsigned words."""
 
 import ctypes
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,10 @@ from numpy.typing import NDArray
 
 from tilebook.core.dtypes import BY_NAME, DType
 
+DEVICES = {
+    "cpu": (1, 0),
+    "opencl": (4, 0),
+}  # the kind, as dlpack.h numbers it, and which
 _UNSIGNED = 1
 _CODES = {
     BY_NAME[name]: code
@@ -24,6 +29,11 @@ _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 )
 # Where the DLTensor lies in each of dlpack.h's two structs, on 64-bit machines.
 _TENSOR_AT = {b"dltensor": 0, b"dltensor_versioned": 32}
+_FLAGS_AT, _READ_ONLY, _COPIED = 24, 1, 2  # only the versioned struct has flags
+
+
+class NotOnHostError(BufferError, ValueError):
+    """DLPack asks for a BufferError, and `Tensor.data` raises a ValueError."""
 
 
 class _Head(ctypes.Structure):
@@ -42,16 +52,24 @@ def _head(capsule: Any) -> _Head:
     return _Head.from_address(_pointer(capsule, name) + _TENSOR_AT[name])
 
 
+def _is_writable(capsule: Any) -> bool:
+    """Whether a write is allowed, and reaches the producer's own memory."""
+    if (name := _name(capsule)) == b"dltensor":
+        return True
+    flags = ctypes.c_uint64.from_address(_pointer(capsule, name) + _FLAGS_AT)
+    return not flags.value & (_READ_ONLY | _COPIED)
+
+
 class _AsWords:
     def __init__(self, producer: Any) -> None:
         self.producer = producer
         self.dtype: DType | None = None
-        self.has_memory = False
+        self.has_memory = self.writable = False
 
     def __dlpack__(self, **options: Any) -> Any:
         capsule = self.producer.__dlpack__(**options)
         head = _head(capsule)
-        self.has_memory = bool(head.data)
+        self.has_memory, self.writable = bool(head.data), _is_writable(capsule)
         if head.code in _DTYPES:
             self.dtype, head.code = _DTYPES[head.code], _UNSIGNED
         return capsule
@@ -82,7 +100,15 @@ def import_array(producer: Any) -> NDArray[Any]:
             f"{_named(producer)} has no memory: it is fake, or its storage was freed. "
             "Pass one that holds values."
         )
+    if array.flags.writeable != words.writable:
+        array = _with_access(array, words.writable)
     return array if words.dtype is None else array.view(words.dtype)
+
+
+def _with_access(array: NDArray[Any], writable: bool) -> NDArray[Any]:
+    """NumPy makes all that has no flags read-only, and before 2.2.5 everything."""
+    interface = array.__array_interface__ | {"data": (array.ctypes.data, not writable)}
+    return np.asarray(SimpleNamespace(owner=array, __array_interface__=interface))
 
 
 def export_array(array: NDArray[Any], **options: Any) -> Any:
