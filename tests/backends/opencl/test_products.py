@@ -86,6 +86,22 @@ def test_more_blocks_than_one_enqueue_takes(shape, monkeypatch):
     Matmul(RECIPES[0], 0, sizes=(200, 270, 20)).check("opencl", on_device)
 
 
+def test_a_gpu_gets_a_long_product_in_short_launches(shape, monkeypatch):
+    sizes, enqueue = [], launch.enqueue
+
+    def counted(program, arguments, groups, size):
+        sizes.append(groups)
+        enqueue(program, arguments, groups, size)
+
+    monkeypatch.setattr(launch, "enqueue", counted)
+    monkeypatch.setattr(launch, "is_cpu", lambda device: False)
+    monkeypatch.setattr(launch, "MAX_PRODUCTS", 64 * 64 * 20)  # one block of a GPU's
+    units = launch.queue().device.max_compute_units
+    a, b = quarters((200 * units, 20)), quarters((20, 50))
+    assert_same_bits(tb.matmul(a, b, backend="opencl"), a @ b)
+    assert max(sizes) == units < sum(sizes)
+
+
 def test_an_empty_batch_of_any_length_needs_no_table(shape):
     a, b = np.empty((2**40, 2, 0), "f4"), np.empty((2**40, 0, 3), "f4")
     assert not np.asarray(tb.brgemm(a, b, backend="opencl")).any()

@@ -2,6 +2,7 @@
 
     types.cl               one load and one store for each type
     binary.cl, eltwise.cl  the steps of an epilogue
+    elementary.cl          exp and pow, more closely than a device need compute them
     elements.cl            a work-group's place in the loops; one element's bits
     nest.cl, gather.cl     moves in the shape for a GPU, and small ones on any device
     tiles.cl               moves in the shape for a CPU

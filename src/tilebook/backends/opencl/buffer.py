@@ -16,6 +16,7 @@ from tilebook.core.storage import HostBuffer
 
 HELD_SHARE = 1 / 8  # of the device's memory, that the pool may keep for later
 SMALL_UPLOAD = 2**16  # bytes
+MAX_FILL = 2**30  # bytes in one command: NVIDIA's driver hangs on 2**31
 
 
 @dataclass(slots=True)
@@ -71,7 +72,11 @@ class DeviceBuffer:
 
     def clear(self) -> None:
         zero = np.zeros(1, np.uint8)
-        cl.enqueue_fill_buffer(queue(), self.space, zero, self.address, self.size)
+        for start in range(0, self.size, MAX_FILL):
+            size = min(MAX_FILL, self.size - start)
+            cl.enqueue_fill_buffer(
+                queue(), self.space, zero, self.address + start, size
+            )
 
     def to_host(self) -> HostBuffer:
         host = HostBuffer.allocate(self.size)

@@ -12,7 +12,7 @@ import pyopencl as cl
 from tilebook.backends import Account, Explainer, Facts
 from tilebook.backends.opencl.backlog import backlog
 from tilebook.backends.opencl.buffer import DeviceBuffer
-from tilebook.backends.opencl.device import kernel_shape, queue
+from tilebook.backends.opencl.device import is_cpu, kernel_shape, queue
 from tilebook.backends.opencl.program import Compiled, options
 from tilebook.backends.words import epilogue_in_words
 from tilebook.core.text import counted
@@ -22,6 +22,9 @@ from tilebook.problems import Problem
 
 GROUP_SIZE = 256  # on a GPU. One size for all: PoCL compiles a kernel again for each
 MAX_ITEMS = 2**30  # in one enqueue: a device may number work-items in 32 bits
+# A GPU that drives a screen is reset if a launch takes about 2 s. So each compute unit
+# gets this many products in one: a quarter of a second at a billion a second.
+MAX_PRODUCTS = 2**28
 BOTH = 2  # as in elements.cl
 
 # A cl.Kernel holds its arguments, so only one thread may set them and enqueue it.
@@ -60,6 +63,7 @@ class Job(NamedTuple):
     elements: int
     inner_loop: str
     facts: Callable[[Problem], Facts] = lambda problem: {}  # what else a plan shows
+    products: int = 0  # that one work-group sums, or as long as that many take
 
 
 def group_size(program: Compiled) -> int:
@@ -92,7 +96,7 @@ def launcher(jobs: Iterable[Job]) -> DeviceKernel:
         for job in shared:
             numbers += _numbers(job)
         halves = launch.epilogue.bits[0] == 4 and not launch.whole_bytes
-        most = MAX_ITEMS // launch.group_size
+        most = _groups_at_once(launch.group_size, max(x.products for x in shared))
         steps += [
             (
                 launch,
@@ -104,6 +108,7 @@ def launcher(jobs: Iterable[Job]) -> DeviceKernel:
         ]
     table = DeviceBuffer.constant(np.array(numbers, np.int64))
     work = sum(job.elements for shared in by_launch.values() for job in shared)
+    is_cut = any(first for _, (_, first, _), _ in steps)
     widths = {launch.epilogue: launch.epilogue.bits for launch in by_launch}
 
     def run(buffers: Sequence[DeviceBuffer], parameters: Sequence[float]) -> None:
@@ -115,6 +120,8 @@ def launcher(jobs: Iterable[Job]) -> DeviceKernel:
                 arguments += buffers[k].space, np.int64(buffers[k].address * 8 // bits)
             arguments += values[: launch.epilogue.parameters]
             enqueue(launch.program, arguments, groups, launch.group_size)
+            if is_cut:  # or the driver may send the parts to the device as one
+                queue().flush()
 
     busiest = max(
         (job for shared in by_launch.values() for job in shared),
@@ -137,6 +144,13 @@ def _account(job: Job, launches: int, problem: Problem) -> Account:
     if launches > 1:
         facts["launches"] = f"There are {launches:,}, and this is about the busiest."
     return Account(facts, lambda: program.source)
+
+
+def _groups_at_once(size: int, products: int) -> int:
+    device, most = queue().device, MAX_ITEMS // size
+    if is_cpu(device) or not products:
+        return most
+    return min(most, device.max_compute_units * max(MAX_PRODUCTS // products, 1))
 
 
 def as_f32(parameters: Sequence[float]) -> list[np.float32]:

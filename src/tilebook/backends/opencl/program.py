@@ -39,7 +39,10 @@ def compiled(
         )
     value, carrier = expression(epilogue)
     texts = [types(carrier, uses_f64, lanes)]
-    texts += [read("binary"), *[read("eltwise")] * ("eltwise_" in value)]
+    texts += [
+        read("binary"),
+        *[read("elementary"), read("eltwise")] * ("eltwise_" in value),
+    ]
     texts += '#line 1 "definitions"', _operands(epilogue), definitions
     texts += f"#define EPILOGUE(READ) {value}", read("elements"), read(name)
     return kernel_in("\n".join(texts), name)

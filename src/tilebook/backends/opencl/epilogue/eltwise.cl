@@ -1,8 +1,6 @@
 // The eltwise algorithms; core/eltwise.py states their formulas and error bounds.
 // The exact ones need the build option -cl-fp32-correctly-rounded-divide-sqrt.
 
-#define ANY(test) any((test) ? (WIDE(int))-1 : 0)  // any() looks only at the top bit
-
 // Not clamp, fmin or fmax: those drop a NaN, or leave it undefined.
 floats eltwise_clip(floats v, float alpha, float beta) {
     floats raised = v < alpha ? alpha : v;
@@ -46,19 +44,16 @@ floats eltwise_elu(floats v, float alpha, float beta) {
     return v <= 0 ? alpha * expm1(v) : v;
 }
 
+// The size comes from |v|. A negative v needs a whole beta, whose parity gives the sign.
 floats eltwise_pow(floats v, float alpha, float beta) {
-    floats power = pow(v, (floats)beta), scaled = alpha * power;
-    if (ANY(!isnormal(power))) {
-        // The power is out of range, but alpha may bring it back. Apply it in two halves.
-        floats root = pow(fabs(v), (floats)(0.5f * beta));
-        scaled = isnormal(power) ? scaled : alpha * root * copysign(root, power);
-    }
-    if (alpha == 0) scaled = 0;
-    return v != v || power != power ? NAN : scaled;  // pow(NaN, 0) is 1
+    floats result = scaled_power(alpha, fabs(v), beta);
+    if (rint(beta) != beta) result = v < 0 && v > -INFINITY ? NAN : result;
+    else if (rint(beta / 2) != beta / 2) result *= copysign((floats)1, v);
+    return v != v || (floats)beta != beta ? NAN : result;
 }
 
 // v / (1 + e^x): the shape that logistic, swish and gelu_tanh share.
-floats gated(floats v, floats x) { return x > 87 ? 0.0f : v / (1 + exp(x)); }
+floats gated(floats v, floats x) { return x > 87 ? 0.0f : v / (1 + close_exp(x)); }
 
 // alpha * v, with 0 winning over infinity.
 floats stretched(floats v, float alpha) {
@@ -78,19 +73,29 @@ floats eltwise_gelu_tanh(floats v, float alpha, float beta) {
     return gated(v, v * (v * v * bend + slope));
 }
 
-// 1 + erf(u) is erfc(-u), which does not cancel for negative u.
+// relu(v), less a bump that is the same on both sides: |v| times the normal tail. The tail
+// falls too fast for a polynomial, but its logarithm is nearly a parabola.
 floats eltwise_gelu_erf(floats v, float alpha, float beta) {
-    return v < -15 ? 0.0f : v * (0.5f * erfc(-v * M_SQRT1_2_F));
+    floats size = fabs(v), log_tail = -1.1366723e-06f;
+    HORNER(log_tail, size, 1.7164837e-05f);
+    HORNER(log_tail, size, -7.988939e-05f);
+    HORNER(log_tail, size, -0.00021612535f);
+    HORNER(log_tail, size, 0.0050571263f);
+    HORNER(log_tail, size, -0.03650017f);
+    HORNER(log_tail, size, -0.3182621f);
+    HORNER(log_tail, size, -0.79788935f);
+    HORNER(log_tail, size, -M_LN2_F);
+    return (v < 0 ? 0.0f : v) - (size > 6 ? 0.0f : size * close_exp(log_tail));
 }
 
 // log(1 + e^x) is max(x, 0) + log(1 + e^-|x|), which cannot overflow.
 floats eltwise_soft_relu(floats v, float alpha, float beta) {
     floats x = stretched(v, alpha);
-    return (x > 0 ? v : 0.0f) + log1p(exp(-fabs(x))) / alpha;
+    return (x > 0 ? v : 0.0f) + log1p(close_exp(-fabs(x))) / alpha;
 }
 
 // tanh(log(y)) is (y^2 - 1) / (y^2 + 1), and here y is 1 + e^v.
 floats eltwise_mish(floats v, float alpha, float beta) {
-    floats e = exp(fmin(v, (floats)20)), rise = e * e + 2 * e;
+    floats e = close_exp(fmin(v, (floats)20)), rise = e * e + 2 * e;
     return v < -104 ? 0.0f : v * (rise / (rise + 2));
 }

@@ -32,6 +32,7 @@ BLOCKS = ((96, 128, 128), (48, 32, 32))
 # lanes is two registers of AVX2's 16, four of NEON's 32, and one of AVX-512's 32.
 TILE_ROWS, WIDE_TILE_ROWS = 6, 12
 GENERAL_GROUP = 64
+GENERAL_COST = 32  # a guess at how much longer a product takes there than in a tile
 
 
 def _tiles(problem: Product) -> Kernel:
@@ -48,9 +49,8 @@ def _local_job(term: Pass) -> Job:
         if side * side <= program.max_group:
             words = f"{TILE} x {TILE} sums in each work-item's registers, "
             words += f"and a block of {block} x {block} through local memory"
-            return term.job(
-                program, found.blocks(block, block), side * side, found.numbers, words
-            )
+            groups = found.blocks(block, block)
+            return term.job(program, groups, side**2, found.numbers, words, block**2)
     raise Declined(f"the device allows no work-group of {SIDES[-1] ** 2} items")
 
 
@@ -73,9 +73,8 @@ def _vector_job(term: Pass) -> Job:
             )
             words = f"{height} x {STRIP} sums in vector registers, "
             words += f"from the packed panels of a block of {rows} x {columns}"
-            return term.job(
-                program, found.blocks(rows, columns), 1, found.numbers, words
-            )
+            groups = found.blocks(rows, columns)
+            return term.job(program, groups, 1, found.numbers, words, rows * columns)
     raise Declined(f"the device has only {device.local_mem_size} bytes of local memory")
 
 
@@ -123,8 +122,9 @@ def _general_job(term: Pass) -> Job:
     program = term.program("product")
     size = min(GENERAL_GROUP, program.max_group)
     words = "a work-item sums one element, and finds each offset from its index"
+    numbers += chain(*digits)
     return term.job(
-        program, -(-items // size), size, [*numbers, *chain(*digits)], words
+        program, -(-items // size), size, numbers, words, size * GENERAL_COST
     )
 
 

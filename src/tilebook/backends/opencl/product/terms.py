@@ -44,6 +44,12 @@ class Pass(NamedTuple):
         return [*self.outputs, *self.a, *self.b]
 
     @property
+    def length(self) -> int:
+        """The number of products in one sum."""
+        form = self.form
+        return form.depth.size * prod(dim.taps for dim in (*form.batch, *form.rows))
+
+    @property
     def reaches(self) -> list[int]:
         """How far along K one scale of `a` goes, and one of `b`."""
         depth = self.form.depth
@@ -67,13 +73,21 @@ class Pass(NamedTuple):
         return compiled(name, self._signature, "\n".join(texts), lanes)
 
     def job(
-        self, program: Compiled, groups: int, size: int, numbers: list[int], words: str
+        self,
+        program: Compiled,
+        groups: int,
+        size: int,
+        numbers: list[int],
+        words: str,
+        sums: int,
     ) -> Job:
+        """A work-group of `size` items takes as long as `sums` sums do in a tile."""
         buffers = tuple(x.buffer for x in self.operands)
         launch = Launch(program, self._signature, buffers, size)
         nest = Nest(tuple(x.origin for x in self.operands), ())
         # A plan shows the launch with the most elements: let that be the last.
-        return Job(launch, nest, groups, numbers, self.outputs[0].buffer, words, _facts)
+        elements, products = self.outputs[0].buffer, sums * self.length
+        return Job(launch, nest, groups, numbers, elements, words, _facts, products)
 
     @property
     def _signature(self) -> Epilogue:
@@ -90,8 +104,8 @@ def by_terms(problem: Product, job: Callable[[Pass], Job]) -> Kernel:
     passes = list(_passes(problem)) if prod(shape) else []
     sums, zeros = launcher(map(job, passes)), by_walks(_padding(problem))
     scratch = 4 * prod(shape) * (len(passes) > 1)
-    depths = (x.form.depth.size * prod(d.taps for d in x.form.rows) for x in passes)
-    work = prod(shape) * sum(depths) // 16  # a vector's products cost about one move
+    # A vector's products cost about one move.
+    work = prod(shape) * sum(x.length for x in passes) // 16
 
     def run(buffers: Sequence[DeviceBuffer], parameters: Sequence[float]) -> None:
         totals = DeviceBuffer.allocate(scratch) if scratch else buffers[0]  # unused
