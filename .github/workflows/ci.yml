@@ -30,6 +30,35 @@ jobs:
       # runner's own conda, and finds the runner's Chrome.
       - run: .ci/run
 
+  # These jobs have not yet run, so a failure may be the first news of a real fault.
+  # The book is published without waiting for them.
+  wheel:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-15, windows-2025, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 20
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: python -m pip wheel --no-deps --wheel-dir dist .
+      - run: python -m pip install dist/*.whl
+      - run: tilebook info
+      - name: Check each primitive against the reference, compiled and then from disk
+        run: |
+          tilebook benchdnn --batch=tests/cli/each_driver.txt
+          tilebook benchdnn --batch=tests/cli/each_driver.txt
+      - name: Check products that use this CPU's dot instructions and its threads
+        run: tilebook benchdnn --matmul --dt=f32,bf16,u8:s8:s8,s8:s8:s32 200x300:300x250
+
   # .ci/run builds the book beside the tests, which makes noise of its timings. The
   # copy that is published has a machine to itself.
   book:
@@ -44,7 +73,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: make book
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: book/_build/html
 
@@ -60,4 +89,4 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5

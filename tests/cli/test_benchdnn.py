@@ -3,6 +3,7 @@
 import random
 import shlex
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,7 @@ from tilebook.core.extras import UnavailableError
 from tilebook.formats.benchdnn import check
 from tilebook.formats.benchdnn.cases import Batch
 from tilebook.formats.benchdnn.drivers import describe
+from tilebook.formats.benchdnn.options import DRIVERS
 
 
 @pytest.fixture
@@ -143,23 +145,15 @@ def test_help(capsys):
     assert "--batch=FILE" in capsys.readouterr().out
 
 
-EACH_DRIVER = """
---reorder --dtag=aBx8b 2x17x3
---concat --axis=0 2x9:3x9
---shuffle --group=2 2x6x5
---binary --attr-post-ops=tanh 5x17:5
---matmul 4x8:8x16
---brgemm --bs=2 --ld=:32:32 4x8:8x16
---conv --dir=FWD_I ic3oc16_iw8ow4kw3pw1sw2
---ip --dir=FWD_I mb4ic8oc16
---eltwise --alg=tanh 5x17
-"""
+EACH_DRIVER = Path(__file__).with_name("each_driver.txt")
 
 
-def test_each_driver_on_each_fast_back_end(run, fast_backend, tmp_path):
-    (path := tmp_path / "cases").write_text(EACH_DRIVER)
-    status, lines, _ = run(f"--backend={fast_backend} {shlex.quote(f'--batch={path}')}")
-    assert (status, counts(lines)) == (0, {"tests": 9, "passed": 9}), lines
+def test_each_driver_on_each_fast_back_end(run, fast_backend):
+    status, lines, _ = run(
+        shlex.join([f"--backend={fast_backend}", f"--batch={EACH_DRIVER}"])
+    )
+    count = len(DRIVERS)
+    assert (status, counts(lines)) == (0, {"tests": count, "passed": count}), lines
 
 
 # The cases in each of oneDNN's files, and those that are skipped.
