@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 
 from tilebook.testing import _trials, check, checker
+from tilebook.testing.difference import difference
 from tilebook.testing.exercises import Exercise, Sprint, registry
+from tilebook.testing.report import Report
 from tilebook.testing.timing import Limits, Timing
 
 EXERCISES = registry()
@@ -128,6 +130,29 @@ def test_any_failure_gets_a_report(name, attempt, diagnosis):
     report = check(named(name, attempt))
     assert diagnosis in str(report)
     assert diagnosis in "".join(ElementTree.fromstring(report._repr_html_()).itertext())
+
+
+def test_results_that_differ_do_not_look_the_same():
+    def shown(wanted, actual):
+        results = {"wanted": np.array(wanted), "actual": np.array(actual)}
+        html = Report("f", "wrong", "", {}, results)._repr_html_()
+        return "".join(ElementTree.fromstring(html).itertext())
+
+    report = check(named("safe_weight", lambda a_top: np.float64(127)))
+    assert "wanted127actual127.0" in "".join(
+        ElementTree.fromstring(report._repr_html_()).itertext()
+    )
+    assert "16777217" in shown([16777216], [16777217])
+    assert "1.0000001" in shown([1.0], [1.0000001])
+    assert "actual (float64)" in shown([2], [2.0])
+
+
+@pytest.mark.parametrize(
+    "name", [name for name, x in EXERCISES.items() if x.sprint and x.sprint.library]
+)
+def test_the_library_does_the_job_that_it_races_on(name):
+    answer, sprint = EXERCISES[name].answer, EXERCISES[name].sprint
+    assert difference(answer(*sprint.case()), sprint.library(*sprint.case())) is None
 
 
 def test_lists_and_numpy_integers_will_do():

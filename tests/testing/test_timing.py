@@ -126,6 +126,17 @@ def test_limits_count_bytes_read_plus_written(clock, monkeypatch):
     assert limits.gflops == pytest.approx(2 * 12 * 16)
 
 
+def test_the_peak_is_that_of_a_quiet_moment(clock, monkeypatch):
+    """The core has half its speed, but for 5 ms in every 200."""
+
+    def multiply_add(lanes, steps, factor):
+        is_quiet = clock.now % 0.2 > 0.195
+        clock.work(steps * (1e-9 if is_quiet else 2e-9))
+
+    monkeypatch.setattr(_probes, "multiply_add", multiply_add)
+    assert timing.peak_gflops() == pytest.approx(2 * 12 * 16)
+
+
 @pytest.mark.parametrize("copy", [_probes.copy_by_library, _probes.copy_by_loop])
 def test_the_copy_probes_move_every_byte(copy):
     memory = np.arange(300, dtype=np.uint64)

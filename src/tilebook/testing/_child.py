@@ -6,6 +6,7 @@ It reads requests from its standard input, and writes messages to its standard o
 import faulthandler
 import os
 import pickle
+import shutil
 import signal
 import sys
 import time
@@ -25,8 +26,10 @@ from tilebook.testing._failure import is_readers, raised
 Topic = Literal["result", "failure", "step", "compiling"]
 STALE = "stale"  # the result of a load that needs a new process
 PATIENCE = 300.0  # seconds to start, to load or to compile
+_GRACE = 120.0  # seconds
 
 _messages: BinaryIO | None = None
+_seconds = 0.0  # the time limit of the request
 last_step: object = None
 
 
@@ -35,11 +38,24 @@ def step(label: object) -> None:
     global last_step
     last_step = label
     _send("step", label)
+    _set_last_resort(_seconds)
 
 
 def is_child() -> bool:
     """From a task: whether this process may crash."""
     return _messages is not None
+
+
+def _tell_of_compiling(busy: bool) -> None:
+    _send("compiling", busy)
+    _set_last_resort(PATIENCE if busy else _seconds)
+
+
+def _set_last_resort(limit: float) -> None:
+    """End this process well after `limit`, in case the parent was killed and cannot.
+    This timer, unlike a Python thread, runs while compiled code holds the GIL."""
+    if is_child():
+        faulthandler.dump_traceback_later(2 * limit + _GRACE, exit=True)
 
 
 def _send(topic: Topic, content: object) -> None:
@@ -103,7 +119,7 @@ class Server:
         if settings.has_numba or boundscheck:
             from tilebook.testing import _compiling  # loads Numba
 
-            _compiling.watch(lambda busy: _send("compiling", busy), boundscheck)
+            _compiling.watch(_tell_of_compiling, boundscheck)
         self._files, self._boundscheck = set(parcel.sources), boundscheck
         self._fn = _parcel.unpack(parcel)
         return None
@@ -125,13 +141,13 @@ class Server:
         )
 
     def serve(self, requests: BinaryIO) -> None:
+        global _seconds
         while True:
             try:
-                seconds, request = pickle.load(requests)
+                _seconds, request = pickle.load(requests)
             except EOFError:
                 return
-            # In case the parent is killed, and cannot end an endless call.
-            faulthandler.dump_traceback_later(seconds + 2 * PATIENCE, exit=True)
+            _set_last_resort(_seconds)
             try:
                 method, *args = pickle.loads(request)
                 _send("result", getattr(self, method)(*args))
@@ -154,3 +170,4 @@ def main(stdout: str, stacks: str) -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     Server(started).serve(requests)
+    shutil.rmtree(os.path.dirname(stdout), ignore_errors=True)  # the parent has gone

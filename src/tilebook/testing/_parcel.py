@@ -127,6 +127,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _rebuild_numba(kind: Any, states: dict[str, Any]) -> Any:
+    if source := states.get("py_func"):
+        source.__module__ = None  # or Numba would import it, and look for globals there
     return kind._rebuild(**states | {"uuid": str(uuid.uuid4())})
 
 

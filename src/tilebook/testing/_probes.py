@@ -2,13 +2,17 @@
 
 from typing import Any
 
-from llvmlite import ir
+import numpy as np
 from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from tilebook import simd
+
 REGISTERS = 12  # enough to hide a multiply-add's latency, and too few to spill
-WIDTHS = (4, 8, 16)  # f32 lanes in a register of NEON, AVX2 and AVX-512
+# The f32 lanes of NEON, AVX2 and AVX-512. Not just simd.LANES: TILEBOOK_MAX_ISA lowers
+# that, and does not hold a rival back.
+WIDTHS = (4, 8, 16)
 
 
 @intrinsic
@@ -34,46 +38,33 @@ def copy_by_loop(src: Any, dst: Any, repeats: int) -> None:
             dst[i] = src[i]
 
 
-@intrinsic(prefer_literal=True)
-def _multiply_add(typer: Any, width: Any, steps: Any, factor: Any) -> Any:
-    count = width.literal_value
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        f32, i32 = ir.FloatType(), ir.IntType(32)
-        vector = ir.VectorType(f32, count)
-
-        def declare(name: str, result: Any, *operands: Any) -> Any:
-            kind = ir.FunctionType(result, operands)
-            name = f"llvm.{name}.v{count}f32"
-            return cgutils.get_or_insert_function(builder.module, kind, name)
-
-        fma = declare("fmuladd", vector, vector, vector, vector)
-        add_lanes = declare("vector.reduce.fadd", f32, f32, vector)
-        one = builder.insert_element(vector(None), args[2], i32(0))
-        factors = builder.shuffle_vector(one, one, ir.VectorType(i32, count)(None))
+def _chains(lanes: int) -> Any:
+    @simd.kernel
+    def chains(steps: int, factor: float) -> Any:
+        factors = simd.full(lanes, factor)
         # Each lane starts from a value of its own, so that no two can be merged.
-        starts = [f32(lane) for lane in range(REGISTERS * count)]
-        registers = [
-            cgutils.alloca_once_value(builder, vector(starts[i::REGISTERS]))
-            for i in range(REGISTERS)
-        ]
-        with cgutils.for_range(builder, args[1]):
-            for register in registers:
-                values = builder.call(fma, [builder.load(register), factors, factors])
-                builder.store(values, register)
-        total = f32(0)
-        for register in registers:
-            total = builder.call(add_lanes, [total, builder.load(register)])
-        return total
+        values = simd.tile(REGISTERS, lanes)
+        for m in range(REGISTERS):
+            values[m] = (simd.arange(lanes) + m * lanes).astype(np.float32)
+        for _ in range(steps):
+            for m in range(REGISTERS):
+                values[m] = simd.fma(values[m], factors, factors)
+        total = simd.full(lanes, 0.0)
+        for m in range(REGISTERS):
+            total += values[m]
+        return total.sum()
 
-    return types.float32(width, types.intp, types.float32), emit
+    return chains
+
+
+_FOUR, _EIGHT, _SIXTEEN = map(_chains, WIDTHS)
 
 
 @njit(cache=True)
 def multiply_add(width: int, steps: int, factor: float) -> Any:
     """Repeat `v = v * factor + factor` on vectors of one of `WIDTHS`; sum them."""
     if width == 4:
-        return _multiply_add(4, steps, factor)
+        return _FOUR(steps, factor)
     if width == 8:
-        return _multiply_add(8, steps, factor)
-    return _multiply_add(16, steps, factor)
+        return _EIGHT(steps, factor)
+    return _SIXTEEN(steps, factor)

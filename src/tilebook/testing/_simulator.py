@@ -1,10 +1,10 @@
 """Runs an attempt in Oclgrind, which sees every stray access on its device."""
 
 import re
-import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from shutil import which
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def simulate(
 ) -> Outcome | None:
     """An outcome whose value is the first stray access, if there is one. None says
     that Oclgrind is missing, or could not run the attempt."""
-    if (oclgrind := shutil.which("oclgrind")) is None:
+    if (oclgrind := which("oclgrind")) is None:
         return None
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")

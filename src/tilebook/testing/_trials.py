@@ -99,7 +99,10 @@ def _portable(value: Any) -> Any:
 
 def as_plain_python(fn: Attempt, question: Question) -> None:
     """Make the call with nothing compiled, so that a failure has a line."""
-    _ask(getattr(fn, "py_func", fn), question, "after" if _child.is_child() else None)
+    from tilebook.simd._python import as_python  # loads Numba
+
+    _child.step(_child.last_step)  # that import does not count against the time limit
+    _ask(as_python(fn), question, "after" if _child.is_child() else None)
 
 
 def _rehearse(fn: Attempt, question: Question) -> None:
@@ -144,14 +147,16 @@ def speeds(fn: Attempt, sprint: Sprint) -> Speeds:
     if sprint.library:
         rivals["library"] = partial(sprint.library, *sprint.case())
     with _one_thread():
-        start = perf_counter()
-        result = rivals["attempt"]()
-        once = Timing(perf_counter() - start, sprint.bytes, sprint.flops)
+        result = rivals["attempt"]()  # which may plan or compile
         if sprint.on_device and hasattr(result, "run"):
             from tilebook.testing import _device  # loads PyOpenCL
 
             timing = _device.timed(result.run, bytes=sprint.bytes)
             return Speeds(timing, None, _device.copy_gb_per_s(sprint.bytes or 0))
+        _child.step(None)
+        start = perf_counter()
+        rivals["attempt"]()
+        once = Timing(perf_counter() - start, sprint.bytes, sprint.flops)
         if once.seconds > _SLOW:
             del rivals["attempt"]
         timings = race(rivals, bytes=sprint.bytes, flops=sprint.flops, rounds=9)

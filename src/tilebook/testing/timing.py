@@ -1,8 +1,9 @@
 """The timer that the book and the benchmarks share, and the ceilings it finds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from math import inf
 from random import Random
 from statistics import median
 from time import perf_counter, process_time, sleep
@@ -13,6 +14,8 @@ _ROUND = 0.004  # seconds: long beside the clock's step, short beside a time sli
 _NAP = 0.005  # seconds: other threads' CPU time is booked once a scheduler tick
 _MOST_NAPS = 40
 _SLOW = 0.05  # seconds: a call this long averages its own noise
+_PEAK_PATIENCE, _COPY_PATIENCE = 0.4, 0.015  # seconds
+_CLEARLY_BETTER = 1.01
 _WORKING_SETS = tuple(2**power for power in range(12, 29))  # 4 KiB to 256 MiB
 
 
@@ -154,7 +157,10 @@ class Limits:
 
 @cache
 def machine_limits() -> Limits:
-    """Measure one core's copy bandwidth and f32 peak. Later calls are free."""
+    """Measure one core's copy bandwidth and f32 peak. Later calls are free.
+
+    Each is the best of many short calls, so a busy machine gives nearly the same.
+    """
     from tilebook.testing import _probes  # loads Numba
 
     raw = np.ones(_WORKING_SETS[-1] + 4096, np.uint8)
@@ -164,24 +170,44 @@ def machine_limits() -> Limits:
         src, dst = memory[:size].view(np.uint64).reshape(2, -1)
         repeats = max(1, 2**24 // size)  # inside the kernel, to hide the call's cost
         # The C library and a plain loop each win at some sizes.
-        timings = (
-            bench(partial(copy, src, dst, repeats), bytes=size * repeats, rounds=3)
-            for copy in (_probes.copy_by_library, _probes.copy_by_loop)
-        )
-        bandwidths.append(max(timing.gb_per_s for timing in timings))
+        copies = _probes.copy_by_library, _probes.copy_by_loop
+        probes = [(partial(copy, src, dst, repeats), size * repeats) for copy in copies]
+        bandwidths.append(_best_rate(probes, _COPY_PATIENCE))
     return Limits(_WORKING_SETS, tuple(bandwidths), peak_gflops())
 
 
 def peak_gflops() -> float:
-    """Measure one core's f32 peak alone, which is quick."""
+    """Measure one core's f32 peak alone, which takes about half a second."""
     from tilebook.testing import _probes  # loads Numba
 
-    steps = 100_000
+    steps = 100_000  # about 0.2 ms, so that some calls meet no interruption
     flops = 2 * _probes.REGISTERS * steps
-    return max(
-        bench(partial(_probes.multiply_add, n, steps, 0.5), flops=flops * n).gflops
-        for n in _probes.WIDTHS
-    )
+    probes = [
+        (partial(_probes.multiply_add, lanes, steps, 0.5), flops * lanes)
+        for lanes in _probes.WIDTHS
+    ]
+    return _best_rate(probes, _PEAK_PATIENCE)
+
+
+def _best_rate(
+    probes: Sequence[tuple[Callable[[], object], int]], patience: float
+) -> float:
+    """The most work that any one call has done a nanosecond, once `patience` seconds
+    have brought nothing clearly better. Each probe comes with the work of a call.
+
+    Other programs, a cold core and a busy neighbour only ever slow a call. So a limit
+    is the best call, where the median would be what the machine had left to give.
+    """
+    for probe, _ in probes:
+        probe()  # compiles, and touches fresh pages
+    best, record, deadline = 0.0, 0.0, inf
+    while perf_counter() < deadline:
+        for probe, work in probes:
+            # Twice in a row, since a core takes a while to wake its wide units.
+            best = max(best, work / min(_time(probe, 1) for _ in range(2)) / 1e9)
+        if best > record * _CLEARLY_BETTER:
+            record, deadline = best, perf_counter() + patience
+    return best
 
 
 def _time(fn: Callable[[], object], calls: int) -> float:
