@@ -27,6 +27,7 @@ PRYING = {
         "patch_shape(",
         "gpu.Library(shape, tb.matmul, a, b)",
         "gpu.copy_speed(",
+        "check(planes_on_device, strict=True)",
     ],
     "performance": ['by_size("concat")'],
 }
