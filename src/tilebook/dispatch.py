@@ -1,6 +1,7 @@
 """Choose an implementation: the first that does not decline."""
 
 import os
+import time
 from collections.abc import Callable
 from functools import cache, lru_cache
 from importlib import import_module
@@ -13,6 +14,7 @@ from tilebook.core import building
 from tilebook.core.extras import UnavailableError
 from tilebook.lowering import Declined
 from tilebook.problems import Problem
+from tilebook.verbose import printer
 
 BACKENDS = ("reference", "numba", "opencl")
 DEFAULT_BACKEND = {"cpu": "numba", "opencl": "opencl"}
@@ -114,7 +116,15 @@ def _choose(problem: Problem, backend: str, setting: str | None) -> Choice:
         tensors = sum(spec.nbytes for spec in problem.specs)
         _largest.bytes = max(_largest.bytes, tensors)
         kept.bytes += OPERAND_BYTES * len(problem.specs)
-        return _first_taker(problem, backend)
+        level, start = printer.level(), time.perf_counter()
+        choice = _first_taker(problem, backend)
+        if level == printer.OFF:
+            return choice
+        ms = 1e3 * (time.perf_counter() - start)
+        log = printer.Printer(problem, load(backend))
+        if level == printer.CHOICES:
+            log.choice(choice.impl, choice.declined, ms)
+        return choice._replace(kernel=log.around(choice.kernel, choice.impl))
 
 
 def _first_taker(problem: Problem, backend: str) -> Choice:

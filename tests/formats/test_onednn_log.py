@@ -92,7 +92,7 @@ def test_only_executions_count_as_time():
         "onednn_verbose,v1,info,cpu,runtime:OpenMP,nthr:8",
         "onednn_verbose,v1,info,cpu,isa:Intel AVX-512 with AVX512BW, and more",
         "onednn_graph_verbose,info,oneDNN Graph v0.9.0 (commit N/A)",
-        f"dnnl_verbose,info,prim_template:timestamp,{reader._TEMPLATE}",
+        f"dnnl_verbose,info,prim_template:timestamp,{reader.TEMPLATE}",
         conv(4, op="create:cache_miss"),
         conv(0.5, op="create:cache_hit"),
         conv(3, op="create_nested:cache_miss"),

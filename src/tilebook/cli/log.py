@@ -12,7 +12,7 @@ _HOW = "To make a log: ONEDNN_VERBOSE=1 python your_program.py > onednn.log"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = _HOW
+    parser.epilog = f"{_HOW}. For tilebook's own calls, set TILEBOOK_VERBOSE=1."
     parser.add_argument("file", metavar="FILE", help="the log, or - for standard input")
     parser.add_argument(
         "--json", action="store_true", help="print every row as JSON, for scripts"

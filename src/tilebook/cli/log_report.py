@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tilebook.formats.onednn_log.advice import WORTH_SAYING
-from tilebook.formats.onednn_log.operands import by
 from tilebook.formats.onednn_log.reorders import ACTIVATIONS, UNKNOWN, WEIGHTS
+from tilebook.verbose.tensors import by
 
 _WIDTH = 78
 _BAR = 32

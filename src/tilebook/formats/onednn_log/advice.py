@@ -4,15 +4,16 @@ All times here are warm: they leave out what first calls cost beyond later ones.
 """
 
 import math
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from tilebook.formats.onednn_log.calls import Call, warm_ms
 from tilebook.formats.onednn_log.cures import cure
 from tilebook.formats.onednn_log.kernels import CPU, GENERAL, REFERENCE, TILEBOOK
-from tilebook.formats.onednn_log.operands import by
 from tilebook.formats.onednn_log.reader import Log
 from tilebook.formats.onednn_log.reorders import ACTIVATIONS, WEIGHTS
+from tilebook.verbose.tensors import by
 
 WORTH_SAYING = 0.03  # of the logged time
 _ACCEPTED_PADDING = 0.25  # oneDNN takes a little padding to get a faster kernel
@@ -86,6 +87,9 @@ def advise(log: Log, calls: list[Call]) -> list[Piece]:
 def _reorders(found: _Evidence) -> Iterator[Piece]:
     by_topic: dict[str, list[Call]] = {}
     for call in found.calls:
+        computes = re.search("scale|post.ops", call.case.attributes)
+        if call.change == "copy" and computes:
+            continue
         if call.change and call.moves != WEIGHTS:
             moved = call.change == "layout" and call.moves == ACTIVATIONS
             topic = "channels_last" if moved and _memory_format(call) else call.change
@@ -117,11 +121,16 @@ def _layout_cure(found: _Evidence, key: str, call: Call) -> str:
 def _weights(found: _Evidence) -> Iterator[Piece]:
     reorders = [call for call in found.calls if call.moves == WEIGHTS]
     count = sum(call.cost.calls for call in reorders)
-    uses = sum(call.cost.calls for call in found.calls if call.uses_weights)
+    made = {call.operands[-1].storage for call in reorders}
+    uses = sum(
+        call.cost.calls
+        for call in found.calls
+        if any(o.is_weights and o.storage in made for o in call.operands)
+    )
     ms = warm_ms(reorders)
     text = (
         f"Reordering weights takes {found.share(ms)}: {count:,} reorders for {uses:,} "
-        "calls that use weights. "
+        "calls that use such weights. "
     )
     if _is_training(found):
         text += "Training changes them at every step; a larger batch spreads the cost."
@@ -157,7 +166,9 @@ def _plain_weights(found: _Evidence) -> Iterator[Piece]:
 
 def _packs_inside(call: Call) -> bool:
     src, wei = call.operand("src"), call.operand("wei")
-    if call.case.primitive != "matmul" or call.runner != CPU or call.grade == REFERENCE:
+    if call.case.primitive != "matmul" or call.case.engine != "cpu":
+        return False
+    if call.grade == REFERENCE:
         return False
     if not (src and src.shape and wei and wei.shape) or wei.chosen:
         return False

@@ -50,7 +50,7 @@ def quantization(item: str) -> Quantization:
     argument, mask, *details = [*item.split(":"), ""]
     found = Quantization(argument, "0" if mask == "common" else mask)
     for detail in details:
-        if re.fullmatch(r"\d+x\d+", detail):
+        if re.fullmatch(r"\d+(x\d+)+", detail):
             found = found._replace(groups=detail)
         elif re.fullmatch(r"[a-z]{1,2}\d\w*", detail):
             found = found._replace(dtype=detail)

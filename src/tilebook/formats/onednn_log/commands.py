@@ -9,8 +9,9 @@ from tilebook.formats.benchdnn.cases import Batch
 from tilebook.formats.benchdnn.drivers import describe
 from tilebook.formats.benchdnn.options import DRIVERS
 from tilebook.formats.onednn_log.calls import Call
-from tilebook.formats.onednn_log.operands import Operand, by
+from tilebook.formats.onednn_log.operands import Operand
 from tilebook.formats.onednn_log.policies import attribute_options
+from tilebook.verbose.tensors import by
 
 Options = dict[str, str]
 
@@ -46,6 +47,8 @@ def repeat(call: Call) -> Repeat:
         return Repeat(None, str(error).partition("\n")[0])
     if isinstance(job, str):
         return Repeat(None, job)
+    if call.case.implementation.startswith("reference:"):
+        words.insert(0, "--backend=reference")
     return Repeat(shlex.join(["tilebook", "benchdnn", *words]))
 
 
@@ -63,8 +66,10 @@ def _words(call: Call, driver: _Driver) -> list[str]:
 def _problem(call: Call) -> str:
     """Early versions name a matmul's sizes, and add the shapes of results."""
     problem = call.case.problem.partition(" ")[0]
-    if call.case.primitive in ("matmul", "gemm_api"):
-        problem = ":".join(by(o.shape or ()) for o in _named(call, "src", "wei"))
+    if call.case.primitive in ("matmul", "gemm_api", "brgemm"):
+        axes = slice(-2 if call.case.primitive == "brgemm" else None, None)
+        shapes = (o.shape or () for o in _named(call, "src", "wei"))
+        problem = ":".join(by(shape[axes]) for shape in shapes)
     if not _PROBLEM.fullmatch(problem):
         raise ValueError("the line does not give its sizes")
     return problem
@@ -173,6 +178,8 @@ def _pooling(call: Call) -> Options:
 
 
 def _layer_norm(call: Call) -> Options:
+    if "axes:" in call.case.auxiliary:  # in tilebook's own lines
+        raise ValueError("not supported: a norm along other axes than the last")
     return _one_layout(call) | _auxiliary(call)
 
 
@@ -201,8 +208,10 @@ def _convolution(call: Call) -> Options:
 def _brgemm(call: Call) -> Options:
     """Only the distance between rows matters here. The blocks of A lie side by side."""
     ends = _named(call, "src", "wei", "dst")
+    if any(operand.tag not in ("ab", "abc") for operand in ends):
+        raise ValueError("not supported: brgemm on matrices that do not lie in rows")
     given = _auxiliary(call)
-    leading = [operand.strides.partition("x")[0] for operand in ends]
+    leading = [o.strides and o.strides.split("x")[-2:][0] for o in ends]
     return {
         "dt": ":".join(operand.dtype for operand in ends),
         "ld": ":".join(leading) if any(leading) else "",

@@ -33,8 +33,8 @@ _CURES = {
         "inputs and its result, or fewer post-ops.",
         "fallback_type": "Many CPUs have no fast kernels for bf16, f16 or f8. Try f32: "
         "in PyTorch, model.float() and no autocast.",
-        "general_layout": "It takes the channels-first problems that faster kernels "
-        f"decline, and they take far more in channels-last. {_CHANNELS_LAST}",
+        "general_layout": "It runs when faster kernels decline, which they seldom do "
+        f"for channels-last tensors. {_CHANNELS_LAST}",
         "general": "It takes the problems that faster kernels decline. If the model "
         "can change, try this layer without dilation or unusual padding, and with a "
         "multiple of 16 channels in each group.",
@@ -55,15 +55,16 @@ _CURES = {
         "oneDNN, or channels-last.",
     },
     TILEBOOK: {
-        "channels_last": 'Convert the input to "nhwc" once, and keep it so.',
+        "channels_last": 'Keep the tensors between layers in "nhwc".',
         "layout": "Most primitives read any layout, and write the one that you ask for "
         "with out= or layout=, so the reorder may not be needed.",
         "type": "Let the primitive before it write that type, with dtype= or quant=.",
         "copy": "Let the primitive before it write to that place, with out=.",
-        "weights": "Call tb.pack once, and keep the result.",
+        "weights": "Call tb.pack_weights once, and keep the result.",
+        "plain_weights": "If they are constant, call tb.pack_weights once.",
         "fallback": 'It is written to be read, not to be fast. Pass backend="numba".',
-        "general": "The `declined` of a tb.plan of that call says why faster kernels "
-        "did not take it.",
+        "general": "It takes what faster kernels decline, and TILEBOOK_VERBOSE=2 "
+        "logs their reasons.",
         "padding": "Choose sizes that fill the blocks, or a layout without blocks.",
         "creation": "Kernels are kept on disk, so the next run pays far less.",
     },

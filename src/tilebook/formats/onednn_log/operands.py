@@ -11,8 +11,8 @@ Shape = tuple[int, ...]
 
 # src_f32::blocked:abcd:f0, or in later versions src:f32::blocked:abcd::f0
 _DESCRIPTOR = re.compile(
-    r"(\w{1,32}?)[_:]((?:[a-z]{1,2}\d+|e8m0|undef|boolean)(?:_e\dm\d)?)"
-    r":([apo0]*):(\w*):([^:]{0,128}):?([\dx]*)"
+    r"(\w{1,32}?)[_:]((?:[a-z]{1,2}\d+|e8m0|undef|bool(?:ean)?)(?:_e\dm\d)?)"
+    r":([apo0]*):(\w*):([^:]{0,128}):?([-\dx]*)"
 )
 _TAG = re.compile(r"([a-lA-L]+)((?:[1-9]\d{0,5}[a-l]){0,12})")
 _SHAPE = re.compile(rf"\d{{1,18}}(?:x\d{{1,18}}){{0,{MAX_RANK - 1}}}")
@@ -66,10 +66,6 @@ class Operand(NamedTuple):
         """The fraction of the buffer that is padding."""
         zeros = self.zeros
         return zeros and zeros / (zeros + math.prod(self.shape or ()))
-
-
-def by(shape: Shape) -> str:
-    return "x".join(map(str, shape))
 
 
 def split_tag(tag: str) -> tuple[str, list[tuple[int, str]]] | None:

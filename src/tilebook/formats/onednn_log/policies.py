@@ -21,7 +21,7 @@ def attribute_options(call: Call) -> dict[str, str]:
     options: dict[str, list[str]] = {}
     for _, name, value, items in attributes(call.case.attributes):
         if name == "oscale":  # before 3.0, one scale for the sum of products
-            name, items = "scales", [f"{'wei' if call.uses_weights else 'src'}:{value}"]
+            name, items = "scales", [_output_scale(call, value)]
         if name in _STAND_INS:
             items = [_item(call, quantization(item), name) for item in items]
         elif name == "post-ops":
@@ -32,6 +32,14 @@ def attribute_options(call: Call) -> dict[str, str]:
             raise ValueError(f"not supported: the attribute {name}")
         options.setdefault(f"attr-{name}", []).extend(items)
     return {name: "+".join(items) for name, items in options.items()}
+
+
+def _output_scale(call: Call, value: str) -> str:
+    if not call.uses_weights:
+        return f"src:{value}"
+    # The outputs are axis 1 of a convolution's result, but axis 0 of its weights.
+    is_by_channel = value == "2" and call.case.primitive not in _MATRICES
+    return "wei:1" if is_by_channel else f"wei:{value}"
 
 
 def _item(call: Call, given: Quantization, kind: str) -> str:
@@ -50,9 +58,10 @@ def _policy(call: Call, argument: str, mask: str) -> str:
     if call.case.primitive in _MATRICES:
         policies.pop(2)
         policies |= {last: "per_oc", last | last >> 1: "per_ocic"}
-    elif argument == "wei":
-        # The outputs are axis 0, or with groups axes 0 and 1. oscale gave dst's axis.
-        policies = {0: "common"} | dict.fromkeys((1, 2, 3), "per_oc")
+    elif argument == "wei" and call.case.primitive != "brgemm":
+        # The outputs are axis 0, or with groups axes 0 and 1.
+        outputs = 3 if call.case.problem.startswith("g") else 1
+        policies = {0: "common", outputs: "per_oc"}
     by_text = {str(number): name for number, name in policies.items()}
     if mask not in by_text:
         raise ValueError(f"not supported: the mask {mask} for {argument}")

@@ -16,14 +16,11 @@ from tilebook.formats.onednn_log.tally import (
     Cost,
     is_case,
 )
+from tilebook.verbose.lines import TEMPLATE
 
 _MAX_EXAMPLES = 5
 _MAX_MS = 1e12
 
-_TEMPLATE = (
-    "operation,engine,primitive,implementation,prop_kind,memory_descriptors,"
-    "attributes,auxiliary,problem_desc,exec_time"
-)
 _FACTS = {
     "version": re.compile(r"(?:oneDNN|DNNL|Intel(?:\(R\))? MKL-DNN) v(\d[\w.]*)"),
     "tilebook": re.compile(r"tilebook v(\d[\w.]*)"),
@@ -209,7 +206,7 @@ def _partition(log: Log, rest: str) -> None:
 def _header(log: Log, component: str | None, text: str) -> None:
     name, _, fields = text.partition(":")
     is_template = name in ("template", "prim_template") and component != "graph"
-    if is_template and fields.removeprefix("timestamp,") != _TEMPLATE:
+    if is_template and fields.removeprefix("timestamp,") != TEMPLATE:
         raise _UnreadableError("a template that oneDNN 2 and 3 do not print")
     for fact, pattern in _FACTS.items():
         if component != "graph" and (match := pattern.match(text)):
