@@ -52,6 +52,16 @@ def test_a_resnet_under_pytorch(log, name, activations, topics):
     assert [piece["topic"] for piece in found["advice"]] == topics
 
 
+@pytest.mark.parametrize(
+    ("name", "topics"),
+    [("grouped-nchw", ["general", "copy"]), ("see", ["weights", "channels_last"])],
+)
+def test_the_advice_that_the_book_speaks_of(log, name, topics):
+    found = json.loads(log(LOGS / f"{name}.txt", "--json"))
+    assert [piece["topic"] for piece in found["advice"]][:2] == topics
+    assert found["distinct_calls"][0]["command"]
+
+
 def test_top_cuts_the_tables_and_says_so(log):
     shapes = json.loads(log(NCHW, "--json", "--top=1"))["distinct_calls"]
     text = log(NCHW, "--top=1")

@@ -58,6 +58,7 @@ def test_advice_follows_from_the_log():
     ("calls", "words"),
     [
         ([conv(1)], "Pack them once"),
+        ([conv(1), *[MATMUL.replace(",10", ",1")] * 9], "Pack them once"),
         ([conv(1)] * 9, "starting up"),
         ([conv(1, direction="backward_weights")], "Training"),
     ],
