@@ -15,7 +15,7 @@ from tilebook.core.extras import UnavailableError
 from tilebook.formats.benchdnn import check
 from tilebook.formats.benchdnn.cases import Batch
 from tilebook.formats.benchdnn.drivers import describe
-from tilebook.formats.benchdnn.options import DRIVERS
+from tilebook.formats.benchdnn.job import REDUCING
 
 
 @pytest.fixture
@@ -152,12 +152,17 @@ def test_each_driver_on_each_fast_back_end(run, fast_backend):
     status, lines, _ = run(
         shlex.join([f"--backend={fast_backend}", f"--batch={EACH_DRIVER}"])
     )
-    count = len(DRIVERS)
+    count = EACH_DRIVER.read_text().count("\n--")
     assert (status, counts(lines)) == (0, {"tests": count, "passed": count}), lines
 
 
 # The cases in each of oneDNN's files, and those that are skipped.
 FLOAT_POINT = "invalid case: a zero point on a float type"
+IN_PLACE = "invalid case: in place, but src0 and dst differ"
+BACKWARD, F64 = "not supported: backward", "not supported: arithmetic on f64"
+STATISTICS = "not supported: a mean and a variance that are given (--flags=G)"
+NO_MAXIMUM = "not supported: the maximum of a window that lies wholly in the padding"
+NO_AVERAGE = "invalid case: the average of no elements"
 OUTSIDE = {
     "reorder_smoke": (1152, {FLOAT_POINT: 432}),
     "concat_smoke": (150, {}),
@@ -179,7 +184,7 @@ OUTSIDE = {
     "binary_ci": (
         6040,
         {
-            "invalid case: in place, but src0 and dst differ": 576,
+            IN_PLACE: 576,
             "not supported: the select operation": 280,
         },
     ),
@@ -187,13 +192,28 @@ OUTSIDE = {
         8979,
         {
             "invalid case: a sum whose type is not as wide as the destination's": 16,
-            "not supported: arithmetic on f64": 411,
+            F64: 411,
             "not supported: dropout": 64,
             "not supported: stochastic rounding": 66,
             "not supported: the type f4_e3m0": 64,
         },
     ),
     "brgemm_ci": (56448, {}),
+    "eltwise_smoke": (210, {f"{BACKWARD} eltwise": 102}),
+    "eltwise_ci": (4768, {f"{BACKWARD} eltwise": 1632, F64: 272}),
+    "ip_smoke": (42, {f"{BACKWARD} inner product": 12}),
+    "ip_ci": (30360, {f"{BACKWARD} inner product": 1080}),
+    "softmax_smoke": (104, {f"{BACKWARD} softmax": 36}),
+    "softmax_ci": (12288, {f"{BACKWARD} softmax": 2048, F64: 512, IN_PLACE: 4352}),
+    "lnorm_smoke": (128, {f"{BACKWARD} layer normalization": 60, STATISTICS: 12}),
+    "lnorm_ci": (
+        10464,
+        {f"{BACKWARD} layer normalization": 1632, STATISTICS: 1152, IN_PLACE: 288},
+    ),
+    "pool_smoke": (396, {f"{BACKWARD} pooling": 99, NO_MAXIMUM: 18, NO_AVERAGE: 18}),
+    "pool_ci": (3840, {f"{BACKWARD} pooling": 576, NO_MAXIMUM: 204, NO_AVERAGE: 204}),
+    "reduction_smoke": (784, {}),
+    "reduction_ci": (9120, {}),
 }
 
 
@@ -211,7 +231,8 @@ def test_onednns_files_are_read_and_a_sample_passes(name):
     assert (len(found), skips) == OUTSIDE[name]
     jobs = (x for x in random.Random(0).sample(found, 20) if not isinstance(x, str))
     job = min(jobs, key=lambda job: sum(x.nbytes for x in job.operands))
-    backend = "numba" if name.endswith("smoke") else "reference"
+    compiled = name.endswith("smoke") and job.primitive not in REDUCING
+    backend = "numba" if compiled else "reference"
     assert check.run(job, backend)[:2] == ("PASSED", "")
 
 

@@ -159,6 +159,46 @@ def test_eltwise_comes_before_the_post_ops():
     assert_equal(y, (np.where(x > 0, x, -2 * x) - 9).clip(-128, 127))
 
 
+def assert_close(actual, expected):
+    assert len(np.unique(actual)) > 2
+    np.testing.assert_allclose(actual, expected, rtol=1e-5, atol=1e-5)
+
+
+def test_softmax_scales_its_result_and_not_its_source():
+    _, x, y = computed(
+        "--softmax --sdt=s8 --attr-scales=src:common:64+dst:common:0.5 2x5x3"
+    )
+    assert_close(y, 128 * np.exp(x) / np.exp(x).sum(1, keepdims=True))
+
+
+@pytest.mark.parametrize("flags", ["CH", "CHM"])
+def test_lnorm_scales_after_its_shift_and_has_its_channels_last(flags):
+    data, x, w, y = computed(
+        f"--lnorm --flags={flags} --attr-scales=src:common:4 "
+        "--attr-post-ops=add:f32:per_oc 2x3x5"
+    )
+    shift, rhs = map(stored, data.inputs[2:])
+    x = x if "M" in flags else x - x.mean(-1, keepdims=True)
+    normal = x / np.sqrt((x * x).mean(-1, keepdims=True) + 1 / 16)
+    assert rhs.shape == (1, 1, 5)
+    assert_close(y, 4 * (normal * w + shift) + rhs)
+
+
+@pytest.mark.parametrize(("keys", "before"), [("ow5pw1", 1), ("ow2", -2)])
+@pytest.mark.parametrize("alg", ["max", "avg_np", "avg_p"])
+def test_pool_pads_or_cuts_each_side(alg, keys, before):
+    _, x, y = computed(f"--pool --alg={alg} ic3_iw9kw2sw2dw1{keys}")
+    x = np.pad(x, [(0, 0), (0, 0), (9, 9)], constant_values=np.nan)
+    taps = x[..., 9 - before + 2 * np.arange(int(keys[2]))[:, None] + [0, 2]]
+    combine = {"max": np.nanmax, "avg_np": np.nanmean, "avg_p": np.nansum}[alg]
+    assert_close(y, combine(taps, axis=-1) / (2 if alg == "avg_p" else 1))
+
+
+def test_reduction_takes_its_axes_from_the_second_shape():
+    _, x, y = computed("--reduction --alg=norm_lp_sum --p=2 --eps=0.5 3x4x5:1x4")
+    assert_close(y, np.sqrt((x * x).sum((0, 2), keepdims=True) + 0.5))
+
+
 TYPES = "f32,bf16,f16,f8_e5m2,f8_e4m3,f4_e2m1,u8:s8:s8,s8:u8:u8,u8:u8:s8,bf16:s4:bf16"
 
 
@@ -171,6 +211,7 @@ TYPES = "f32,bf16,f16,f8_e5m2,f8_e4m3,f4_e2m1,u8:s8:s8,s8:u8:u8,u8:u8:s8,bf16:s4
         "--matmul --attr-post-ops=tanh,exp,clip:0:6,ge:f32 16x99:99x16",
         "--reorder --sdt=f32,s32,u8,u4 --ddt=f16,f8_e4m3,s8,u8,s4,f4_e2m1 16x16",
         "--binary --sdt=u8 --ddt=u8 --alg=SUB,MUL,DIV,MAX,GE,EQ 16x16:1 16x1:1x16",
+        "--reduction --alg=sum,mul,max,min,mean 32x999:32 --sdt=u8 --ddt=u8 32x999:32",
     ],
 )
 def test_results_are_varied(line):
@@ -270,6 +311,18 @@ def in_f32_one_by_one(kernel, a, b, out):
     np.asarray(out)[...] = np.cumsum(a[:, :, None] * b, axis=1, dtype="f4")[:, -1]
 
 
+def drops_the_tail(kernel, op, x, **_):
+    kernel(op, x[:, :-1])
+
+
+def in_bf16_first(kernel, x, **_):
+    kernel(tb.reorder(x, dtype="bf16", backend="reference"))
+
+
+def nearly(kernel, *inputs, **_):
+    kernel(*inputs, post_ops=[tb.Binary("mul", 1 + 2**-23)])
+
+
 ROUNDED = "--matmul --attr-scales=src:common:0.3+wei:common:0.7 9x300:300x9"
 CURVED = "--reorder --attr-post-ops=gelu_erf+abs+sum:0.5+mul:f32:per_oc 30x30"
 QUANTIZED = (
@@ -286,6 +339,23 @@ QUANTIZED = (
             for x in TYPES.split(",")
         ],
         (ROUNDED, drops_the_last_term, "total:81"),
+        *[
+            (
+                f"--reduction --alg={x} --sdt={y} --ddt={y} 16x999:16",
+                drops_the_tail,
+                "16",
+            )
+            for x in ("sum", "mul", "max", "min", "norm_lp_sum")
+            for y in ("f32", "u8")
+        ],
+        ("--reduction --alg=max 4x9:4", nearly, "total:4"),
+        ("--softmax 4x99", in_bf16_first, "total:396"),
+        ("--lnorm 4x99", lambda run, x, **_: run(x, eps=1e-5), "total:396"),
+        (
+            "--pool --alg=avg_np ic2iw9kw3pw1",
+            lambda run, *x, **_: run(*x, count_include_pad=True),
+            "total:36",
+        ),
         (QUANTIZED, lambda run, a, b, **_: run(a, plain(b)), "total"),
         (QUANTIZED, lambda run, a, b, **_: run(only_scale(a), b), "total"),
         (QUANTIZED, lambda run, a, b, **_: run(a, b, bias=None), "total"),
@@ -321,14 +391,18 @@ def plain_weights(line):
         ),
         (ROUNDED, in_f32_one_by_one),
         (CURVED, nudged(1 + 2**-22)),
+        *[(x, nearly) for x in ("--softmax 4x9", "--lnorm --flags=CH 4x9")],
+        *[(x, nearly) for x in ("--reduction 4x9:4", "--pool --alg=avg_p ic2iw9kw3")],
     ],
 )
 def test_another_right_kernel_passes(broken, line, kernel):
     assert broken(plain_weights(line), kernel).state == "PASSED"
 
 
-def test_only_two_kinds_of_case_get_a_tolerance():
+def test_only_three_kinds_of_case_get_a_tolerance():
     assert not any(bounds.is_exact(job_of(line)) for line in (ROUNDED, CURVED))
+    assert not bounds.is_exact(job_of("--reduction 4:1"))
+    assert bounds.is_exact(job_of("--reduction --sdt=s8 4:1"))
     assert bounds.is_exact(job_of(ROUNDED.replace("--matmul", "--matmul --dt=s8")))
 
 

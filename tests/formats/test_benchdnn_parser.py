@@ -121,6 +121,12 @@ def test_each_release_has_its_own_spelling(pasted, meant):
             "--binary --alg=binary_mul --strides=1x2:: 2x3:2x3",
             "--binary --alg=MUL --stag=ba:ab --dtag=ab 2x3:2x3",
         ),
+        (
+            "--pool --alg=pooling_avg_include_padding ic1ih5kh2dh1dw1",
+            "--pool --alg=avg_p ic1ih5kh2dh1",
+        ),
+        ("--softmax --alg=softmax_log 2x3", "--softmax --alg=LOGSOFTMAX 2x3"),
+        ("--lnorm --flags=S 2x3", "--lnorm --flags=CH 2x3"),
         ("./benchdnn --ip ic8oc4", "--ip ic8oc4"),
         ("'build/benchdnn.exe --mode=P --ip ic8oc4'", "--ip ic8oc4"),
         ("'--ip ic8oc4'", "--ip ic8oc4"),
@@ -132,7 +138,8 @@ def test_a_pasted_command(pasted, meant):
 
 COMMANDS = """\
 $ ONEDNN_VERBOSE=1 numactl -C 0 ./benchdnn --reorder --ddt=s8\\
-    --attr-post-ops="relu" '2x3'
+    --attr-post-ops="relu" \\
+    '2x3'
 tilebook benchdnn --backend=numba --reorder 4x5
 """
 REPORT = """\
@@ -196,6 +203,9 @@ def test_match_sees_names_and_options_and_mode_outlasts_reset():
         ("--cfg=u8s8", "Join 1 or 3"),
         ("2x3:3x4:2x5", "the result has shape (2, 4)"),
         ("--ip ic4oc4kh3", "'kh3' does not start"),
+        ("--softmax --axis=2 2x3", "axis"),
+        ("--lnorm --flags=X 2x3", "not made of G"),
+        ("--reduction 4x6:2x6", "must be 1"),
         ("--ip ic4", "oc is missing"),
         ("--eltwise --alg=add 2x3", "not an eltwise algorithm"),
         ("--attr-scales=src:common:-1", "negative"),
@@ -322,6 +332,15 @@ def test_convolution_descriptors(problem, axes):
         (f"--eltwise --attr-post-ops={'abs+' * 31}abs 2", "not supported: over 32"),
         ("--conv --attr-post-ops=dw_k3s1p1:s8 ic1oc1ih1kh1", "not supported: a fused"),
         ("--conv --attr-scales=wei:1 g2ic2oc4iw1kw1", "invalid case: a policy"),
+        ("--softmax --dir=BWD_D 2x2", "not supported: backward"),
+        ("--softmax --alg=SOFTMAX_INF_AS_ZERO 2x2", "not supported: a softmax that"),
+        ("--softmax --attr-scales=src:per_oc 2x2", "invalid case: a policy"),
+        ("--lnorm --flags=GC 2x2", "not supported: a mean and a variance"),
+        ("--pool ic1iw4kw2pw2", "not supported: the maximum of a window"),
+        ("--pool --alg=avg_np ic1iw2kw2dw2pw2", "invalid case: the average of no"),
+        ("--pool ic1ih1kh60000ph59999", "not supported: over 134"),
+        ("--reduction --alg=norm_lp_sum --p=0.5 2:1", "invalid case: a norm"),
+        ("--reduction --alg=max 0x2:1x2", "invalid case: the maximum"),
         ("--conv --dir=BWD_D ic1oc1iw1kw1", "not supported: backward"),
         ("--conv --attr-post-ops=dw:k3s1p1 ic1oc1ih1kh1", "not supported: a fused"),
     ],
@@ -356,6 +375,10 @@ SEEDS = [
     "--ip --cfg=u8s8f32 --stag=aBx4b --attr-scales=wei:1+src:host_scalar:2*"
     " --attr-post-ops=add:f32:3:ab:8x2 mb3_ic5ih2_oc4",
     "./benchdnn --eltwise --alg=clip --alpha=-1 --beta=2 --mb=3 --inplace=true 2x5",
+    "--softmax --alg=LOGSOFTMAX --axis=0 --ddt=s8 --attr-scales=src:common:4 3x5",
+    "--lnorm --flags=CHM --dt=s8:f16 --tag=ba --ss_dt=bf16 --attr-post-ops=sum 3x5",
+    "--pool --alg=avg_p --dt=u8:f32 --tag=aBx4b mb1ic3_ih5oh3kh2sh2dh1ph1",
+    "--reduction --alg=norm_lp_max --p=2 --eps=0.5 --dtag=ba 3x5:1x5",
 ]
 PIECES = [
     *"0123456789x:+,=_-.n#\\\"' \n\0\u0663\xb2",

@@ -1,8 +1,9 @@
-"""Which results are right, in the two kinds of case that have more than one.
+"""Which results are right, in the three kinds of case that have more than one.
 
-An approximate eltwise post-op has a stated bound. A float product with a scale that is
-no power of two rounds its sums. Either way an interval of values goes through the rest
-of the chain and is stored, so that the tolerance is derived, and never chosen.
+An approximate eltwise post-op has a stated bound, and so has a reduction in f32. A
+float product with a scale that is no power of two rounds its sums. Each time an
+interval of values goes through the rest of the chain and is stored, so that the
+tolerance is derived, and never chosen.
 """
 
 from math import frexp
@@ -14,8 +15,9 @@ from numpy.typing import NDArray
 import tilebook as tb
 import tilebook_reference as ref
 from tilebook.core.eltwise import ALGORITHMS
-from tilebook.formats.benchdnn.data import Data, Filled, filled, planned
-from tilebook.formats.benchdnn.job import Job, Operand, Step
+from tilebook.formats.benchdnn.data import Data, Filled, arguments, filled, planned
+from tilebook.formats.benchdnn.job import REDUCING, Job, Operand, Step
+from tilebook.testing import bounds as derived
 
 _ROUNDING = 2.0**-24
 
@@ -23,7 +25,12 @@ _ROUNDING = 2.0**-24
 def is_exact(job: Job) -> bool:
     names = (step.name for step in job.steps)
     approximate = any(name in ALGORITHMS and ALGORITHMS[name].bound for name in names)
-    return not (approximate or _sums_round(job))
+    return not (approximate or _sums_round(job) or _reduction_rounds(job))
+
+
+def _reduction_rounds(job: Job) -> bool:
+    exact = job.op in ("max", "min") or (job.op == "sum" and job.srcs[0].is_integer)
+    return job.primitive in REDUCING and not exact
 
 
 def _sums_round(job: Job) -> bool:
@@ -36,12 +43,9 @@ def _sums_round(job: Job) -> bool:
 def within(data: Data, actual: NDArray[Any]) -> NDArray[np.bool_]:
     """Which of these stored numbers a right kernel could have given."""
     with np.errstate(all="ignore"):
-        low = high = _before_post_ops(data)
-        if _sums_round(data.job):
-            # A sum of n terms is within n roundings of the sum of their magnitudes.
-            roundings = (data.job.depth or 0) + 4
-            radius = roundings * _ROUNDING * _before_post_ops(_magnitudes(data))
-            low, high = low - radius, high + radius
+        low, high = _ends(
+            data._replace(job=data.job._replace(in_place=False), post_ops=[])
+        )
         for step, rhs in data.post_ops:
             low, high = _through(step, rhs, data.dst, low, high)
         ends = [_stored(data.dst, end) for end in (low, high)]
@@ -50,10 +54,25 @@ def within(data: Data, actual: NDArray[Any]) -> NDArray[np.bool_]:
         return np.asarray(inside | np.isnan(actual) & np.isnan(ends).any(axis=0))
 
 
-def _before_post_ops(data: Data) -> NDArray[np.float32]:
+def _ends(bare: Data) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The lowest and the highest right result of a job without post-ops."""
+    if _reduction_rounds(bare.job):
+        srcs, options = arguments(bare, bare.dst.tensor)
+        allowed: derived.Allowed = getattr(derived, bare.job.primitive)(
+            *srcs, **options
+        )
+        return allowed.ends()
+    result = _in_f32(bare)
+    if not _sums_round(bare.job):
+        return result, result
+    # A sum of n terms is within n roundings of the sum of their magnitudes.
+    radius = ((bare.job.depth or 0) + 4) * _ROUNDING * _in_f32(_magnitudes(bare))
+    return result - radius, result + radius
+
+
+def _in_f32(data: Data) -> NDArray[np.float32]:
     dst = filled(Operand(tb.Layout(data.job.dst.shape), "f32"), None)
-    bare = data._replace(job=data.job._replace(in_place=False), post_ops=[])
-    return np.asarray(planned(bare, dst, "reference").run())
+    return np.asarray(planned(data, dst, "reference").run())
 
 
 def _values(x: Filled) -> NDArray[np.float32]:

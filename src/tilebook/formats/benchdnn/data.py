@@ -10,7 +10,7 @@ import tilebook as tb
 from tilebook import dispatch
 from tilebook.core import dtypes
 from tilebook.formats.benchdnn import fills
-from tilebook.formats.benchdnn.job import Job, Operand, Step
+from tilebook.formats.benchdnn.job import REDUCING, Job, Operand, Step
 from tilebook.testing.gemm_types import whole_range
 
 GUARD = 64  # bytes on each side of a tensor
@@ -53,7 +53,9 @@ class Data(NamedTuple):
 def fill(job: Job) -> Data:
     """The same job always gets the same data."""
     random, dst = np.random.default_rng(0), job.dst
-    names = {step.name for step in job.steps} | {dict(job.options).get("op", "add")}
+    names = {step.name for step in job.steps} | {
+        job.op if job.primitive == "binary" else "add"
+    }
     # About half of what the destination holds exactly: a few results saturate.
     aim = whole_range(dtypes.BY_NAME[dst.dtype])[1] / 2 if dst.dtype != "e8m0" else 8
     aim = aim if names <= _NEARLY_LINEAR else min(aim, 2)
@@ -71,6 +73,13 @@ def fill(job: Job) -> Data:
         ties = not names.isdisjoint(("ge", "gt", "le", "lt", "eq", "ne"))
         wide = 4 if ties else 11
         srcs = [_numbers(x, wide, random, whole=ties, wild=True) for x in job.srcs]
+    elif job.primitive == "reduce":
+        (x,), axes = job.srcs, dict(job.options)["axis"]
+        srcs = [filled(x, fills.terms(x, job.op, axes, aim, random))]
+    elif job.primitive == "pool":
+        srcs = [_numbers(x, min(2 * aim, 256), random) for x in job.srcs]
+    elif job.primitive in REDUCING:  # a wider range would leave a softmax only zeros
+        srcs = [_numbers(x, 8, random) for x in job.srcs]
     else:
         srcs = [_numbers(x, min(2 * aim, 256), random, wild=True) for x in job.srcs]
     post_ops = [(x, small(x.rhs, whole=False) if x.rhs else None) for x in job.steps]
@@ -145,7 +154,20 @@ def planned(
     place: Callable[[Filled], tb.Tensor] = lambda x: x.tensor,
 ) -> tb.Plan:
     """The job's call, into `dst`. `place` says which tensor stands for an operand."""
-    job, out = data.job, place(dst)
+    out = place(dst)
+    srcs, options = arguments(data, out, backend, place)
+    primitive = getattr(tb, data.job.primitive)
+    return tb.plan(primitive, *srcs, **options, out=out, backend=backend)
+
+
+def arguments(
+    data: Data,
+    out: tb.Tensor,
+    backend: str = "reference",
+    place: Callable[[Filled], tb.Tensor] = lambda x: x.tensor,
+) -> tuple[list[Any], dict[str, Any]]:
+    """Those of the job's primitive, by position and by name, less `out`."""
+    job = data.job
     options: dict[str, Any] = dict(job.options)
     srcs: list[Any] = [place(x) for x in data.srcs]
     if data.partial:
@@ -167,10 +189,9 @@ def planned(
         srcs = [[x[k] for k in range(x.shape[0])] for x in srcs]
     if job.primitive == "concat":
         srcs = [srcs]
-    if job.primitive == "binary":
+    if job.op:
         srcs.insert(0, options.pop("op"))
-    primitive = getattr(tb, job.primitive)
-    return tb.plan(primitive, *srcs, **options, out=out, backend=backend)
+    return srcs, options
 
 
 def _packed(job: Job, w: tb.Tensor, backend: str) -> tb.Tensor:

@@ -59,6 +59,19 @@ class Axis(NamedTuple):
         cut = self.after if self.after <= -self.stride else 0
         return max(-self.before, 0), self.size + cut
 
+    @property
+    def has_empty_window(self) -> bool:
+        """Whether some output has all of its taps in the padding."""
+        last = (self.output - 1) * self.stride - self.before
+        if (self.taps - 1) * self.dilation < self.before or last >= self.size:
+            return True
+        # Taps may also step over a short input. If more windows than it has elements
+        # land in it, two land alike, and from there on they repeat.
+        starts = range(-self.before, min(last + 1, 0), self.stride)[: self.size + 1]
+        return self.dilation > self.size and any(
+            start % self.dilation >= self.size for start in starts
+        )
+
 
 class Convolution(NamedTuple):
     groups: int | None
@@ -97,6 +110,16 @@ def inner_product(problem: str) -> tuple[int, int, Shape]:
     given = "".join(x for x in "dhw" if keys.get(f"i{x}"))
     sizes = (keys[f"i{x}"] for x in _spatial(given)) if given else ()
     return keys.get("mb", 2), _needed(keys, "oc"), (_needed(keys, "ic"), *sizes)
+
+
+@lru_cache(maxsize=16)
+def pooling(problem: str) -> tuple[int, int, tuple[Axis, ...]]:
+    """The number of images, the number of channels, and the spatial axes."""
+    keys = _keys(problem, "mb|ic|[ioksdp][dhw]", "mb2ic16_ih8oh4kh3sh2dh0ph1")
+    for x in "dhw":  # here benchdnn overlooks the dilation of an axis that has no size
+        if not keys.get(f"i{x}"):
+            keys.pop(f"d{x}", None)
+    return keys.get("mb", 2), _needed(keys, "ic"), _axes(keys)
 
 
 def _keys(problem: str, known: str, example: str) -> dict[str, int]:

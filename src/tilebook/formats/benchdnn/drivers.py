@@ -3,7 +3,7 @@
 from math import prod
 
 from tilebook.core.chain import ARITHMETIC_TYPES, MAX_POST_OPS
-from tilebook.formats.benchdnn import moves, products
+from tilebook.formats.benchdnn import moves, products, reductions
 from tilebook.formats.benchdnn.cases import Case
 from tilebook.formats.benchdnn.job import Job, Skip, invalid, lacking
 
@@ -19,6 +19,10 @@ _DRIVERS = {
     "brgemm": (products.brgemm, ("src", "wei", "dst")),
     "conv": (products.conv, ("src", "wei", "dst")),
     "ip": (products.ip, ("src", "wei", "dst")),
+    "softmax": (reductions.softmax, ("src", "dst")),
+    "lnorm": (reductions.lnorm, ("src", "dst")),
+    "pool": (reductions.pool, ()),
+    "reduction": (reductions.reduction, ()),
 }
 
 
@@ -66,7 +70,7 @@ def _check_operands(job: Job) -> None:
         if x.dtype not in ARITHMETIC_TYPES and (x.scale or not only_moves):
             raise lacking(f"arithmetic on {x.dtype}")
     count = sum(max(x.layout.span, prod(x.shape)) for x in operands)
-    if job.primitive == "conv":  # the reference pads a copy of the input
+    if job.primitive in ("conv", "pool"):  # the reference pads a copy of the input
         shape, padding = job.srcs[0].shape, dict(job.options)["padding"]
         sides = zip(shape[2:], padding, strict=True)
         count += prod(shape[:2]) * prod(size + sum(pair) for size, pair in sides)

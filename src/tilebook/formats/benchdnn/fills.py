@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 import tilebook_reference as ref
 from tilebook.core import dtypes
 from tilebook.core.granularity import Granularity
+from tilebook.core.layout import Shape
 from tilebook.formats.benchdnn.job import Operand, Table
 from tilebook.testing.gemm_types import whole_range
 
@@ -72,6 +73,24 @@ def numbers(
         values[1::3] *= -1
     values = random.permutation(values.clip(-top - x.is_integer, top))
     return ref.convert(values.reshape(x.shape), dtypes.BY_NAME[x.dtype])
+
+
+def terms(x: Operand, op: str, axes: Shape, aim: float, random: Random) -> NDArray[Any]:
+    """Rows whose reductions are near `aim`. In a long row only some chosen elements
+    count, so that no result saturates, and losing one of them shows."""
+    dtype, length = dtypes.BY_NAME[x.dtype], prod(x.shape[axis] for axis in axes)
+    top = min(max(aim, 4), 256, dtypes.largest(x.dtype))
+    count = {"mean": length, "mul": 2, "max": 1, "min": 1}.get(op, aim / 4)
+    chosen = random.random(x.shape) * length < count
+    last = (slice(-1 if k in axes else 0, None) for k in range(len(x.shape)))
+    chosen[tuple(last)] = True  # a tail is what kernels drop
+    if op in ("max", "min"):  # the chosen ones lie in the half of the range that wins
+        bottom, upper = max(whole_range(dtype)[0], -top), chosen == (op == "max")
+        values = bottom + (top - bottom) * (random.random(x.shape) + upper) / 2
+    else:
+        drawn = numbers(x, top if op == "mean" else 3, random).astype(float)
+        values = np.where(chosen, drawn, 1 if op == "mul" else 0)
+    return ref.convert(values, dtype)
 
 
 class Factor(NamedTuple):

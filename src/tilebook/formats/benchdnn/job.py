@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from tilebook.core import dtypes
 from tilebook.core.layout import Layout, Shape
 
+REDUCING = ("softmax", "layer_norm", "rms_norm", "pool", "reduce")
+
 
 class Skip(Exception):
     """A case that is not run, and the reason under which it is counted."""
@@ -75,6 +77,11 @@ class Job(NamedTuple):
     listed: bool = False  # brgemm's blocks are passed one by one
     packed: bool = False  # the layout of the weights is left to the back end
     window: tuple[tuple[int, int], ...] = ()  # the part of the input that is read
+
+    @property
+    def op(self) -> str:
+        """What a binary operation, a pooling or a reduction computes."""
+        return str(dict(self.options).get("op", ""))
 
     @property
     def operands(self) -> list[Operand]:

@@ -17,6 +17,7 @@ from tilebook.formats.benchdnn.values import (
     truth,
     whole,
 )
+from tilebook.problems.reduce import OPERATIONS as REDUCTIONS
 
 
 class Option(NamedTuple):
@@ -28,6 +29,16 @@ def _leading(text: str) -> int:
     return natural(text or "0")
 
 
+def _flags(text: str) -> str:
+    flags = text.lower().replace("s", "ch")  # S was the scale and the shift together
+    if not set(flags) <= set("gchm"):
+        raise ValueError(
+            f"{text!r} is not made of G (given statistics), C (scale), H (shift) and "
+            "M (RMS norm)."
+        )
+    return flags
+
+
 _TYPE, _TYPES = Option(data_type, "f32"), Option(joined(data_type, 1, 3), "f32")
 _PLAIN, _ANY = Option(tag, "abx"), Option(tag, "any")
 _BIAS, _STRIDES = Option(optional_type, "undef"), Option(joined(dims, 3), "::")
@@ -35,6 +46,19 @@ _IN_PLACE, _IMAGES = Option(truth, "false"), Option(natural, "0")
 _REAL = Option(real, "0")
 _DIRECTIONS = one_of("fwd_b fwd_d fwd_i bwd_d bwd_w bwd_wb bwd_dw")
 _FORWARD, _WITH_BIAS = Option(_DIRECTIONS, "FWD_D"), Option(_DIRECTIONS, "FWD_B")
+_TWO_TYPES = Option(joined(data_type, 1, 2), "f32")
+_SOFTMAXES = one_of(
+    "softmax logsoftmax softmax_inf_as_zero",
+    softmax_accurate="softmax",
+    softmax_log="logsoftmax",
+    softmax_accurate_inf_as_zero="softmax_inf_as_zero",
+)
+_POOLINGS = one_of(
+    "max avg_np avg_p",
+    "pooling_",
+    avg_exclude_padding="avg_np",
+    avg_include_padding="avg_p",
+)
 
 _ATTRIBUTES = {
     "attr-scales": Option(attributes.scales),
@@ -143,6 +167,42 @@ _OWN = {
         "dtag": _ANY,
         "mb": _IMAGES,
     },
+    "softmax": {
+        "dir": _FORWARD,
+        "sdt": _TYPE,
+        "ddt": _TYPE,
+        "stag": _PLAIN,
+        "dtag": _ANY,
+        "alg": Option(_SOFTMAXES, "SOFTMAX"),
+        "axis": Option(whole, "1"),
+        "mb": _IMAGES,
+        "inplace": _IN_PLACE,
+    },
+    "lnorm": {
+        "dir": _FORWARD,
+        "dt": _TWO_TYPES,
+        "tag": Option(joined(tag, 1, 2), "abx:any"),
+        "stat_tag": _ANY,  # no mean or variance is stored
+        "ss_dt": _TYPE,
+        "flags": Option(_flags),
+        "inplace": _IN_PLACE,
+    },
+    "pool": {
+        "dir": _FORWARD,
+        "dt": _TWO_TYPES,
+        "tag": _PLAIN,
+        "alg": Option(_POOLINGS, "max"),
+        "mb": _IMAGES,
+    },
+    "reduction": {
+        "sdt": _TYPE,
+        "ddt": _TYPE,
+        "stag": _PLAIN,
+        "dtag": _ANY,
+        "alg": Option(one_of(" ".join(REDUCTIONS), "reduction_"), "sum"),
+        "p": Option(real, "1"),
+        "eps": _REAL,
+    },
 }
 
 # Each takes a list, and the last one changes fastest.
@@ -151,7 +211,7 @@ DRIVERS = {driver: own | _ATTRIBUTES for driver, own in _OWN.items()}
 # Their options are not read, and their cases are skipped.
 OTHER_DRIVERS = (
     *("bnorm", "deconv", "gnorm", "graph", "lrn", "prelu", "resampling", "rnn"),
-    *("sdpa", "sum", "zeropad", "softmax", "lnorm", "pool", "reduction"),
+    *("sdpa", "sum", "zeropad"),
 )
 
 # Each takes one value, which outlasts --reset.

@@ -103,9 +103,7 @@ def _split(text: str, file: str) -> Iterator[Word]:
     start, goes_on = 0, False
     for number, line in _lines(text):
         for part in line:
-            # As in a shell, a backslash does not join an option to the word before.
-            joins = part == "\\" or (goes_on and not part.startswith("--"))
-            if parts and not joins:
+            if parts and not goes_on and part != "\\":
                 yield Word(_unquoted("".join(parts)), file, start)
                 parts = []
             start = start if parts else number
@@ -126,12 +124,19 @@ def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
         for line in text.split("\n")
     ]
     is_report = any(_REPRO in words for words in lines)
+    in_command = False
     for number, words in enumerate(lines, 1):
-        marks = [k for k, x in enumerate(words) if x == _REPRO or _PROGRAM.fullmatch(x)]
         if is_report and _REPRO not in words:
             continue
-        # A whole command owes nothing to the one before it.
-        yield number, ["--reset", *words[marks[-1] + 1 :]] if marks else words
+        marks = [k for k, x in enumerate(words) if x == _REPRO or _PROGRAM.fullmatch(x)]
+        if marks:  # a whole command owes nothing to the one before it
+            words, in_command = ["--reset", *words[marks[-1] + 1 :]], True
+        goes_on = bool(words) and words[-1].endswith("\\")
+        # There a backslash only ends the line, as in a shell, unless a list goes on.
+        if in_command and goes_on and not "".join(words).endswith(",\\"):
+            words = " ".join(words).removesuffix("\\").split()
+        in_command &= goes_on
+        yield number, words
 
 
 def _unquoted(word: str) -> str:
