@@ -13,7 +13,7 @@ from tilebook.backends.numba.product import amx, levels
 from tilebook.simd._emit.llvm import I64, call_llvm
 
 _OPERATIONS = [
-    *("ldtilecfg", "tilerelease", "tilezero", "tileloadd64", "tilestored64"),
+    *("ldtilecfg", "sttilecfg", "tilezero", "tileloadd64", "tilestored64"),
     *("emulated tdpbusd", "emulated tdpbf16ps"),
 ]
 
@@ -22,7 +22,7 @@ class TileUnit:
     """AMX as Intel's manual describes it. One thread may use it at a time."""
 
     def __init__(self):
-        self.tiles, self.faults = {}, []
+        self.config, self.tiles, self.faults = bytes(64), {}, []
 
     def __call__(self, operation, *operands):
         try:
@@ -31,14 +31,14 @@ class TileUnit:
             self.faults.append(fault)
 
     def ldtilecfg(self, address, *_):
-        config = ctypes.string_at(address, 64)
-        assert config[:16] == b"\1" + bytes(15)
+        self.config = config = ctypes.string_at(address, 64)
+        assert config == bytes(64) or config[:16] == b"\1" + bytes(15)
         shapes = {k: (config[48 + k], config[16 + 2 * k]) for k in range(8)}
         assert all(rows <= 16 and size <= 64 for rows, size in shapes.values())
         self.tiles = {k: np.zeros(s, np.uint8) for k, s in shapes.items() if all(s)}
 
-    def tilerelease(self, *_):
-        self.tiles = {}
+    def sttilecfg(self, address, *_):
+        ctypes.memmove(address, self.config, 64)
 
     def tilezero(self, k, *_):
         self.tiles[k][:] = 0
@@ -64,8 +64,8 @@ class TileUnit:
         c += np.einsum("mkg,kng->mn", a, b)
 
 
-_unit = TileUnit()
-_callback = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(_unit)
+unit = TileUnit()
+_callback = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(unit)
 binding.add_symbol("tile_unit", ctypes.cast(_callback, ctypes.c_void_p).value)
 
 
@@ -83,18 +83,20 @@ def _emulated(dot):
 @contextmanager
 def at_level(name, emulated):
     level = levels.LEVELS[name]
+    may_use_amx = mock.Mock(return_value=True) if emulated else levels.may_use_amx
     if emulated:
         level = level._replace(dots=tuple(map(_emulated, level.dots)))
     try:
         call.forget_plans()
         with (
             mock.patch.object(levels, "level", return_value=level),
+            mock.patch.object(levels, "may_use_amx", may_use_amx),
             mock.patch.object(amx, "instruction", _instruction if emulated else _real),
         ):
             yield
-        assert not _unit.faults
+        assert not unit.faults
     finally:
-        _unit.faults.clear()
+        unit.faults.clear()
         call.forget_plans()
 
 

@@ -54,7 +54,7 @@ def _factors(dot, a_shape, b_shape):
 @pytest.mark.usefixtures("one_thread")
 @pytest.mark.parametrize(("level", "dot"), _newest_dots(), ids=_id)
 def test_each_dot_gives_the_references_bits(level, dot):
-    native = levels.is_here(level)
+    native = levels.is_here(level) and (dot.steps == 1 or levels.may_use_amx())
     rows = dot.rows + (3 if THOROUGH or dot.steps > 1 else 0)
     columns = dot.width + (5 if THOROUGH or dot.steps > 1 else 0)
     a, b = _factors(dot, (3 * rows, 128), (128, columns))

@@ -15,6 +15,7 @@ from tilebook.simd._emit import isa
 from tilebook.simd._emit.llvm import I32, I64, call_llvm
 
 INT = types.int64
+IEEE_MODE = 0x1F80 if isa.X86 else 0  # round to nearest, and keep subnormal numbers
 
 
 def emitted(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -146,3 +147,25 @@ def pause(builder: Any) -> None:
         call_llvm(builder, "llvm.x86.sse2.pause", ir.VoidType())
     elif isa.ARM:
         call_llvm(builder, "llvm.aarch64.isb", ir.VoidType(), I32(15))
+
+
+@emitted(INT, INT)
+def swap_float_mode(builder: Any, mode: Any) -> Any:
+    """Set how this thread rounds, and whether it flushes subnormal numbers to zero.
+    Returns the mode before."""
+    if isa.ARM:
+        before = call_llvm(builder, "llvm.aarch64.get.fpcr", I64)
+        with builder.if_then(builder.icmp_unsigned("!=", before, mode)):
+            call_llvm(builder, "llvm.aarch64.set.fpcr", ir.VoidType(), mode)
+        return before
+    if not isa.X86:
+        return mode
+    cell = cgutils.alloca_once(builder, I32)
+    call_llvm(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), cell)
+    before = builder.zext(builder.load(cell), I64)
+    # The low six bits only record exceptions, and writing the register is slow.
+    changes = builder.lshr(builder.xor(before, mode), I64(6))
+    with builder.if_then(builder.icmp_unsigned("!=", changes, I64(0))):
+        builder.store(builder.trunc(mode, I32), cell)
+        call_llvm(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), cell)
+    return before

@@ -32,6 +32,7 @@ from numpy.typing import NDArray
 
 from tilebook.backends import Bindable, Bound, kept
 from tilebook.backends.numba.intrinsics import (
+    IEEE_MODE,
     INT,
     address_of,
     after,
@@ -40,6 +41,7 @@ from tilebook.backends.numba.intrinsics import (
     atomic_swap,
     call_kernel,
     pause,
+    swap_float_mode,
     words,
 )
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
@@ -149,11 +151,14 @@ def _take_parts(board: Words, job: Words, me: int, scratch: int) -> None:
 
 
 def _start(job: Words) -> None:
+    # Another library may have changed this thread's mode, but not the workers'.
+    callers_mode = swap_float_mode(IEEE_MODE)
     board, first, stop = words(job[_BOARD]), job[_FIRST], job[_STOP]
     threads = min(stop - first, board[_WANTED])
     if threads <= 1 or atomic_swap(board, _BUSY, 1):  # another caller has the workers
         frame = after(job, _FRAME)
         call_kernel(job[_KERNEL], frame, first, stop, job[_PARTS], job[_SCRATCH])
+        swap_float_mode(callers_mode)
         return
     for owner in range(threads):
         board[_CURSORS + owner * _LINE] = first + (stop - first) * owner // threads
@@ -164,11 +169,13 @@ def _start(job: Words) -> None:
     while atomic_read(board, _VISITORS):
         pause()
     atomic_swap(board, _BUSY, 0)
+    swap_float_mode(callers_mode)
 
 
 def _serve(seat: Words) -> None:
     board, me = words(seat[0]), seat[1]
     served, idle = 0, 0
+    swap_float_mode(IEEE_MODE)  # a thread starts with the mode of the one that made it
     while idle < SPINS:
         ticket = atomic_read(board, _TICKET)
         if ticket % 2 and ticket != served:

@@ -50,9 +50,12 @@ def configured(builder: Any, micro: Micro) -> Iterator[None]:
     for register, (rows, size) in shapes(micro).items():
         config[16 + 2 * register], config[48 + register] = size, rows
     cell = cgutils.alloca_once_value(builder, ir.VectorType(_I8, 64)(config))
+    # Another library may have set the tiles up once, and count on finding them so.
+    callers = builder.ptrtoint(cgutils.alloca_once(builder, _I8, size=64), I64)
+    instruction(builder, "sttilecfg", callers)
     instruction(builder, "ldtilecfg", builder.ptrtoint(cell, I64))
     yield
-    instruction(builder, "tilerelease")
+    instruction(builder, "ldtilecfg", callers)  # if that is empty, it releases them
 
 
 def emit_tile(

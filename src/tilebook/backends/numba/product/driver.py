@@ -83,6 +83,9 @@ def build(problem: Product) -> Bindable:
     if not problem.dst.layout.span:
         return in_turn([])
     form, dots = contraction(problem), levels.level().dots
+    wants_amx = Method(problem, form, dots, set()).dot.steps > 1
+    if wants_amx and not levels.may_use_amx():
+        dots = tuple(dot for dot in dots if dot.steps == 1)
     batches = [
         (Method(problem, form, dots, odd), shifts)
         for odd, shifts in _batch(problem, form)

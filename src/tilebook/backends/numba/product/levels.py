@@ -59,7 +59,7 @@ LEVELS = _levels()
 
 
 def is_here(level: Level) -> bool:
-    return level.features <= isa.FEATURES and (level.name != "amx" or _may_use_amx())
+    return level.features <= isa.FEATURES
 
 
 @cache
@@ -76,8 +76,9 @@ def level() -> Level:
 
 
 @cache
-def _may_use_amx() -> bool:
-    """Linux saves the tile registers only for a process that has asked."""
+def may_use_amx() -> bool:
+    """Linux saves the tile registers only for a process that has asked. Asking is for
+    good, and makes every signal's frame larger, so it waits until a plan needs them."""
     arch_prctl, request_permission, tile_data = map(ctypes.c_long, (158, 0x1023, 18))
     return sys.platform == "linux" and bool(
         ctypes.CDLL(None).syscall(arch_prctl, request_permission, tile_data) == 0
