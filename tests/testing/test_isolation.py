@@ -2,10 +2,13 @@
 
 import ctypes
 import ctypes.util
+import functools
 import os
+import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numba
 import numpy as np
@@ -61,6 +64,31 @@ def test_an_endless_loop_is_stopped_and_so_is_its_printing(capsys):
     assert 0 < len(capsys.readouterr().out) < 200_000
 
 
+def test_compiling_does_not_count_against_the_limit():
+    def attempt():
+        from numba.core.compiler_lock import global_compiler_lock
+
+        with global_compiler_lock:
+            time.sleep(2.5)
+
+    assert outcome_of(attempt, seconds=2).failure is None
+
+
+def test_ctrl_c_ends_the_child():
+    def interrupts(parent):
+        os.kill(parent, signal.SIGINT)
+        time.sleep(60)
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with Isolated(interrupts) as child:
+            with pytest.raises(KeyboardInterrupt):
+                child.call(os.getpid(), seconds=60)
+            assert not child.is_alive
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
 def test_printing_is_passed_on(capsys):
     outcome_of(lambda: print("µ"))
     outcome_of(lambda: print("unheard"), quiet=True)
@@ -72,6 +100,27 @@ def test_a_numba_function_sees_todays_globals(monkeypatch):
     assert outcome_of(scaled, 1).value == 2
     monkeypatch.setitem(globals(), "FACTOR", 3)
     assert outcome_of(scaled, 1).value == 3
+
+
+def test_a_cached_function_is_copied():
+    @functools.cache
+    def factorial(n):
+        return n * factorial(n - 1) if n else 1
+
+    assert outcome_of(factorial, 4).value == 24
+
+
+def test_a_global_that_is_found_by_its_name_is_found_here(monkeypatch):
+    notebook = vars(sys.modules["__main__"])
+    monkeypatch.setitem(notebook, "hidden", 7)
+    with Isolated(eval("lambda: eval('hidden')", notebook)) as child:
+        assert child.call().value == 7
+    assert "hidden" in child.why_not
+
+
+def test_a_crash_with_no_line_of_the_readers_names_none():
+    failure = outcome_of(ctypes.string_at, 8, 1).failure
+    assert (failure.kind, failure.line) == ("crash", None)
 
 
 def test_an_edited_module_is_imported_again(tmp_path, monkeypatch):

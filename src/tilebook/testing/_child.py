@@ -119,7 +119,8 @@ class Server:
         if settings.has_numba or boundscheck:
             from tilebook.testing import _compiling  # loads Numba
 
-            _compiling.watch(_tell_of_compiling, boundscheck)
+            _compiling.watch(_tell_of_compiling)
+            _compiling.check_bounds(boundscheck)
         self._files, self._boundscheck = set(parcel.sources), boundscheck
         self._fn = _parcel.unpack(parcel)
         return None

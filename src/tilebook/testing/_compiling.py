@@ -1,46 +1,60 @@
 """Watches Numba's compiler in the child process. Importing this module loads Numba."""
 
-import inspect
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
+from numba.core import event
 from numba.core.caching import NullCache
 from numba.core.dispatcher import Dispatcher
 from numba.core.typing.templates import builtin_registry
 
-from tilebook.testing._failure import is_readers
+from tilebook.testing._failure import is_readers_function
 
 _compile = Dispatcher.compile
-checked: list[Any] = []  # the functions that got bounds checks since `watch`
+checked: list[Any] = []  # the functions that got bounds checks since `check_bounds`
 
 
-def watch(tell: Callable[[bool], None], boundscheck: bool) -> None:
-    """From now on, `tell` when compiling starts and ends, since that time is free.
+class _Listener(event.Listener):  # type: ignore[misc]
+    """Numba holds one lock for all compiling, and takes it again for each part."""
 
-    With `boundscheck`, the reader's functions raise IndexError at a stray index.
+    def __init__(self, tell: Callable[[bool], None]) -> None:
+        self._tell, self._depth = tell, 0
+
+    def on_start(self, event: Any) -> None:
+        self._depth += 1
+        if self._depth == 1:
+            self._tell(True)
+
+    def on_end(self, event: Any) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            self._tell(False)
+
+
+@cache  # once
+def watch(tell: Callable[[bool], None]) -> None:
+    """From now on, `tell` when compiling starts and ends, since that time is free."""
+    event.register("numba:compiler_lock", _Listener(tell))
+
+
+def check_bounds(on: bool) -> None:
+    """Whether the reader's functions are compiled to raise IndexError at a stray index.
+
     NUMBA_BOUNDSCHECK would do that to the library's too, and leave them in its cache.
     """
-    depth = 0
     checked.clear()
-
-    def compile(function: Any, signature: Any) -> Any:
-        nonlocal depth
-        if boundscheck and is_readers(function.py_func.__code__.co_filename):
-            function.targetoptions["boundscheck"] = True
-            function.targetoptions.pop("parallel", None)  # threads lose exceptions
-            function._cache = NullCache()
-            checked.append(function)
-        depth += 1
-        try:
-            if depth == 1:
-                tell(True)
-            return _compile(function, signature)
-        finally:
-            depth -= 1
-            if depth == 0:
-                tell(False)
-
+    compile = _compile_checked if on else _compile
     Dispatcher.compile = compile  # type: ignore[method-assign, assignment]
+
+
+def _compile_checked(function: Any, signature: Any) -> Any:
+    if is_readers_function(function.py_func):
+        function.targetoptions["boundscheck"] = True
+        function.targetoptions.pop("parallel", None)  # threads lose exceptions
+        function._cache = NullCache()
+        checked.append(function)
+    return _compile(function, signature)
 
 
 def is_extended() -> bool:
@@ -49,7 +63,4 @@ def is_extended() -> bool:
     templates = *builtin_registry.functions, *builtin_registry.attributes
     attached = (getattr(t, "_overload_func", None) for t in templates)
     targets = (target for target, _ in builtin_registry.globals)
-    return any(
-        inspect.isfunction(fn) and is_readers(fn.__code__.co_filename)
-        for fn in (*attached, *targets)
-    )
+    return any(map(is_readers_function, (*attached, *targets)))

@@ -11,13 +11,15 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from types import FunctionType
+from typing import Literal, TypeGuard
 
 import tilebook_reference
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _FRAME = re.compile(r'File "(.+)", line (\d+) in (.+)')  # as faulthandler writes it
-_NUMBA_PLACE = re.compile(r'File "(.+)", line (\d+):')
+_NUMBA_PLACE = re.compile(r'File "(.+)", line (\d+)')
+_START_OF_CHILD = "<string>", 1, "<module>"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Line:
     number: int
     function: str
     text: str
+
+    @classmethod
+    def at(cls, file: str, number: int, function: str) -> "Line":
+        return cls(file, number, function, linecache.getline(file, number).strip())
 
     def __str__(self) -> str:
         place = f"Line {self.number}" + (self.function and f", in {self.function}")
@@ -71,6 +77,10 @@ def is_readers(file: str) -> bool:
     return not any(map(Path(file).resolve().is_relative_to, _installed()))
 
 
+def is_readers_function(fn: object) -> TypeGuard[FunctionType]:
+    return isinstance(fn, FunctionType) and is_readers(fn.__code__.co_filename)
+
+
 @cache
 def _installed() -> list[Path]:
     ours = Path(__file__).parents[1], Path(tilebook_reference.__file__).parent
@@ -101,7 +111,7 @@ def raised(error: BaseException, own_files: Collection[str]) -> Failure:
 def line_in_dump(dump: str, own_files: Collection[str]) -> Line | None:
     """The reader's innermost line in the stacks that `faulthandler` wrote."""
     places = ((file, int(n), function) for file, n, function in _FRAME.findall(dump))
-    return _innermost(places, own_files)
+    return _innermost((p for p in places if p != _START_OF_CHILD), own_files)
 
 
 def _absolute(file: str) -> str:
@@ -115,5 +125,5 @@ def _innermost(
     readers = [place for place in places if is_readers(place[0])]
     own = [place for place in readers if place[0] in own_files]
     for file, number, function in own or readers:
-        return Line(file, number, function, linecache.getline(file, number).strip())
+        return Line.at(file, number, function)
     return None

@@ -3,7 +3,6 @@ uses. This reads the bytecode, so a decorator or a comment is no false alarm."""
 
 import dis
 import inspect
-import linecache
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tilebook.testing._failure import Line, is_readers
+from tilebook.testing._failure import Line, is_readers_function
 
 _NAMES = "dot", "matmul", "einsum", "tensordot", "inner", "vdot", "vecdot"
 _PRODUCTS = {id(getattr(np, name)): f"np.{name}" for name in _NAMES} | {
@@ -37,9 +36,8 @@ def find_matmul(fn: object) -> Use | None:
         seen.add(function)
         for code, step, value in _steps(function.__code__, _visible(function)):
             if what := _product(step, value):
-                file, number = code.co_filename, step.positions.lineno or 0
-                text = linecache.getline(file, number).strip()
-                return Use(what, Line(file, number, code.co_name, text))
+                number = step.positions.lineno or 0
+                return Use(what, Line.at(code.co_filename, number, code.co_name))
             waiting.append(value)
     return None
 
@@ -52,7 +50,7 @@ def _source(value: Any) -> FunctionType | None:
         return None
     inner = inspect.unwrap(value)  # which passes Numba's decorators too
     for each in (inner, getattr(inner, "__func__", None), type(inner).__call__):
-        if isinstance(each, FunctionType) and is_readers(each.__code__.co_filename):
+        if is_readers_function(each):
             return each
     return None
 

@@ -7,6 +7,7 @@ reader's script, which so needs no `__main__` guard. It stays for the next funct
 import atexit
 import os
 import pickle
+import re
 import shutil
 import signal
 import subprocess
@@ -212,7 +213,7 @@ class Isolated:
             error = signal.Signals(-status).name
             sentence = f"It crashed its process with {error}."
         else:
-            error, sentence = "", f"It ended its process with status {status:#x}."
+            error, sentence = "", f"It ended its process with status {status}."
         return Failure("crash", f"{sentence}\n{last_words}".strip(), line, error)
 
     def _pass_on_output(self, process: "_Process") -> None:
@@ -228,17 +229,19 @@ def _call(fn: Callable[..., Any], *args: Any) -> Any:
 
 def _left_behind(failure: Failure | None) -> str | None:
     """Why a failure may be the copy's alone. Only a call in this process can tell."""
-    if failure and failure.from_compiler:
+    if failure is None:
+        return None
+    if failure.from_compiler:
         from tilebook.testing import _compiling  # loads Numba
 
         if _compiling.is_extended():
             return "it needs what this process has registered with Numba"
-    if (
-        failure
-        and failure.error == "LogicError"
-        and "clSetKernelArg" in failure.sentence
-    ):
+    elif failure.error == "LogicError" and "when processing arg" in failure.sentence:
         return "a copy of an OpenCL kernel forgets set_scalar_arg_dtypes"
+    elif failure.error == "NameError":
+        names = re.findall(r"name '(\w+)'", failure.sentence)
+        if names and names[0] in vars(sys.modules["__main__"]):
+            return f"it finds {names[0]} only as it runs"
     return None
 
 

@@ -18,14 +18,15 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
 
-from tilebook.testing._failure import is_readers
+from tilebook.testing._failure import is_readers, is_readers_function
 
+_CACHED = type(lru_cache(print))
 opened_libraries: set[str] = set()  # by `unpack`, in this process
 
 
@@ -104,6 +105,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             from tilebook.testing import _device
 
             return _device.reduce(obj) or super().reducer_override(obj)
+        if isinstance(obj, _CACHED) and is_readers_function(obj.__wrapped__):
+            return _cached, (obj.__wrapped__, obj.cache_parameters())
         reduced = _reduce_ctypes(obj) or self._reduce_numba(obj)
         return reduced or super().reducer_override(obj)
 
@@ -124,6 +127,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if "uuid" in states:
                 return _rebuild_numba, (obj._reduce_class(), states)
         return None
+
+
+def _cached(fn: Any, parameters: dict[str, Any]) -> Any:
+    return lru_cache(**parameters)(fn)
 
 
 def _rebuild_numba(kind: Any, states: dict[str, Any]) -> Any:
