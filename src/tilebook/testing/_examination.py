@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from tilebook.testing import _trials
+from tilebook.testing._child import PATIENCE
 from tilebook.testing._failure import Failure
 from tilebook.testing._isolation import Isolated
 from tilebook.testing._simulator import simulate
@@ -85,6 +86,7 @@ def _located(fn: Attempt, failure: Failure, question: Question) -> Failure:
     with Isolated(fn, quiet=True) as child:
         if child.why_not:
             return failure
+        child.run(_trials.load_simd, seconds=PATIENCE)
         plain = child.run(_trials.as_plain_python, question, seconds=_SEARCH).failure
     if plain is None or plain.line is None:
         return failure

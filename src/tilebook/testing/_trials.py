@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from time import perf_counter
 from typing import Any
 
@@ -97,11 +98,15 @@ def _portable(value: Any) -> Any:
     return value
 
 
+def load_simd(fn: Attempt) -> None:
+    """Import what `as_plain_python` needs, so that its short time is all its own."""
+    import_module("tilebook.simd._python")
+
+
 def as_plain_python(fn: Attempt, question: Question) -> None:
     """Make the call with nothing compiled, so that a failure has a line."""
     from tilebook.simd._python import as_python  # loads Numba
 
-    _child.step(_child.last_step)  # that import does not count against the time limit
     _ask(as_python(fn), question, "after" if _child.is_child() else None)
 
 
