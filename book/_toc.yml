@@ -57,6 +57,7 @@ parts:
       - file: api/threads
       - file: api/interop
       - file: api/limits
+      - file: api/exercises
       - file: api/testing
       - file: api/drawing
       - file: api/strategies
