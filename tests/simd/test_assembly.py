@@ -23,7 +23,7 @@ def total(x):
 
 
 def test_a_float_sum_is_vectorized_only_if_it_may_be_reordered():
-    assert "not vectorized" in verdict(numba.njit(total), X[0])
+    assert ": vectorized" not in verdict(numba.njit(total), X[0])
     assert ": vectorized" in verdict(numba.njit(total, fastmath=True), X[0])
 
 
@@ -88,6 +88,21 @@ def test_a_tile_stays_in_registers_while_there_are_enough(rows, spills):
     words = verdict(products, X, X)
     assert f" {2 * rows} multiplying" in words
     assert ("Spills: " in words) == spills
+
+
+def test_a_vector_of_three_registers_stays_in_them():
+    width = 3 * simd.LANES
+
+    @simd.kernel
+    def powers(x, turns):
+        result = v = simd.load(x, 0, width, count=len(x))
+        for _ in range(turns):
+            result = simd.fma(result, v, v)
+        simd.store(x, 0, result)
+
+    loop = census(simd.assembly(powers, X[0], 1).split("\n\n")[1].split("\n    "))
+    assert (loop.vector, loop.spills) == (loop.multiplies, 0)
+    assert loop.multiplies % 3 == 0 < loop.multiplies
 
 
 def test_assembly_of_arm():

@@ -1,12 +1,17 @@
 """Where in memory `array[index]` lies, in compiled code."""
 
+from collections.abc import Iterator
 from typing import Any
 
+from numba import types
 from numba.core import cgutils
 
 from tilebook.simd import _rules
 from tilebook.simd._definitions import Argument
 from tilebook.simd._emit.llvm import I64
+from tilebook.simd._emit.masked import Place
+from tilebook.simd._numba_types import pieces_of
+from tilebook.simd._rules import Kind
 
 
 def address(array: Argument, index: Argument) -> Any:
@@ -20,15 +25,20 @@ def address(array: Argument, index: Argument) -> Any:
     return builder.gep(builder.bitcast(pointer, fields.data.type), [last])
 
 
-def address_of_lanes(
-    name: str, array: Argument, index: Argument, lanes: int, count: Any | None
-) -> Any:
-    """The same, for a load or a store. It obeys Numba's `boundscheck`."""
+def places_of(
+    name: str, array: Argument, index: Argument, kind: Kind, count: Argument
+) -> Iterator[Place]:
+    """Of each piece of a load or a store. It obeys Numba's `boundscheck`."""
+    builder = array.builder
+    left = None if count.type == types.none else count.cast(types.intp)
     if array.type.layout != "C":
         _refuse_gaps(name, array)
     if array.context.enable_boundscheck:
-        _check_bounds(array, index, lanes, I64(lanes) if count is None else count)
-    return address(array, index)
+        _check_bounds(array, index, kind.lanes, left or I64(kind.lanes))
+    first = address(array, index)
+    for piece in pieces_of(kind):
+        start = I64(piece.start)
+        yield Place(builder.gep(first, [start]), left and builder.sub(left, start))
 
 
 def _fields(array: Argument) -> Any:

@@ -7,15 +7,9 @@ import numba
 from numba.core.ccallback import CFunc
 from numba.extending import is_jitted
 
+from tilebook.core.text import Text
 from tilebook.simd._instructions import Census, census
 from tilebook.simd._loops import inner_loops
-
-
-class Text(str):
-    """A string that a notebook shows as it would print it."""
-
-    def __repr__(self) -> str:
-        return str(self)
 
 
 def assembly(function: Callable[..., Any], /, *arguments: Any) -> str:
@@ -31,13 +25,11 @@ def assembly(function: Callable[..., Any], /, *arguments: Any) -> str:
 
     >>> import numpy as np
     >>> @numba.njit
-    ... def total(x):
-    ...     result = np.float32(0)
-    ...     for value in x:
-    ...         result += value
-    ...     return result
-    >>> print(assembly(total, np.ones(9, "f4")))  # doctest: +ELLIPSIS
-    Loop 1: not vectorized. ...
+    ... def halve(x):
+    ...     for j in range(len(x)):
+    ...         x[j] *= np.float32(0.5)
+    >>> print(assembly(halve, np.ones(9, "f4")))  # doctest: +ELLIPSIS
+    Loop 1: vectorized, ... No spills...
     """
     loops = inner_loops(_machine_code(function, arguments))
     loops.sort(key=lambda loop: _work(census(loop)), reverse=True)

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
 
@@ -11,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 
 from tilebook.simd import _functions, _rules
-from tilebook.simd._addresses import address, address_of_lanes
+from tilebook.simd._addresses import address, places_of
 from tilebook.simd._definitions import (
     Argument,
     Code,
@@ -19,6 +20,7 @@ from tilebook.simd._definitions import (
     define_method,
     define_operator,
     keep_in_place,
+    packed,
     scalar_type,
 )
 from tilebook.simd._emit import convert, dots, llvm, masked, vec
@@ -31,17 +33,18 @@ from tilebook.simd._rules import Kind, Operand
 from tilebook.simd._vector import Vector
 
 
+def _piece_by_piece(emit: Callable[..., Vec], kind: Kind) -> Callable[..., list[Vec]]:
+    return lambda *arguments: list(map(emit, *(x.pieces(kind) for x in arguments)))
+
+
 def _lanewise(operation: Lanewise, *operands: Operand) -> Code:
     kind, result = operation.kinds(*operands)
-    emit = operation.emitter(kind.dtype)
-    return Code(result, lambda *arguments: emit(*(x.vector(kind) for x in arguments)))
+    return Code(result, _piece_by_piece(operation.emitter(kind.dtype), kind))
 
 
 def _where(*operands: Operand) -> Code:
     kind = _rules.where(*operands)
-    return Code(
-        kind, lambda mask, x, y: y.vector(kind).where(mask.vector(), x.vector(kind))
-    )
+    return Code(kind, _piece_by_piece(lambda mask, x, y: y.where(mask, x), kind))
 
 
 def _load(*operands: Operand) -> Code:
@@ -49,10 +52,9 @@ def _load(*operands: Operand) -> Code:
 
     def emit(
         array: Argument, index: Argument, _: Argument, count: Argument, fill: Argument
-    ) -> Vec:
-        left = _count(count)
-        pointer = address_of_lanes("simd.load", array, index, kind.lanes, left)
-        return masked.load(pointer, fill.vector(kind), left)
+    ) -> list[Vec]:
+        places = places_of("simd.load", array, index, kind, count)
+        return list(map(masked.load, places, fill.pieces(kind)))
 
     return Code(kind, emit)
 
@@ -63,17 +65,12 @@ def _store(*operands: Operand) -> Code:
     def emit(
         array: Argument, index: Argument, v: Argument, count: Argument, stream: Argument
     ) -> None:
-        left = _count(count)
-        pointer = address_of_lanes("simd.store", array, index, kind.lanes, left)
+        places = places_of("simd.store", array, index, kind, count)
         never = stream.type == types.literal(False)
-        wanted = None if never else stream.cast(types.boolean)
-        masked.store(pointer, v.vector(), left, wanted)
+        for place, piece in zip(places, v.pieces(), strict=True):
+            masked.store(place, piece, None if never else stream.cast(types.boolean))
 
     return Code(types.none, emit)
-
-
-def _count(count: Argument) -> Any:
-    return None if count.type == types.none else count.cast(types.intp)
 
 
 def _prefetch(*operands: Operand) -> Code:
@@ -88,13 +85,15 @@ def _prefetch(*operands: Operand) -> Code:
 
 def _full(*operands: Operand) -> Code:
     kind = _rules.full(*operands)
-    return Code(kind, lambda lanes, value, dtype: value.vector(kind))
+    return Code(kind, lambda lanes, value, dtype: value.pieces(kind))
 
 
 def _arange(*operands: Operand) -> Code:
     kind = _rules.arange(*operands)
     numbers = _functions.arange(kind.lanes, kind.dtype)._values.tolist()
-    return Code(kind, lambda lanes, _: Vec(lanes.builder, llvm_type(kind)(numbers)))
+    element = llvm_type(kind).elements[0].element
+    constant = ir.VectorType(element, kind.lanes)(numbers)
+    return Code(kind, lambda lanes, _: Vec(lanes.builder, constant))
 
 
 def _tile(*operands: Operand) -> Code:
@@ -103,6 +102,7 @@ def _tile(*operands: Operand) -> Code:
     def emit(first: Argument, *_: Argument) -> Any:
         builder, row = first.builder, llvm_type(kind)
         cells = cgutils.alloca_once(builder, ir.ArrayType(row, rows), zfill=True)
+        cells.align = 64  # a cache line, in case the tile stays in memory
         return builder.bitcast(cells, row.as_pointer())
 
     return Code(TileType(rows, kind), emit)
@@ -117,11 +117,7 @@ def _row_address(tile: Argument, row: Argument) -> Any:
 
 def _get_row(tile: TileType, row: Operand) -> Code:
     _rules.tile_row(tile.rows, row)
-
-    def emit(tile: Argument, row: Argument) -> Vec:
-        return Vec(tile.builder, tile.builder.load(_row_address(tile, row)))
-
-    return Code(tile.kind, emit)
+    return Code(tile.kind, lambda tile, row: tile.builder.load(_row_address(tile, row)))
 
 
 def _set_row(tile: TileType, row: Operand, v: Operand) -> Code:
@@ -129,7 +125,7 @@ def _set_row(tile: TileType, row: Operand, v: Operand) -> Code:
     kind = _rules.common("a tile", [tile.kind, v], _rules.NUMBERS)
 
     def emit(tile: Argument, row: Argument, v: Argument) -> None:
-        tile.builder.store(v.vector(kind).value, _row_address(tile, row))
+        tile.builder.store(packed(v.pieces(kind)), _row_address(tile, row))
 
     return Code(types.none, emit)
 
@@ -155,11 +151,9 @@ def _zip(name: str, half: int, *operands: Operand) -> Code:
     return Code(kind, lambda a, b: a.vector().pick(picks, b.vector()))
 
 
-def _dot(*operands: Operand) -> Code:
-    def emit(sums: Argument, a: Argument, b: Argument) -> Vec:
-        return dots.byte_dot(sums.vector(), a.vector(), b.vector(), a.type.kind.dtype)
-
-    return Code(_rules.dot(*operands), emit)
+def _dot(sums: Operand, a: Kind, b: Operand) -> Code:
+    kind = _rules.dot(sums, a, b)
+    return Code(kind, _piece_by_piece(partial(dots.byte_dot, a_type=a.dtype), kind))
 
 
 def _fold(method: str, v: Kind) -> Code:
@@ -175,14 +169,16 @@ def _fold(method: str, v: Kind) -> Code:
 
 def _astype(v: Kind, dtype: Operand) -> Code:
     kind = _rules.astype(v, dtype)
-    return Code(kind, lambda x, _: convert.between(x.vector(), v.dtype, kind.dtype))
+    emit = partial(convert.between, name=v.dtype, to=kind.dtype)
+    return Code(kind, lambda x, _: list(map(emit, x.pieces())))
 
 
 def _view(v: Kind, dtype: Operand) -> Code:
     kind = _rules.view(v, dtype)
 
-    def emit(x: Argument, _: Argument) -> Vec:
-        return x.vector().emit("bitcast", x.vector().value, llvm_type(kind))
+    def emit(x: Argument, _: Argument) -> list[Vec]:
+        pairs = zip(x.pieces(), llvm_type(kind), strict=True)
+        return [piece.emit("bitcast", piece.value, lanes) for piece, lanes in pairs]
 
     return Code(kind, emit)
 

@@ -8,14 +8,15 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
+from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import cgutils, ir_utils, rewrites
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 
 from tilebook.core import dtypes
-from tilebook.simd._emit.vec import Vec, splat
-from tilebook.simd._numba_types import TileType, VectorType, describe
+from tilebook.simd._emit.vec import Vec, join, splat
+from tilebook.simd._numba_types import TileType, VectorType, describe, pieces_of
 from tilebook.simd._rules import Kind
 from tilebook.simd._slips import at_the_readers_line
 
@@ -31,12 +32,21 @@ class Argument(NamedTuple):
     def cast(self, to: Any) -> Any:
         return self.context.cast(self.builder, self.value, self.type, to)
 
-    def vector(self, kind: Kind | None = None) -> Vec:
-        """The vector itself, or the number in every lane of one of this kind."""
+    def pieces(self, kind: Kind | None = None) -> list[Vec]:
+        """Those of the vector itself, or of one of this kind with the number in it."""
+        builder = self.builder
         if isinstance(self.type, VectorType):
-            return Vec(self.builder, self.builder.extract_value(self.value, 0))
+            count = len(self.value.type)
+            return [
+                Vec(builder, builder.extract_value(self.value, k)) for k in range(count)
+            ]
         assert kind
-        return splat(self.builder, self.cast(scalar_type(kind)), kind.lanes)
+        number = self.cast(scalar_type(kind))
+        return [splat(builder, number, len(piece)) for piece in pieces_of(kind)]
+
+    def vector(self) -> Vec:
+        """In one piece, for an operation in which lanes meet."""
+        return join(self.pieces())
 
     def integers(self) -> list[Any]:
         """The items of a tuple, or the one integer, as int64."""
@@ -53,7 +63,7 @@ def scalar_type(kind: Kind) -> Any:
 
 class Code(NamedTuple):
     result: Any  # a Kind, or a type of Numba
-    emit: Callable[..., Any]  # gives a Vec, a scalar of LLVM, or None
+    emit: Callable[..., Any]  # gives a Vec, its pieces, a value of LLVM, or None
 
 
 Definition: TypeAlias = Callable[..., Code]
@@ -179,11 +189,18 @@ def _lowering(definition: Definition) -> Callable[..., Any]:
         if result is None:
             return context.get_dummy_value()
         if isinstance(result, Vec):
-            wrapped = context.get_value_type(signature.return_type)(None)
-            return builder.insert_value(wrapped, result.value, 0)
-        return result
+            result = [result.pick(x) for x in pieces_of(signature.return_type.kind)]
+        return packed(result) if isinstance(result, list) else result
 
     return lower
+
+
+def packed(pieces: list[Vec]) -> Any:
+    builder, kinds = pieces[0].builder, [piece.value.type for piece in pieces]
+    value = ir.LiteralStructType(kinds, packed=True)(None)
+    for at, piece in enumerate(pieces):
+        value = builder.insert_value(value, piece.value, at)
+    return value
 
 
 def keep_in_place(*functions: Callable[..., Any]) -> None:

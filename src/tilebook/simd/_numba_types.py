@@ -1,5 +1,6 @@
 """Vectors and tiles as types of Numba, and how they are held in compiled code."""
 
+from itertools import accumulate, pairwise
 from typing import Any
 
 from llvmlite import ir
@@ -23,10 +24,25 @@ def _type_of_constant(value: Constant, context: Any) -> Any:
     return types.IntegerLiteral(int(value))
 
 
+def pieces_of(kind: Kind) -> list[range]:
+    """The lanes, in runs that are powers of two. LLVM would keep any other vector as
+    single numbers from one turn of a loop to the next.
+
+    >>> pieces_of(Kind("f32", 48))
+    [range(0, 32), range(32, 48)]
+    """
+    powers = (1 << n for n in reversed(range(kind.lanes.bit_length())))
+    ends = accumulate((size for size in powers if size & kind.lanes), initial=0)
+    return [range(*piece) for piece in pairwise(ends)]
+
+
 def llvm_type(kind: Kind) -> Any:
-    """Narrow floats are held as their bits."""
-    bits = 1 if kind.dtype == "bool" else kind.bits
-    return ir.VectorType(F32 if kind.dtype == "f32" else ir.IntType(bits), kind.lanes)
+    """The pieces in a packed struct, which may lie at any address. In a list, a bare
+    vector would be taken as aligned, and Numba's memory is not."""
+    bits = 1 if kind.dtype == "bool" else kind.bits  # narrow floats are held as bits
+    element = F32 if kind.dtype == "f32" else ir.IntType(bits)
+    pieces = [ir.VectorType(element, len(piece)) for piece in pieces_of(kind)]
+    return ir.LiteralStructType(pieces, packed=True)
 
 
 class VectorType(types.Type):  # type: ignore[misc]
@@ -51,12 +67,8 @@ class VectorType(types.Type):  # type: ignore[misc]
 
 @register_model(VectorType)
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    """Wrapped in a packed struct, which may lie at any address. In a list, a bare
-    vector would be taken as aligned, and Numba's memory is not."""
-
     def __init__(self, manager: Any, vector: VectorType) -> None:
-        wrapped = ir.LiteralStructType([llvm_type(vector.kind)], packed=True)
-        super().__init__(manager, vector, wrapped)
+        super().__init__(manager, vector, llvm_type(vector.kind))
 
 
 @box(VectorType)

@@ -6,7 +6,7 @@ the tail pays for a mask, which some CPUs have to work through lane by lane.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import binding, ir
 
@@ -19,15 +19,22 @@ SELDOM = "tilebook: seldom"
 binding.initialize_native_asmparser()  # LLVM parses even a comment
 
 
-def load(pointer: Any, fill: Vec, count: Any | None) -> Vec:
-    builder, kind = fill.builder, fill.value.type
-    pointer = builder.bitcast(pointer, kind.as_pointer())
+class Place(NamedTuple):
+    """Values of LLVM."""
+
+    pointer: Any
+    left: Any | None = None  # how many elements are there; None for enough
+
+
+def load(place: Place, fill: Vec) -> Vec:
+    builder, kind, count = fill.builder, fill.value.type, place.left
+    pointer = builder.bitcast(place.pointer, kind.as_pointer())
     if count is None:
         return Vec(builder, builder.load(pointer, align=1))
     result = Variable(fill)
     with _usually(builder, _is_whole(fill, count)) as (whole, tail):
         with whole:
-            result.set(load(pointer, fill, None))
+            result.set(load(Place(pointer), fill))
         with tail:
             operands = pointer, I32(1), _first(fill, count), fill.value
             value = call_llvm(builder, _intrinsic("load", fill), kind, *operands)
@@ -35,14 +42,14 @@ def load(pointer: Any, fill: Vec, count: Any | None) -> Vec:
     return result.get()
 
 
-def store(pointer: Any, x: Vec, count: Any | None, stream: Any | None) -> None:
-    """`count` and `stream` are values of LLVM, or None if the kernel gives none."""
-    builder = x.builder
-    pointer = builder.bitcast(pointer, x.value.type.as_pointer())
+def store(place: Place, x: Vec, stream: Any | None) -> None:
+    """`stream` is a truth value of LLVM, or None if the kernel never streams."""
+    builder, count = x.builder, place.left
+    pointer = builder.bitcast(place.pointer, x.value.type.as_pointer())
     if count is not None:
         with _usually(builder, _is_whole(x, count)) as (whole, tail):
             with whole:
-                store(pointer, x, None, stream)
+                store(Place(pointer), x, stream)
             with tail:
                 operands = x.value, pointer, I32(1), _first(x, count)
                 call_llvm(builder, _intrinsic("store", x), ir.VoidType(), *operands)
