@@ -5,6 +5,7 @@ parts:
     numbered: 1
     chapters:
       - file: 01-strides
+      - file: 02-vectors
       - file: 03-blocking
       - file: 04-reorder
       - file: 05-concat
