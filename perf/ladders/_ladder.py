@@ -1,6 +1,5 @@
 """One case of the suite, and the chapter's kernel for it."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -15,7 +14,8 @@ import tilebook as tb
 from perf.contest import Contest, Mismatch
 from perf.numpy_peer import Array
 from tilebook import simd
-from tilebook._notebooks.book import Book
+from tilebook._notebooks.cells import is_cell
+from tilebook._notebooks.fences import Fence, split
 
 SUITE = "ladders"
 BOOK = Path(__file__).parents[2] / "book"
@@ -41,8 +41,9 @@ class Ladder:
 
 
 def kernel_cells(page: str) -> list[str]:
-    cells = json.loads(Book(BOOK).notebook(page))["cells"]
-    return [x["source"] for x in cells if "kernel" in x["metadata"].get("tags", ())]
+    parts = split((BOOK / f"{page}.md").read_text(encoding="utf-8"))
+    cells = (x for x in parts if isinstance(x, Fence) and is_cell(x))
+    return [x.body for x in cells if x.options.get("tags") == "[kernel]"]
 
 
 @cache

@@ -17,9 +17,6 @@ OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}
 
 NOT_YET = {
     "08-fusion.ipynb",
-    "11-matmul.ipynb",
-    "12-brgemm.ipynb",
-    "assembly.py",
 }
 
 

@@ -6,6 +6,8 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from tilebook.api.brgemm import brgemm
+from tilebook.api.tensor import Tensor
 from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Floats = NDArray[np.float32]
@@ -73,8 +75,13 @@ def _pruned(m: int, n: int, k: int, depth: int, starts: tuple[int, ...]) -> Case
 
 
 def _prunings() -> Iterator[Case]:
-    # One shape of result, because each would compile a kernel.
-    return (_pruned(2, 3, 13, 4, starts) for starts in ((0,), (9,), (1, 8), (0, 4, 9)))
+    for starts in (0,), (9,), (1, 8), (0, 4, 9):
+        yield _pruned(2, 3, 13, 4, starts)
+    yield _pruned(13, 70, 13, 3, (2, 10))  # whole tiles, and then tails
+
+
+def _by_brgemm(a: Floats, blocks: Floats, starts: tuple[int, ...]) -> Tensor:
+    return brgemm([a[:, k : k + blocks.shape[1]] for k in starts], blocks)
 
 
 def _wide_pruning() -> Case:
@@ -89,7 +96,7 @@ EXERCISES = (
     Exercise(
         pruned_product,
         _prunings,
-        Sprint(_wide_pruning, flops=2 * 768 * 256 * 4 * 64),
+        Sprint(_wide_pruning, flops=2 * 768 * 256 * 4 * 64, library=_by_brgemm),
         forbids_matmul=True,
     ),
 )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tilebook_reference as ref
+from tilebook.api.brgemm import brgemm
 from tilebook.testing.exercises import Case, Exercise, Sprint
 
 
@@ -75,8 +76,22 @@ def _signal(pixels: int, channels: int, outputs: int) -> Case:
 
 
 def _signals() -> Iterator[Case]:
-    # Few shapes, because each would compile a kernel.
-    yield from (_signal(1, 4, 3), _signal(7, 8, 3))
+    yield from (
+        _signal(1, 4, 3),
+        _signal(6, 2, 16),
+        _signal(7, 8, 3),
+        _signal(13, 3, 70),
+    )
+
+
+def _by_brgemm(x: NDArray[Any], w: NDArray[Any]) -> NDArray[Any]:
+    """Even rows get taps 0 and 2, and odd rows 1 and 3."""
+    wider = np.zeros((len(x) + 2, x.shape[1]), np.float32)
+    wider[1:-1] = x
+    y = np.empty((2 * len(x) + 2, w.shape[2]), np.float32)
+    for odd in (0, 1):
+        brgemm([wider[1:], wider[:-1]], w[odd::2], out=y[odd::2])
+    return y
 
 
 EXERCISES = (
@@ -87,7 +102,11 @@ EXERCISES = (
     Exercise(
         transposed_conv,
         _signals,
-        Sprint(lambda: _signal(1535, 128, 64), flops=2 * 1535 * 4 * 128 * 64),
+        Sprint(
+            lambda: _signal(1535, 128, 64),
+            flops=2 * 1535 * 4 * 128 * 64,
+            library=_by_brgemm,
+        ),
         forbids_matmul=True,
     ),
 )

@@ -7,6 +7,9 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from tilebook.api.matmul import matmul
+from tilebook.api.post_ops import Binary
+from tilebook.api.tensor import Tensor
 from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Floats = NDArray[np.float32]
@@ -69,6 +72,13 @@ def squared_distances(x: Floats, y: Floats) -> Floats:
     return np.array([np.square(row - y).sum(axis=1) for row in x])
 
 
+def _by_matmul(x: Floats, y: Floats) -> Tensor:
+    """(x - y)**2 is x**2 + y**2 - 2xy."""
+    of_x, of_y = np.einsum("mk,mk->m", x, x), np.einsum("nk,nk->n", y, y)
+    steps = [Binary("mul", -2), Binary("add", of_x[:, None]), Binary("add", of_y)]
+    return matmul(x, y.T, post_ops=steps)
+
+
 def _points(m: int, n: int, k: int) -> Case:
     random = np.random.default_rng(0)
     return tuple(random.integers(-4, 5, (r, k)).astype(np.float32) for r in (m, n))
@@ -87,7 +97,9 @@ EXERCISES = (
     Exercise(
         squared_distances,
         _clouds,
-        Sprint(lambda: _points(64, 64, 512), flops=3 * 64 * 64 * 512),
+        Sprint(
+            lambda: _points(64, 64, 512), flops=2 * 64 * 64 * 512, library=_by_matmul
+        ),
         forbids_matmul=True,
     ),
 )
