@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tilebook_reference as ref
+from tilebook.api.quantize import quantize
 from tilebook.core.granularity import Granularity
 from tilebook.testing.exercises import Case, Exercise, Sprint
 
@@ -72,12 +73,17 @@ def _columns() -> Iterator[Case]:
         yield (w,)
 
 
+_MATRIX = Sprint(
+    lambda: (_weights(512, 512),),
+    bytes=5 * 512**2,
+    library=lambda w: quantize(w, "s8", axis=1),
+)
+
+
 EXERCISES = (
     Exercise(u8_zero_point, _ranges),
     Exercise(count_scales, _masks_and_groups),
     Exercise(dequantize_groups, _groups),
     Exercise(as_onnx, _ties),
-    Exercise(
-        s8_by_column, _columns, Sprint(lambda: (_weights(512, 512),), bytes=5 * 512**2)
-    ),
+    Exercise(s8_by_column, _columns, _MATRIX),
 )
