@@ -9,12 +9,12 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from tilebook import verbose
 from tilebook.backends import Kernel, Tally, kept
 from tilebook.core import building
 from tilebook.core.extras import UnavailableError
 from tilebook.lowering import Declined
 from tilebook.problems import Problem
-from tilebook.verbose import printer
 
 BACKENDS = ("reference", "numba", "opencl")
 DEFAULT_BACKEND = {"cpu": "numba", "opencl": "opencl"}
@@ -116,15 +116,21 @@ def _choose(problem: Problem, backend: str, setting: str | None) -> Choice:
         tensors = sum(spec.nbytes for spec in problem.specs)
         _largest.bytes = max(_largest.bytes, tensors)
         kept.bytes += OPERAND_BYTES * len(problem.specs)
-        level, start = printer.level(), time.perf_counter()
-        choice = _first_taker(problem, backend)
-        if level == printer.OFF:
-            return choice
-        ms = 1e3 * (time.perf_counter() - start)
-        log = printer.Printer(problem, load(backend))
-        if level == printer.CHOICES:
-            log.choice(choice.impl, choice.declined, ms)
-        return choice._replace(kernel=log.around(choice.kernel, choice.impl))
+        if verbose.level() == verbose.OFF:
+            return _first_taker(problem, backend)
+        return _first_taker_logged(problem, backend)
+
+
+def _first_taker_logged(problem: Problem, backend: str) -> Choice:
+    with building.uninterrupted():  # by name, so that only a log pays for the import
+        printer = import_module("tilebook.verbose.printer")
+    start = time.perf_counter()
+    choice = _first_taker(problem, backend)
+    ms = 1e3 * (time.perf_counter() - start)
+    log = printer.Printer(problem, load(backend))
+    if verbose.level() == verbose.CHOICES:
+        log.choice(choice.impl, choice.declined, ms)
+    return choice._replace(kernel=log.around(choice.kernel, choice.impl))
 
 
 def _first_taker(problem: Problem, backend: str) -> Choice:

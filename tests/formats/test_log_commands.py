@@ -91,6 +91,23 @@ CALLS = {
         direction="forward_inference",
         attrs="attr-scales:src0:0:f32:host_scalar+wei:1:f32",
     ),
+    "--ip --dir=FWD_I --dt=bf16:bf16:bf16 --stag=ab --wtag=AB16b64a2b --dtag=ab "
+    "--bia-dt=bf16 mb8ic32oc64": line(
+        "inner_product",
+        "src bf16 ab, wei bf16 AB16b64a2b, bia bf16 a, dst bf16 ab",
+        "mb8ic32oc64",
+        1,
+        direction="forward_inference",
+    ),
+    "--eltwise --dir=FWD_D --dt=f32 --tag=ab --alg=elu_dst "
+    "--alpha=2 --beta=0 2x8": line(
+        "eltwise",
+        "data f32 ab",
+        "2x8",
+        1,
+        direction="forward_training",
+        aux="alg:eltwise_elu_use_dst_for_bwd alpha:2 beta:0",
+    ),
     "--brgemm --dt=bf16:bf16:f32 --ld=768:: --bs=1 --beta=0 32x64:64x16": line(
         "brgemm",
         "src bf16 ab, wei bf16 ab, dst f32 ab",

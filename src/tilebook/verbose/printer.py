@@ -14,18 +14,6 @@ from tilebook.core.threads import get_num_threads
 from tilebook.problems import Problem
 from tilebook.verbose.lines import TEMPLATE, line_of
 
-OFF, CALLS, CHOICES = range(3)
-
-
-def level() -> int:
-    text = os.environ.get("TILEBOOK_VERBOSE", "").strip() or "0"
-    if text not in ("0", "1", "2"):
-        raise ValueError(
-            f"TILEBOOK_VERBOSE is {text!r}. Set it to 1 to log each call, to 2 to log "
-            "the choice of its kernel too, or to 0."
-        )
-    return int(text)
-
 
 class Printer:
     """Prints the lines of one problem on one back end."""

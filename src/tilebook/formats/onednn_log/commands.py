@@ -136,6 +136,8 @@ def _by_algorithm(call: Call) -> Options:
     """Binary and reduction."""
     given = _auxiliary(call)
     algorithm = given.pop("alg", "").partition("_")[2]
+    if algorithm == "select":
+        raise ValueError("not supported: the select operation")
     numbers = given if algorithm.startswith("norm") else {}
     return _ends(call) | {"alg": algorithm} | numbers
 
