@@ -101,8 +101,6 @@ CALLS = {
         dilation=2,
         **b,
     ),
-}
-REDUCTIONS = {
     "reduction,src:f32::abcd dst:f32::abcd,attr-post-ops:binary_add:f32:8,"
     "alg:reduction_mean p:2 eps:0,2x4x6x5:2x1x1x5": lambda **b: tb.reduce(
         "mean", IMAGE, (1, 2), post_ops=[tb.Binary("add", ones(5))], **b
@@ -121,15 +119,6 @@ REDUCTIONS = {
         "avg", IMAGE, 3, stride=2, padding=1, **b
     ),
 }
-
-
-@pytest.mark.parametrize(
-    ("wanted", "call"), REDUCTIONS.items(), ids=range(len(REDUCTIONS))
-)
-def test_lines_of_reductions(wanted, call, verbose):
-    printed = verbose()
-    call(backend="reference")
-    assert fields(printed()[-1]) == wanted
 
 
 @pytest.mark.parametrize(("wanted", "call"), CALLS.items(), ids=range(len(CALLS)))

@@ -73,12 +73,10 @@ class Line(NamedTuple):
             else:
                 x = next(operands) if step.kind == "tensor" else None
                 dtype, mask = (x.dtype, x.mask) if x else ("f32", 0)
-                is_prelu = step.name == "prelu"
-                yield (
-                    f"prelu:{mask}"
-                    if is_prelu
-                    else f"binary_{step.name}:{dtype}:{mask}"
-                )
+                if step.name == "prelu":
+                    yield f"prelu:{mask}"
+                else:
+                    yield f"binary_{step.name}:{dtype}:{mask}"
 
 
 def _with_values(name: str, values: list[float], defaults: list[float]) -> str:
