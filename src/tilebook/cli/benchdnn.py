@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections import Counter
+from textwrap import fill
 from typing import Any
 
 from tilebook import dispatch
@@ -15,7 +16,7 @@ from tilebook.formats.benchdnn.job import Job
 from tilebook.formats.benchdnn.options import DRIVERS
 
 _MORE = f"""\
-DRIVER is one of {" ".join(DRIVERS)}.
+{fill("DRIVER is one of " + " ".join(DRIVERS), 80)}.
 An OPTION holds for the problems after it, and a list such as --dt=f32,bf16 runs each.
 
   --batch=FILE          read options and problems from a file
