@@ -3,16 +3,22 @@
 from typing import Any
 
 from numba import types
+from numba.core import cgutils
 
 from tilebook.backends.numba.intrinsics import INT, emitted
 from tilebook.backends.numba.jit import Words, helper
-from tilebook.simd._emit import vec
+from tilebook.simd._emit import isa, vec
 from tilebook.simd._emit.llvm import prefetch
 
 _ALIGN_FROM = 512
 _STREAM_FROM = 8192  # the ends of a run are stored normally, and mixing the two is slow
 _AHEAD = 2048
 _STRETCHES_AHEAD = 8
+# The cores that have AVX-512 fetch far enough ahead by themselves, so that asking only
+# slows them. They also copy a long run without reading the lines that it replaces,
+# through an instruction that the C library knows when to use.
+_NEEDS_NO_HELP = isa.NAME == "avx512"
+_BY_LIBRARY_FROM = 8192
 
 
 def _mover(size: int, stream: bool = False) -> Any:
@@ -28,10 +34,18 @@ _stream_64 = _mover(64, stream=True)
 _prefetch = emitted(types.void, INT)(prefetch)
 
 
+@emitted(types.void, INT, INT, INT)
+def _memcpy(builder: Any, dst: Any, src: Any, size: Any) -> None:
+    pointers = (builder.inttoptr(x, cgutils.voidptr_t) for x in (dst, src))
+    cgutils.raw_memcpy(builder, *pointers, size, 1)
+
+
 @helper
 def copy_run(dst: int, src: int, size: int, large: bool) -> None:
     """Whole vectors only: the last one steps back, and copies some bytes twice."""
-    if size >= 64:
+    if _NEEDS_NO_HELP and size >= _BY_LIBRARY_FROM and not large:
+        _memcpy(dst, src, size)
+    elif size >= 64:
         _move_64(dst, src)
         at = 64 - dst % 64 if size >= _ALIGN_FROM else 64
         if large and size >= _STREAM_FROM:
@@ -40,8 +54,9 @@ def copy_run(dst: int, src: int, size: int, large: bool) -> None:
                 _stream_64(dst + at, src + at)
                 at += 64
         while at < size - 64:
-            _prefetch(src + at + _AHEAD)
-            _prefetch(dst + at + _AHEAD)
+            if not _NEEDS_NO_HELP:
+                _prefetch(src + at + _AHEAD)
+                _prefetch(dst + at + _AHEAD)
             _move_64(dst + at, src + at)
             at += 64
         _move_64(dst + size - 64, src + size - 64)
