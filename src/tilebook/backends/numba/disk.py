@@ -34,6 +34,11 @@ class _Checked(CompileResultCacheImpl):  # type: ignore[misc]
 class _Cache(FunctionCache):  # type: ignore[misc]
     _impl_class = _Checked
 
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        """The function's name says which variant it is. Numba would add a hash of its
+        closure, in which an intrinsic differs from one process to the next."""
+        return signature, codegen.magic_tuple()
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """None makes Numba compile the function again, and save it anew."""
         try:

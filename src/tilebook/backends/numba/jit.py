@@ -61,15 +61,16 @@ def helper(function: _Function) -> _Function:
 def compiled(function: Any, *arguments: Any, variant: Any = (), **names: Any) -> Any:
     """`function` as a C function, with `.address`.
 
-    `names` stand in for globals of the function. They must follow from `variant`,
-    the plain data under which the code is found on disk. (A closure would not do:
-    Numba keys on what it holds, and an intrinsic differs in every process.)
+    What its closure holds must follow from `variant`, the plain data under which the
+    code is found on disk. So must `names`, which stand in for globals of the function.
     """
     # Each variant has a cache file of its own, for each CPU: two processes that add to
     # one index at once can leave it pointing at each other's code.
     target = numba.__version__, cpu_target.target_context.codegen().magic_tuple()
     digest = sha256(repr((_SOURCES, target, variant)).encode()).hexdigest()[:20]
-    twin = FunctionType(function.__code__, function.__globals__ | names)
+    twin = FunctionType(
+        function.__code__, function.__globals__ | names, closure=function.__closure__
+    )
     twin.__qualname__ = twin.__name__ = f"{function.__name__}_{digest}"
     code = CFunc(twin, (arguments, types.void), {}, {"error_model": "numpy"})
     keep_on_disk(code).compile()

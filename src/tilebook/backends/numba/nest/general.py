@@ -39,10 +39,6 @@ _LENGTH, _STEPS, _ROW, _PLACE, _STRIDE, _RANK, _PARAMETERS, _OPERANDS, _BUFFERS 
 _AXIS_LENGTH, _FIRST, _SIZE, _PADDING, _GROUPS, _DIGITS, _WHEELS = range(7)
 _COPY, _PAD, _SKIP = range(3)
 
-# Each variant of `_move_elements` is compiled with values of its own for these.
-move_one: Any = None
-OPERANDS, NIBBLES = 0, False
-
 
 def general(problem: Problem, moves: list[Move]) -> Bindable:
     kernels, explainer, most_steps = [], None, 0
@@ -161,41 +157,10 @@ def _splits_a_byte(record: Words, step: int, offsets: Words) -> bool:
     return bool(offsets[0] // 2 == byte)
 
 
-def _move_elements(
-    frame: Words, first: int, stop: int, parts: int, unused: int
-) -> None:
-    table, buffers, base, offsets = words(frame[0]), scratch(), scratch(), scratch()
-    record = after(table, 1)
-    for _ in range(table[0]):
-        for k in range(OPERANDS):
-            buffers[k] = frame[record[_BUFFERS + k]]
-        row, parameters = (
-            after(record, _BUFFERS + 2 * OPERANDS),
-            after(frame, record[_PARAMETERS]),
-        )
-        step, end = record[_STEPS] * first // parts, record[_STEPS] * stop // parts
-        if NIBBLES:
-            step += _splits_a_byte(record, step, base)
-            end += _splits_a_byte(record, end, base)
-        while step < end:
-            along, others = _locate(record, step, base)
-            count = min(record[_ROW] - step % record[_ROW], end - step)
-            for k in range(count):
-                offsets[0], index = (
-                    base[0] + k * record[_STRIDE],
-                    along + k * record[_PLACE],
-                )
-                action = max(others, _follow(row, index, OPERANDS, base, offsets))
-                if action != _SKIP:
-                    move_one(buffers, offsets, parameters, action == _PAD)
-            step += count
-        record = after(record, record[_LENGTH])
-
-
 @cache
 def _kernel(epilogue: Epilogue) -> Any:
     @emitted(types.void, WORDS, WORDS, WORDS, types.boolean)
-    def move(
+    def move_one(
         builder: Any, buffers: Any, offsets: Any, parameters: Any, pad: Any
     ) -> None:
         dst, *sources = (
@@ -209,11 +174,36 @@ def _kernel(epilogue: Epilogue) -> Any:
                 loaded = [vec.load_one(builder, *source) for source in sources]
                 vec.store_one(run_epilogue(loaded, epilogue, parameters), *dst)
 
-    return compiled(
-        _move_elements,
-        *KERNEL,
-        variant=epilogue,
-        move_one=move,
-        OPERANDS=len(epilogue.bits),
-        NIBBLES=epilogue.bits[0] == 4,
-    )
+    operands, has_nibbles = len(epilogue.bits), epilogue.bits[0] == 4
+
+    def move_elements(
+        frame: Words, first: int, stop: int, parts: int, unused: int
+    ) -> None:
+        table, buffers, base, offsets = words(frame[0]), scratch(), scratch(), scratch()
+        record = after(table, 1)
+        for _ in range(table[0]):
+            for k in range(operands):
+                buffers[k] = frame[record[_BUFFERS + k]]
+            row, parameters = (
+                after(record, _BUFFERS + 2 * operands),
+                after(frame, record[_PARAMETERS]),
+            )
+            step, end = record[_STEPS] * first // parts, record[_STEPS] * stop // parts
+            if has_nibbles:
+                step += _splits_a_byte(record, step, base)
+                end += _splits_a_byte(record, end, base)
+            while step < end:
+                along, others = _locate(record, step, base)
+                count = min(record[_ROW] - step % record[_ROW], end - step)
+                for k in range(count):
+                    offsets[0], index = (
+                        base[0] + k * record[_STRIDE],
+                        along + k * record[_PLACE],
+                    )
+                    action = max(others, _follow(row, index, operands, base, offsets))
+                    if action != _SKIP:
+                        move_one(buffers, offsets, parameters, action == _PAD)
+                step += count
+            record = after(record, record[_LENGTH])
+
+    return compiled(move_elements, *KERNEL, variant=epilogue)

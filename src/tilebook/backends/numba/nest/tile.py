@@ -16,21 +16,6 @@ from tilebook.simd._emit import vec
 from tilebook.simd._emit.llvm import prefetch
 from tilebook.simd._emit.vec import Vec
 
-# Each variant of `move_panel` is compiled with values of its own for these.
-move_tile: Any = None
-LINES = TILE_WORDS = 0
-
-
-def move_panel(
-    table: Words, origins: Words, parameters: Words, following: Words
-) -> None:
-    """The table counts the tiles, says where each line of a tile starts, and then
-    lists the tiles: each operand's offset, and some cache lines of the next panel."""
-    lines, tile = after(table, 1), after(table, 1 + LINES)
-    for _ in range(table[0]):
-        move_tile(origins, tile, lines, parameters, following)
-        tile = after(tile, TILE_WORDS)
-
 
 def emit_tile(
     builder: Any,
@@ -78,11 +63,11 @@ def _rows(fetch: Fetch, lines: list[Vec]) -> Iterator[Vec]:
 def panel_kernel(
     tile: Tile, epilogue: Epilogue, stream: bool, ahead: tuple[int, ...]
 ) -> Any:
-    """Compile `move_panel` for one tile, or load it from the disk."""
+    """The loop over a panel's tiles, compiled for this tile or loaded from the disk."""
     line_counts = [tile.rows, *(fetch.lines for fetch in tile.fetches)]
 
     @emitted(types.void, WORDS, WORDS, WORDS, WORDS, WORDS)
-    def move(
+    def move_tile(
         builder: Any,
         origins: Any,
         offsets: Any,
@@ -109,11 +94,18 @@ def panel_kernel(
             addresses.append([start, *(builder.add(start, other) for other in others)])
         emit_tile(builder, tile, epilogue, addresses, parameters, stream)
 
-    return compiled(
-        move_panel,
-        *(WORDS, WORDS, WORDS, WORDS),
-        variant=(tile, epilogue, stream, ahead),
-        move_tile=move,
-        LINES=sum(line_counts) - len(line_counts),
-        TILE_WORDS=len(line_counts) + len(ahead),
-    )
+    line_words = sum(line_counts) - len(line_counts)
+    tile_words = len(line_counts) + len(ahead)
+
+    def move_panel(
+        table: Words, origins: Words, parameters: Words, following: Words
+    ) -> None:
+        """The table counts the tiles, says where each line of a tile starts, and then
+        lists the tiles: each operand's offset, and lines of the next panel to fetch."""
+        lines, offsets = after(table, 1), after(table, 1 + line_words)
+        for _ in range(table[0]):
+            move_tile(origins, offsets, lines, parameters, following)
+            offsets = after(offsets, tile_words)
+
+    variant = tile, epilogue, stream, ahead
+    return compiled(move_panel, WORDS, WORDS, WORDS, WORDS, variant=variant)
