@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 import tilebook_reference as reference
+from tilebook.api.conv import conv
 from tilebook.api.reorder import reorder
 from tilebook.testing.exercises import Case, Exercise, Sprint
 
@@ -83,7 +84,18 @@ def _filters() -> Iterator[Case]:
     return starmap(_filter, product((1, 2), (1, 2, 5, 8, 19), (1, 2, 5)))
 
 
-_LONG_FILTER = Sprint(lambda: _filter(4, 256, 32), flops=2 * 4 * 256 * 16 * 32)
+def _filter_by_conv(
+    x: NDArray[Any], taps: NDArray[Any], y: NDArray[Any]
+) -> NDArray[Any]:
+    """Each block is a signal of 16 channels, and each channel is filtered alone."""
+    filters = np.broadcast_to(taps, (16, 1, len(taps)))
+    conv(x.swapaxes(1, 2), filters, groups=16, out=y.swapaxes(1, 2))
+    return y
+
+
+_LONG_FILTER = Sprint(
+    lambda: _filter(4, 256, 32), flops=2 * 4 * 256 * 16 * 32, library=_filter_by_conv
+)
 
 
 EXERCISES = (

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tilebook_reference as reference
+from tilebook.api.concat import concat
 from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Ints = tuple[int, ...]
@@ -72,7 +73,11 @@ def _images() -> Iterator[Case]:
     return map(_pixels, (1, 2, 3, 16, 33, 131))
 
 
-_PHOTOGRAPH = Sprint(lambda: _pixels(360 * 480), bytes=8 * 360 * 480)
+_PHOTOGRAPH = Sprint(
+    lambda: _pixels(360 * 480),
+    bytes=8 * 360 * 480,
+    library=lambda colours, alpha, out: concat([colours, alpha], axis=1, out=out),
+)
 
 
 EXERCISES = (

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tilebook.api.reorder import reorder
 from tilebook.testing.exercises import Case, Exercise, Sprint
 
 
@@ -65,7 +66,11 @@ def _turns() -> Iterator[Case]:
     return starmap(_turn, product((4, 5, 8, 35, 70), repeat=2))
 
 
-_GREY_IMAGE = Sprint(lambda: _turn(360, 480), bytes=8 * 360 * 480)
+_GREY_IMAGE = Sprint(
+    lambda: _turn(360, 480),
+    bytes=8 * 360 * 480,
+    library=lambda x, out: reorder(x[::-1].T, out=out),
+)
 
 
 EXERCISES = (

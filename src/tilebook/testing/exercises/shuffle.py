@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tilebook_reference as reference
+from tilebook.api.reorder import reorder
 from tilebook.testing.exercises import Case, Exercise, Sprint
 
 
@@ -65,7 +66,18 @@ def _enlargements() -> Iterator[Case]:
     return starmap(_enlargement, product((1, 3), (1, 2), (1, 2, 19)))
 
 
-_TO_COLOUR = Sprint(lambda: _enlargement(3, 96, 128), bytes=8 * 12 * 96 * 128)
+def _enlarge_by_reorder(x: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
+    _, height, width = x.shape
+    dealt = x.reshape(-1, 2, 2, height, width).transpose(0, 3, 1, 4, 2)
+    reorder(dealt, out=out.reshape(dealt.shape))
+    return out
+
+
+_TO_COLOUR = Sprint(
+    lambda: _enlargement(3, 96, 128),
+    bytes=8 * 12 * 96 * 128,
+    library=_enlarge_by_reorder,
+)
 
 
 EXERCISES = (
