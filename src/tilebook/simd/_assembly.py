@@ -15,9 +15,10 @@ from tilebook.simd._loops import inner_loops
 def assembly(function: Callable[..., Any], /, *arguments: Any) -> str:
     """The inner loops of a Numba function, in words and in instructions.
 
-    The text starts with a line for each loop that has no other inside, the busiest
-    first: is it vectorized, how wide, and does it spill? Their instructions follow,
-    without those that only a tail with `count` runs. The function is not run.
+    The text starts with a line for each loop that has no other inside: is it
+    vectorized, how wide, and does it spill? The loop with most vector work comes first.
+    Their instructions follow, without those that only a tail with `count` runs. The
+    function is not run.
 
     Args:
         function: From ``simd.kernel``, ``numba.njit`` or ``numba.cfunc``.

@@ -44,8 +44,9 @@ def store(
 ) -> None:
     """Write the lanes of `v`, or the first `count` of them, from `array[index]` on.
 
-    `stream` writes past the caches, which suits a result too large for them. It takes
-    effect on whole vectors that start at a multiple of their size, or of a register's.
+    `stream` writes past the caches, which suits a result too large for them. It needs
+    a whole vector and an aligned address, such as a multiple of 64 bytes. Any other
+    store is made as usual.
 
     >>> y = np.zeros(4, "i4")
     >>> store(y, 1, full(4, 7), count=2)
@@ -160,17 +161,17 @@ def rint(v: Vector) -> Vector:
 
 
 def exp(v: Vector) -> Vector:
-    """e to the power of each f32, with the bits of ``tb.Eltwise("exp")``."""
+    """e to the power of each f32, as the post-op `exp` approximates it."""
     return _as_compiled(exp, v)
 
 
 def log(v: Vector) -> Vector:
-    """The natural logarithm of each f32, with the bits of ``tb.Eltwise("log")``."""
+    """The natural logarithm of each f32, as the post-op `log` approximates it."""
     return _as_compiled(log, v)
 
 
 def tanh(v: Vector) -> Vector:
-    """The hyperbolic tangent of each f32, with the bits of ``tb.Eltwise("tanh")``."""
+    """The hyperbolic tangent of each f32, as the post-op `tanh` approximates it."""
     return _as_compiled(tanh, v)
 
 
