@@ -159,6 +159,14 @@ def test_a_file_of_whole_commands(write, text):
     ]
 
 
+def test_a_commands_mode_ends_with_it(write):
+    file = write("a", "benchdnn --mode=P --reorder 2\nbenchdnn --reorder 3")
+    found = [
+        (x.common["mode"], x.common["engine"]) for x in Batch(["--engine=gpu", file])
+    ]
+    assert found == [("p", "gpu"), ("c", "gpu")]
+
+
 def test_another_drivers_cases_are_skipped_and_the_rest_go_on():
     *skips, job = jobs(
         "--rnn --alg=A,B --cfg=f32 l1t1 --graph --case=a.json --reorder 2"

@@ -16,7 +16,7 @@ from tilebook.formats.benchdnn.options import (
     OTHER_DRIVERS,
     Option,
 )
-from tilebook.formats.benchdnn.words import InputError, Word, read_words
+from tilebook.formats.benchdnn.words import NEW_COMMAND, InputError, Word, read_words
 
 MAX_CASES = 250_000
 _ANY_DRIVER = " ".join(f"--{driver}" for driver in DRIVERS)
@@ -55,6 +55,7 @@ class Batch:
         self._problems: list[_Problem] = []
         self._driver, self._count = "", 0
         self._common = {name: x.read(x.default) for name, x in COMMON.items()}
+        self._before_commands: dict[str, Any] = {}
         self._reset()
         unused = None
         for word in read_words(arguments):
@@ -87,6 +88,10 @@ class Batch:
 
     def _take(self, word: Word) -> bool:
         text = re.sub("^-v(?=[0-9]+$)", "--verbose=", word.text)
+        if text == NEW_COMMAND:  # a whole command owes nothing to the one before it
+            self._common = self._before_commands = self._before_commands or self._common
+            self._reset()
+            return False
         if not text.startswith("-") or (self._driver, text[:7]) == ("graph", "--case="):
             self._add(word)
             return True

@@ -12,6 +12,7 @@ MAX_INCLUDES = 10_000
 MAX_DEPTH = 32
 MAX_WORD = 4096
 
+NEW_COMMAND = "benchdnn"  # the word that stands for the program, whatever its path
 _PROGRAM = re.compile(r"(?!-)(\S*[/\\])?benchdnn(\.exe)?", re.IGNORECASE)
 _REPRO = "__REPRO:"  # in a report, the command that repeats a case follows this
 
@@ -33,19 +34,15 @@ class Word(NamedTuple):
 
 def read_words(arguments: Iterable[str]) -> Iterator[Word]:
     """An argument may also be a whole command, which was pasted between quotes."""
-    return _Reader().splice(_arguments(list(arguments)), ())
+    return _Reader().splice(_arguments(arguments), ())
 
 
-def _arguments(arguments: list[str]) -> Iterator[Word]:
-    # Only the first word that is no option can be the name of the program.
-    first = next((x for x in arguments if not x.startswith("-")), "")
+def _arguments(arguments: Iterable[str]) -> Iterator[Word]:
     for text in arguments:
-        if text is first and _PROGRAM.fullmatch(text):
-            continue
         if re.search(r"(^|\s)--[a-z]+\s+\S", text):  # a driver, and more
             yield from _split(text, "")
         else:
-            yield Word(text)
+            yield Word(NEW_COMMAND if _PROGRAM.fullmatch(text) else text)
 
 
 class _Reader:
@@ -114,10 +111,10 @@ def _split(text: str, file: str) -> Iterator[Word]:
 
 
 def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
-    """The words of each line, less comments, prompts and the name of the program.
+    """The words of each line, less comments and what stands before the program.
 
     >>> list(_lines("$ OMP_NUM_THREADS=1 ./benchdnn --ip ic8oc8 # slow"))
-    [(1, ['--reset', '--ip', 'ic8oc8'])]
+    [(1, ['benchdnn', '--ip', 'ic8oc8'])]
     """
     lines = [
         list(takewhile(lambda word: not word.startswith("#"), line.split()))
@@ -129,8 +126,8 @@ def _lines(text: str) -> Iterator[tuple[int, list[str]]]:
         if is_report and _REPRO not in words:
             continue
         marks = [k for k, x in enumerate(words) if x == _REPRO or _PROGRAM.fullmatch(x)]
-        if marks:  # a whole command owes nothing to the one before it
-            words, in_command = ["--reset", *words[marks[-1] + 1 :]], True
+        if marks:
+            words, in_command = [NEW_COMMAND, *words[marks[-1] + 1 :]], True
         goes_on = bool(words) and words[-1].endswith("\\")
         # There a backslash only ends the line, as in a shell, unless a list goes on.
         if in_command and goes_on and not "".join(words).endswith(",\\"):
