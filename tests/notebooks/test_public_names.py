@@ -15,10 +15,6 @@ PREPARE = "tilebook._notebooks.kernel.prepare"  # each notebook's first cell cal
 RELEASED = Path(__file__).with_name("released.txt").read_text("utf-8").splitlines()
 OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}
 
-NOT_YET = {
-    "08-fusion.ipynb",
-}
-
 
 def prying(code):
     """Private names and attributes, and the means to patch them."""
@@ -35,8 +31,6 @@ def prying(code):
 
 @pytest.mark.parametrize("name", SOURCES)
 def test_the_book_uses_only_public_names_and_patches_nothing(name):
-    if name in NOT_YET:
-        pytest.skip("it still looks inside the library")
     found = prying(SOURCES[name])
     if name.startswith("perf/"):  # the benchmarks may use what has to be kept anyway
         found -= {line.replace(" ", ".") for line in RELEASED}

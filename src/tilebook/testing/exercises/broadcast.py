@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tilebook.api.binary import binary
 from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Ints = tuple[int, ...]
@@ -23,17 +24,6 @@ def _operand_shapes() -> Iterator[Case]:
         for missing in range(len(shape)):
             for operand_shape in product(*((1, size) for size in shape[missing:])):
                 yield shape, operand_shape
-
-
-def scale_index(index: Ints, shape: Ints, mask: int) -> int:
-    sizes = [size if mask >> axis & 1 else 1 for axis, size in enumerate(shape)]
-    return int(np.broadcast_to(np.arange(prod(sizes)).reshape(sizes), shape)[index])
-
-
-def _masks() -> Iterator[Case]:
-    for shape in ((2, 3), (3, 2, 4)):
-        for index, mask in product(np.ndindex(shape), range(2 ** len(shape))):
-            yield index, shape, mask
 
 
 def divide_s8(a: NDArray[np.int8], b: NDArray[np.int8]) -> NDArray[np.int8]:
@@ -74,12 +64,15 @@ def _images() -> Iterator[Case]:
     return starmap(_image, product((1, 2, 17, 300), (1, 2, 3, 4, 5)))
 
 
-_PHOTOGRAPH = Sprint(lambda: _image(200 * 300, 3), bytes=8 * 200 * 300 * 3)
+_PHOTOGRAPH = Sprint(
+    lambda: _image(200 * 300, 3),
+    bytes=8 * 200 * 300 * 3,
+    library=lambda x, gains, out: binary("mul", x, gains, out=out),
+)
 
 
 EXERCISES = (
     Exercise(broadcast_strides, _operand_shapes),
-    Exercise(scale_index, _masks),
     Exercise(divide_s8, _divisions),
     Exercise(add_operand, _addends),
     Exercise(white_balance, _images, _PHOTOGRAPH),

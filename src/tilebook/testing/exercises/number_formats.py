@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tilebook_reference as ref
+from tilebook.api.reorder import reorder
 from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Bytes = NDArray[np.uint8]
@@ -72,6 +73,7 @@ def _eight_bit_codes() -> Iterator[Case]:
 _WEIGHTS = Sprint(
     lambda: _widening(np.random.default_rng(0).integers(256, size=2**18)),
     bytes=5 * 2**18,
+    library=lambda codes, out: reorder(codes.view(ml_dtypes.float8_e4m3fn), out=out),
 )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import product
+from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +34,17 @@ def _masks_and_groups() -> Iterator[Case]:
             last_two = mask >> len(shape) - 2
             if all(g == 1 or last_two >> k & 1 for k, g in enumerate(groups)):
                 yield shape, mask, groups
+
+
+def scale_index(index: Ints, shape: Ints, mask: int) -> int:
+    sizes = [size if mask >> axis & 1 else 1 for axis, size in enumerate(shape)]
+    return int(np.broadcast_to(np.arange(prod(sizes)).reshape(sizes), shape)[index])
+
+
+def _masks() -> Iterator[Case]:
+    for shape in ((2, 3), (3, 2, 4)):
+        for index, mask in product(np.ndindex(shape), range(2 ** len(shape))):
+            yield index, shape, mask
 
 
 def dequantize_groups(stored: NDArray[np.int8], scales: Floats, group: int) -> Floats:
@@ -83,6 +95,7 @@ _MATRIX = Sprint(
 EXERCISES = (
     Exercise(u8_zero_point, _ranges),
     Exercise(count_scales, _masks_and_groups),
+    Exercise(scale_index, _masks),
     Exercise(dequantize_groups, _groups),
     Exercise(as_onnx, _ties),
     Exercise(s8_by_column, _columns, _MATRIX),

@@ -8,6 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tilebook_reference as ref
+from tilebook.api.binary import binary
+from tilebook.api.post_ops import Binary
+from tilebook.api.tensor import Tensor
+from tilebook.core.quant import Quant
 from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Bytes = NDArray[np.uint8]
@@ -80,16 +84,23 @@ def _layers() -> Iterator[Case]:
         yield _activations((height, width, channels), scale)
 
 
+def _by_library(x: NDArray[np.float32], scale: float) -> Tensor:
+    first, second, *others = (x[i::2, j::2] for i, j in np.ndindex(2, 2))
+    rest = [Binary("max", corner) for corner in others]
+    return binary("max", first, second, post_ops=rest, dtype="u8", quant=Quant(scale))
+
+
+_LAYER = Sprint(
+    lambda: _activations((56, 56, 128), 0.5),
+    bytes=(4 * 4 + 1) * 28 * 28 * 128,
+    library=_by_library,
+)
+
+
 EXERCISES = (
     Exercise(fewest_reorders, _networks),
     Exercise(fold_input, _first_layers),
     Exercise(pool_stored, _rows),
     Exercise(end_of_block, _blocks),
-    Exercise(
-        pool_to_bytes,
-        _layers,
-        Sprint(
-            lambda: _activations((56, 56, 128), 0.5), bytes=(4 * 4 + 1) * 28 * 28 * 128
-        ),
-    ),
+    Exercise(pool_to_bytes, _layers, _LAYER),
 )

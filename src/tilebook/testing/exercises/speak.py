@@ -1,12 +1,20 @@
 """Exercises of the chapter on a language model."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import product
+from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tilebook.api.creation import from_buffer
+from tilebook.api.matmul import matmul
+from tilebook.api.pack import pack_weights
+from tilebook.api.tensor import Tensor
 from tilebook.core.granularity import Granularity
+from tilebook.core.layout import Layout
+from tilebook.core.quant import Quant
 from tilebook.testing.exercises import Case, Exercise, Sprint
 
 Floats = NDArray[np.float32]
@@ -66,6 +74,23 @@ def _tokens() -> Iterator[Case]:
     return (_token(k, n) for k, n in product((32, 96), (1, 3, 37, 275)))
 
 
+_LAYER = (576, 960)
+
+
+@cache
+def _layer_weights() -> Tensor:
+    """The sprint's weights. A model packs them once, so that is not timed."""
+    _, packed, scales = _token(*_LAYER)
+    signed = packed ^ 0x88  # takes the 8 from both halves of each byte
+    quant = Quant(scales, block=(32, 1))
+    return pack_weights(from_buffer(signed, Layout(_LAYER, "Ab2a"), "s4", quant))
+
+
+def _by_matmul(x: Floats, packed: NDArray[np.uint8], scales: Floats) -> Floats:
+    row: Floats = np.asarray(matmul(x[np.newaxis], _layer_weights()))[0]
+    return row
+
+
 EXERCISES = (
     Exercise(int4_bytes, _matrices),
     Exercise(may_see, _chunks),
@@ -74,7 +99,7 @@ EXERCISES = (
     Exercise(
         token_product,
         _tokens,
-        Sprint(lambda: _token(576, 960), flops=2 * 576 * 960),
+        Sprint(lambda: _token(*_LAYER), flops=2 * prod(_LAYER), library=_by_matmul),
         forbids_matmul=True,
     ),
 )
