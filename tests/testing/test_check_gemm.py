@@ -147,6 +147,114 @@ def test_blocks_of_k_that_overwrite_each_other():
     assert (report.cause, report.shape) == ("overwritten partial sum", (1, 1, 33))
 
 
+def test_a_tail_of_n_that_is_wrong_along_k_is_not_called_dropped():
+    def sums(a, b):
+        n, k = b.shape[1] // 16 * 16, len(b) // 8 * 8
+        start = (len(b) - 1) // 256 * 256
+        result = in_float64(a[:, :k], b[:k])
+        result[:, n:] = in_float64(a[:, start:k], b[start:k, n:])
+        return result
+
+    report = judge_sums(sums, "f32 f32 f32")
+    assert report.cause == "dropped K tail and overwritten partial sum"
+
+
+def test_a_tail_that_is_computed_wrongly_is_not_called_dropped():
+    def sums(a, b):
+        result = in_float64(a, b)
+        result[:, b.shape[1] // 16 * 16 :] *= 2
+        return result
+
+    report = judge_sums(sums, "f32 f32 f32")
+    assert report.cause == "unknown"
+    assert "only in the last 7 columns" in report.diagnosis
+
+
+def test_tiny_numbers_in_a_dropped_tail_are_not_taken_for_partial_sums():
+    report = judge_sums(kernels.drops_tail, "f32 f32 bf16", m=6, untouched=1e-38)
+    assert report.cause == "dropped M tail"
+
+
+def test_a_dropped_tail_over_memory_that_holds_earlier_results():
+    memory = np.zeros(1 << 16, np.float32)
+
+    def kernel(a, b):
+        m, n = len(a), b.shape[1]
+        c = memory[: m * n].reshape(m, n)
+        c[:, : n // 16 * 16] = in_float64(a, b[:, : n // 16 * 16])
+        result = c.copy()
+        memory[:] = np.resize(in_float64(a, b), memory.shape)
+        return result
+
+    assert check_gemm(kernel).cause == "dropped N tail"
+
+
+@over(["u8 s8 s32", "bf16 s4 bf16"])
+@pytest.mark.parametrize("multiples", [(1, 1, 32), (6, 16, 1), (1, 8, 1024)])
+def test_a_kernel_gets_only_the_multiples_that_it_needs(multiples, types):
+    def sums(a, b):
+        assert not np.remainder((len(a), b.shape[1], len(b)), multiples).any()
+        return kernels.forwards(a, b)
+
+    judge(stored(sums, types.split()[2]), types, multiples=multiples, strict=True)
+
+
+def test_a_fault_is_shrunk_to_a_multiple():
+    kernel = stored(kernels.drops_tail, "f32", k=64)
+    report = check_gemm(kernel, multiples=(2, 1, 32))
+    assert (report.cause, report.shape) == ("dropped K tail", (2, 1, 32))
+    assert "blocks of 64," in report.diagnosis
+
+
+@pytest.mark.parametrize(
+    ("misread", "cause"),
+    [
+        (lambda b: b[np.arange(len(b)) ^ 1], "swapped nibbles"),
+        (lambda b: b[:, np.arange(b.shape[1]) ^ 1], "swapped nibbles"),
+        (lambda b: b.reshape(-1, 16, 2, b.shape[1]).swapaxes(1, 2), "split nibbles"),
+        (lambda b: (b.view(np.uint8) & 15).astype(int) - 8, "s4 read with an offset"),
+    ],
+)
+def test_misread_nibbles(misread, cause):
+    kernel = stored(lambda a, b: in_float64(a, misread(b).reshape(b.shape)), "s32")
+    assert judge(kernel, "s8 s4 s32", multiples=(1, 2, 32)).cause == cause
+
+
+@over(["u8 s8 f32", "s8 u4 bf16", "u8 u8 s8"], [*BYTES, "s8 u4 bf16", "u8 u8 s8"])
+def test_the_library_passes_with_scales_and_zero_points(types):
+    def kernel(a, a_scale, a_zero_point, b, b_scale, b_zero_point):
+        a = tb.asarray(a, tb.Quant(a_scale, a_zero_point))
+        b = tb.asarray(b, tb.Quant(b_scale, b_zero_point, block=(32, 1)))
+        return tb.matmul(a, b, dtype=types.split()[2], backend="reference")
+
+    names = "a a_scale a_zero_point b b_scale b_zero_point"
+    options = {"b_block": (32, 1), "scale_dtype": "f16"}
+    judge(kernel, types, arguments=names, **options, strict=True)
+
+
+def test_a_long_message_is_cut():
+    def kernel(a, b):
+        raise ValueError("word " * 1000 + "\nline" * 1000)
+
+    assert len(str(check_gemm(kernel))) < 1000
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 97), (9, 12, 17)])
+def test_a_report_fits_on_a_screen(shape):
+    def kernel(a, b):
+        result = in_float64(a, b).astype(np.float32)
+        result[-1, -1] += np.greater_equal((*result.shape, len(b)), shape).all()
+        return result
+
+    report = check_gemm(kernel)
+    assert report.shape == shape
+    assert report.inputs["b"].shape == (shape[2], shape[1])
+    first, *rest = str(report).splitlines()
+    assert len(rest) <= 8
+    assert max(map(len, rest)) <= 80
+    assert len(first) <= 400
+
+
 @over(["f32 f32 f32", "s8 s8 u8"])
 @pytest.mark.parametrize(
     ("sums", "cause"),
@@ -347,6 +455,21 @@ def test_the_reference_matmul_passes(types):
         ({"shapes": (4, 4, 4)}, ValueError, r"shapes holds \(4,\)"),
         ({"shapes": [(4, 4, -1)]}, ValueError, r"not \(M, N, K\)"),
         ({"seed": -1}, ValueError, "seed=-1"),
+        ({"arguments": ["a", "b"]}, TypeError, "Pass one string"),
+        ({"arguments": "a b alfa"}, ValueError, "'alfa'. Did you mean alpha"),
+        ({"arguments": "a b b.T"}, ValueError, "twice"),
+        ({"arguments": "a c"}, ValueError, "lacks b"),
+        ({"arguments": "a b beta"}, ValueError, "has beta but lacks c"),
+        ({"arguments": "a b a_zero_point"}, ValueError, "a is f32"),
+        ({"arguments": "a b c beta c_scale"}, ValueError, "also added to"),
+        ({"accumulates": True}, ValueError, "lacks c"),
+        ({"b_block": (32, 1)}, ValueError, "lacks b_scale"),
+        ({"b_block": (0, 1)}, ValueError, r"b_block=\(0, 1\)"),
+        ({"multiples": 32}, ValueError, r"as in \(1, 1, 32\)"),
+        ({"multiples": (1, 1, 8), "shapes": [(1, 1, 9)]}, ValueError, "rules out"),
+        ({"align": 24}, ValueError, "align=24"),
+        ({"timeout": 0}, ValueError, "timeout=0"),
+        ({"scale_dtype": "s8"}, ValueError, "scale_dtype=s8"),
     ],
 )
 def test_bad_arguments(arguments, error, message):

@@ -70,5 +70,9 @@ def largest(dtype: DType) -> float:
     return whole_range(dtype)[1] if is_integer(dtype) else float(float_info(dtype).max)
 
 
+def has_nan(dtype: DType) -> bool:
+    return not is_integer(dtype) and dtypes.name(dtype) != "f4_e2m1"
+
+
 def float_info(dtype: DType) -> Any:
     return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]

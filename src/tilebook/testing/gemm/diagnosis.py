@@ -1,26 +1,25 @@
 """From a failure to its likely cause, by further experiments on the kernel."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from itertools import chain
 
 from tilebook.core import dtypes
 from tilebook.testing.gemm import probes
-from tilebook.testing.gemm.models import SATURATION_16, TRANSPOSES, Model, models
-from tilebook.testing.gemm.probes import LARGE, LONG, MEDIUM, SMALL, SQUARE
+from tilebook.testing.gemm.models import (
+    SATURATION_16,
+    TRANSPOSES,
+    UNREPEATABLE,
+    Model,
+    models,
+)
+from tilebook.testing.gemm.probes import LARGE, LONG, MEDIUM, SMALL, SQUARE, round_up
 from tilebook.testing.gemm.shrink import shrink
-from tilebook.testing.gemm.tails import explain_tails
-from tilebook.testing.gemm.trial import Kernel, Trial
+from tilebook.testing.gemm.tails import explain_tails, whereabouts
+from tilebook.testing.gemm.trial import WRONG_VALUES, Finding, Kernel, Trial
 from tilebook.testing.gemm_types import F32_LIMIT, GemmTypes, is_integer, whole_range
 
 # For a kernel that does nothing at `LARGE`, because one of its tiles is larger still.
 _LARGER = ((67, 71, 1031), (263, 71, 263), (67, 269, 263))
-
-
-@dataclass(frozen=True)
-class Finding:
-    cause: str
-    advice: str
-    smallest: Trial
 
 
 def diagnose(kernel: Kernel, failure: Trial) -> Finding:
@@ -37,8 +36,10 @@ def diagnose(kernel: Kernel, failure: Trial) -> Finding:
         or _accumulator(kernel, failure)
         or Finding(
             "unknown",
-            f"It fails on {failure.family.name}, and no known fault fits.",
+            f"It fails on {failure.family.name}, and no known fault fits."
+            + whereabouts(failure),
             shrink(kernel, failure),
+            is_vague=True,
         )
     )
 
@@ -64,7 +65,7 @@ def _known_fault(kernel: Kernel, failure: Trial, known: list[Model]) -> Finding 
             suspects = [model for model in suspects if not model.refuted_by(trial)]
     suspects = [model for model in suspects if model.fits(failure)] or suspects
     # Two faults may agree on one input. Look for another that parts them.
-    for family, shape in probes.probes(kernel.types, ()):
+    for family, shape in probes.probes(kernel.types, (), kernel.multiples):
         if len({model.cause for model in suspects}) < 2:
             break
         if family is not SMALL:
@@ -79,25 +80,20 @@ def _known_fault(kernel: Kernel, failure: Trial, known: list[Model]) -> Finding 
 def _loop(kernel: Kernel, failure: Trial) -> Finding | None:
     if failure.family is not SMALL:
         return None
-    # Memory that was never written may still hold the answer from an earlier check.
-    found = explain_tails(kernel, failure) or explain_tails(
-        kernel, kernel.probe(SMALL, failure.shape)
-    )
-    if not found and failure.shape == LARGE and not failure.values.any():
-        larger = (explain_tails(kernel, kernel.probe(SMALL, s)) for s in _LARGER)
-        found = next(filter(None, larger), None)
-    return found and Finding(*found, shrink(kernel, failure))
+    # Memory that was never written may still hold the answer from an earlier check, and
+    # two faults may leave nothing but zeros at one shape and not at another.
+    shapes = [failure.shape, MEDIUM]
+    if failure.shape == round_up(LARGE, kernel.multiples) and not failure.values.any():
+        shapes += _LARGER
+    trials = chain([failure], (kernel.probe(SMALL, shape) for shape in shapes))
+    return next(filter(None, (explain_tails(kernel, trial) for trial in trials)), None)
 
 
 def _unrepeatable(kernel: Kernel, failure: Trial) -> Finding | None:
     again = kernel.run(failure.family, failure.a, failure.b)
     if not again.breach and again.values.tobytes() == failure.values.tobytes():
         return None
-    advice = (
-        "The same input gives different results. Look for a sum that does not start "
-        "from 0, memory that is never written, or a race."
-    )
-    return Finding("unrepeatable", advice, shrink(kernel, failure))
+    return Finding(*UNREPEATABLE, shrink(kernel, failure))
 
 
 def _accumulator(kernel: Kernel, failure: Trial) -> Finding | None:
@@ -113,7 +109,7 @@ def _accumulator(kernel: Kernel, failure: Trial) -> Finding | None:
             families.insert(0, probes.rising(limit, top))
         shapes = dict.fromkeys((MEDIUM, LONG, LARGE, failure.shape))
         trials = (kernel.probe(f, shape) for f in families for shape in shapes)
-        if trial := next((t for t in trials if t.fault == "wrong values"), None):
+        if trial := next((t for t in trials if t.fault == WRONG_VALUES), None):
             smallest = shrink(kernel, trial)
             # If it also fails on sums that the type holds, the type is not to blame.
             reach = (abs(smallest.a) @ abs(smallest.b))[smallest.wrong].min()

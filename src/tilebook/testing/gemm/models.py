@@ -9,26 +9,27 @@ import numpy as np
 from tilebook.core import dtypes
 from tilebook.core.dtypes import DType
 from tilebook.testing.gemm.probes import Matrix
-from tilebook.testing.gemm.trial import Trial, multiply
-from tilebook.testing.gemm_types import GemmTypes, float_info, is_integer, whole_range
+from tilebook.testing.gemm.trial import Trial
+from tilebook.testing.gemm.twists import multiply
+from tilebook.testing.gemm_types import GemmTypes, is_integer, whole_range
+from tilebook.testing.habits import (
+    NIBBLE_ORDERS,
+    ROUNDINGS,
+    Step,
+    half_away,
+    keep_digits,
+    round_to,
+    wrap,
+)
 
-Step = Callable[[Matrix], Matrix]
+UNREPEATABLE = (
+    "unrepeatable",
+    "The same input gives different results. Look for a sum that does not start "
+    "from 0, memory that is never written, or a race.",
+)
 SATURATION_16 = (
     "16-bit saturation",
     "Products are added in 16 bits, where they do not fit. Widen them to s32 first.",
-)
-
-
-def _half_away(x: Matrix) -> Matrix:
-    return np.asarray(np.trunc(x + np.copysign(0.5, x)))
-
-
-_ROUNDINGS: tuple[tuple[str, str, Step], ...] = (
-    ("truncation", "cuts off the digits that do not fit", np.trunc),
-    ("rounding down", "rounds towards minus infinity", np.floor),
-    ("ties away from zero", "rounds halves away from zero", _half_away),
-    ("ties upward", "adds a half and rounds down", lambda x: np.floor(x + 0.5)),
-    ("ties upward", "adds a half and cuts off the rest", lambda x: np.trunc(x + 0.5)),
 )
 
 
@@ -84,28 +85,38 @@ TRANSPOSES = tuple(
 
 def models(types: GemmTypes) -> list[Model]:
     """Where two cannot be told apart, the likelier one comes first."""
-    return [*TRANSPOSES, *_stores(types.dst), *_loads(types), *_integer_sums(types)]
+    stored = (
+        _model(cause, advice, c=step) for cause, advice, step in stores(types.dst)
+    )
+    return [
+        *TRANSPOSES,
+        *stored,
+        *_loads(types),
+        *_nibbles(types),
+        *_integer_sums(types),
+    ]
 
 
-def _stores(dst: DType) -> Iterator[Model]:
+def stores(dst: DType) -> Iterator[tuple[str, str, Step]]:
+    """Faults in the conversion to `dst`: a cause, advice, and what becomes of a sum."""
     name = dtypes.name(dst)
-    for cause, habit, mode in _ROUNDINGS:
+    for cause, habit, mode in ROUNDINGS:
         advice = f"The store to {name} {habit}. Round to nearest, and halves to even."
-        yield _model(cause, advice, c=partial(_round, dtype=dst, mode=mode))
+        yield cause, advice, partial(round_to, dtype=dst, mode=mode)
     if not is_integer(dst):
         if dst.itemsize == 1:
             advice = f"The sum is rounded to f16, and then again to {name}. Round once."
-            yield _model("double rounding", advice, c=_as_f16)
+            yield "double rounding", advice, _as_f16
         return
     low, high = whole_range(dst)
     advice = f"A result past {name} wraps around. Clamp it to {low}..{high} first."
     for overflow in (
-        partial(_wrap, bits=dtypes.bits(dst), signed=low < 0),
+        partial(wrap, bits=dtypes.bits(dst), signed=low < 0),
         lambda x: np.where(abs(x) >= 2**31, low, x),  # what x86 makes of such a float
     ):
-        yield _model("wrap instead of saturation", advice, c=overflow)
+        yield "wrap instead of saturation", advice, overflow
     advice = f"Results stop at {-high}, but {name} goes down to {low}."
-    yield _model("symmetric saturation", advice, c=lambda x: x.clip(min=-float(high)))
+    yield "symmetric saturation", advice, lambda x: x.clip(min=-float(high))
 
 
 def _loads(types: GemmTypes) -> Iterator[Model]:
@@ -115,7 +126,7 @@ def _loads(types: GemmTypes) -> Iterator[Model]:
         name = dtypes.name(dtype)
         if is_integer(dtype) and dtype == inputs[names[-1]]:
             other = ("s" if name[0] == "u" else "u") + name[1:]
-            step = partial(_wrap, bits=dtypes.bits(dtype), signed=other[0] == "s")
+            step = partial(wrap, bits=dtypes.bits(dtype), signed=other[0] == "s")
             advice = f"It takes the top bit of {which} the way {other} does."
             yield _model(
                 f"{name} read as {other}", advice, **dict.fromkeys(names, step)
@@ -123,11 +134,36 @@ def _loads(types: GemmTypes) -> Iterator[Model]:
     # tf32 has the digits of f16 and the range of f32.
     for name, digits in (("bf16", 8), ("tf32", 11)):
         advice = f"It keeps only {digits} binary digits of each input."
-        for mode in (np.rint, np.trunc, _half_away):
-            cut = partial(_keep_digits, digits=digits, mode=mode)
+        for mode in (np.rint, np.trunc, half_away):
+            cut = partial(keep_digits, digits=digits, mode=mode)
             yield _model(f"inputs rounded to {name}", advice, a=cut, b=cut)
     advice = "It converts each input to f16, which does not hold them all."
     yield _model("inputs rounded to f16", advice, a=_as_f16, b=_as_f16)
+
+
+def _nibbles(types: GemmTypes) -> Iterator[Model]:
+    for name, dtype in (("a", types.src), ("b", types.wei)):
+        if dtypes.bits(dtype) != 4:
+            continue
+        for cause, habit, order in NIBBLE_ORDERS:
+            advice = f"In {name}, it {habit}"
+            for step in _each_way(order):
+                yield _model(cause, advice, **{name: step})
+        if dtypes.name(dtype) == "s4":
+            advice = (
+                f"It takes a nibble of {name} as 0 to 15, and subtracts 8. s4 is two's "
+                "complement: to test that format, flip each nibble's top bit first."
+            )
+            yield _model(
+                "s4 read with an offset", advice, **{name: lambda x: x % 16 - 8}
+            )
+
+
+def _each_way(order: Step) -> Iterator[Step]:
+    """Nibbles may be packed by rows, by columns, or with no regard to rows."""
+    yield order
+    yield lambda x: order(x.T).T
+    yield lambda x: order(x.reshape(1, -1)).reshape(x.shape)
 
 
 def _integer_sums(types: GemmTypes) -> Iterator[Model]:
@@ -137,7 +173,7 @@ def _integer_sums(types: GemmTypes) -> Iterator[Model]:
     for bits in (8, 16):
         advice = f"Sums are kept in {bits} bits. Widen the inputs to s32 first."
         for signed in (True, False):
-            step = partial(_wrap, bits=bits, signed=signed)
+            step = partial(wrap, bits=bits, signed=signed)
             yield _model(f"{bits}-bit overflow", advice, c=step)
 
 
@@ -149,22 +185,5 @@ def _saturated_pairs(a: Matrix, b: Matrix) -> Matrix:
     return sums
 
 
-def _wrap(x: Matrix, bits: int, signed: bool) -> Matrix:
-    half = 2.0 ** (bits - 1) * signed
-    return np.asarray((np.rint(x) + half) % 2.0**bits - half)
-
-
 def _as_f16(x: Matrix) -> Matrix:
     return x.astype(np.float16).astype(np.float64)
-
-
-def _round(x: Matrix, dtype: DType, mode: Step) -> Matrix:
-    if is_integer(dtype):
-        return mode(x)
-    info = float_info(dtype)
-    return _keep_digits(x, info.nmant + 1, mode, float(info.smallest_subnormal))
-
-
-def _keep_digits(x: Matrix, digits: int, mode: Step, finest: float = 0) -> Matrix:
-    spacing = np.maximum(np.ldexp(1.0, np.frexp(x)[1] - digits), finest)
-    return np.asarray(mode(x / spacing) * spacing)

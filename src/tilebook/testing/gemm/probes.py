@@ -33,6 +33,7 @@ Pair = tuple[Matrix, Matrix]
 # Primes, so that a tile of any smaller size runs whole and also leaves a tail.
 LARGE, MEDIUM, LONG = (67, 71, 263), (67, 71, 37), (3, 5, 4099)
 SQUARE = (64, 64, 64)
+_MOST_EXTREMES = 64  # products of the largest bytes, whose sum f32 still holds
 _SHAPES = (
     *(LARGE, SQUARE, LONG, (269, 3, 263), (3, 521, 5), (16, 16, 256), (48, 48, 24)),
     *((1, 71, 37), (67, 1, 37), (67, 71, 1), (1, 1, 1)),
@@ -48,9 +49,28 @@ class Family:
     draw: Callable[[Shape, GemmTypes, Generator], Pair]
 
 
-def probes(types: GemmTypes, extra: Sequence[Shape]) -> Iterator[tuple[Family, Shape]]:
+def round_up(shape: Shape, multiples: Shape) -> Shape:
+    m, n, k = (x + -x % step for x, step in zip(shape, multiples, strict=True))
+    return m, n, k
+
+
+def loop_shapes(extra: Sequence[Shape], multiples: Shape) -> list[Shape]:
+    """Rounding up makes small shapes alike, so some count in multiples instead."""
+    shapes = [*_SHAPES, *extra]
+    if max(multiples) > 1:
+        for count in range(1, 8):
+            m, n, k = (
+                count * step if 1 < count * step <= 512 else count for step in multiples
+            )
+            shapes.append((m, n, k))
+    return list(dict.fromkeys(round_up(shape, multiples) for shape in shapes))
+
+
+def probes(
+    types: GemmTypes, extra: Sequence[Shape], multiples: Shape = (1, 1, 1)
+) -> Iterator[tuple[Family, Shape]]:
     """Loops first, then loads, sums and stores, so that a fault shows up alone."""
-    yield from ((SMALL, shape) for shape in (*_SHAPES, *extra))
+    yield from ((SMALL, shape) for shape in loop_shapes(extra, multiples))
     yield from product(BYTES, (MEDIUM, (5, 7, 1031)))
     for shape in (MEDIUM, LONG, LARGE, (1, 71, 37), *extra):
         yield cancelling(F32_LIMIT), shape
@@ -132,15 +152,15 @@ def _extremes(shape: Shape, types: GemmTypes, random: Generator) -> Pair:
         return [-top, top]
 
     m, n, k = shape
-    return random.choice(ends(types.src), (m, k)), random.choice(
-        ends(types.wei), (k, n)
-    )
+    terms = min(k, _MOST_EXTREMES)
+    a = random.choice(ends(types.src), (m, terms))
+    return _spaced(a, random.choice(ends(types.wei), (terms, n)), k)
 
 
 def _cancelling_extremes(shape: Shape, types: GemmTypes, random: Generator) -> Pair:
     """-128 has no negative in s8, but x * y + x * (-1 - y) + x is 0. Then add 1."""
     m, n, k = shape
-    x, y = _extremes((m, n, (k - 1) // 3), types, random)
+    x, y = _extremes((m, n, (min(k, _MOST_EXTREMES) - 1) // 3), types, random)
     a = np.hstack([x, x, x, np.ones((m, 1))])
     return _spaced(a, np.vstack([y, -1 - y, np.ones((len(y) + 1, n))]), k)
 

@@ -6,8 +6,9 @@ from math import prod
 
 import numpy as np
 
-from tilebook.testing.gemm.probes import Matrix, Pair
-from tilebook.testing.gemm.trial import Kernel, Trial
+from tilebook.testing.calls.deaths import Sizes, smallest_death
+from tilebook.testing.gemm.probes import Matrix, Pair, round_up
+from tilebook.testing.gemm.trial import Died, Kernel, Trial
 
 _TINY = sorted(product((1, 2), (1, 2), (1, 2, 3, 4, 5)), key=prod)
 _THIN = [(1, 1, round(1.3**power)) for power in range(7, 32)]
@@ -20,6 +21,8 @@ def shrink(
     kernel: Kernel, trial: Trial, alike: Callable[[Trial], bool] = lambda _: True
 ) -> Trial:
     """A smaller trial that fails in the same way, and is `alike`."""
+    if trial.breach and trial.breach.is_fatal:
+        return _smallest_death(kernel, trial)
     fault, calls, products = trial.fault, 0, 0
 
     def accept(other: Trial) -> bool:
@@ -38,23 +41,39 @@ def shrink(
         return False
 
     # New data goes further than cuts where a failure needs its terms to cancel.
-    for m, n, k in (*_TINY, *_THIN):
+    shapes = (round_up(shape, kernel.multiples) for shape in (*_TINY, *_THIN))
+    for m, n, k in dict.fromkeys(shapes):
         if m * n * k < prod(trial.shape) and k <= trial.shape[2]:
             any(accept(kernel.probe(trial.family, (m, n, k))) for _ in range(_DRAWS))
     before = None
     while before != trial.shape:
         before = trial.shape
         for axis in range(3):
-            while improve(_cuts(trial, axis)):
+            while improve(_cuts(trial, axis, kernel.multiples[axis])):
                 pass
     improve(iter([(np.sign(trial.a), trial.b)]))
     improve(iter([(trial.a, np.sign(trial.b))]))
     return trial
 
 
-def _cuts(trial: Trial, axis: int) -> Iterator[Pair]:
+def _smallest_death(kernel: Kernel, trial: Trial) -> Trial:
+    def dies_at(sizes: Sizes) -> Trial | None:
+        m, n, k = sizes
+        try:
+            kernel.probe(trial.family, (m, n, k))
+        except Died as death:
+            return death.trial if death.trial.fault == trial.fault else None
+        return None
+
+    patient = trial.fault == "crash"
+    return smallest_death(dies_at, trial.shape, kernel.multiples, patient) or trial
+
+
+def _cuts(trial: Trial, axis: int, step: int) -> Iterator[Pair]:
     a, b = trial.a, trial.b
     for keep in _subsets(trial, axis):
+        if len(keep) > trial.shape[axis] - step:
+            continue  # it would be padded to the length that it had
         if axis == 2:
             yield a[:, keep], b[keep]
         else:

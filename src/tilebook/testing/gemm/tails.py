@@ -4,102 +4,173 @@ A loop over whole tiles that runs at all covers more than half of its axis. So t
 half of the rows and columns is clear of the tails of M and N, and shows K's alone.
 """
 
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
-from tilebook.testing.gemm.probes import SMALL, Matrix
-from tilebook.testing.gemm.trial import Kernel, Trial, multiply
+from tilebook.testing.gemm.probes import SMALL, Matrix, Shape
+from tilebook.testing.gemm.shrink import shrink
+from tilebook.testing.gemm.trial import WRONG_VALUES, Finding, Kernel, Trial
 
+Mask = NDArray[np.bool_]
+M, N, K = range(3)
 _PARTS = ("rows", "columns", "products")
 _ENOUGH = 256  # wrong results to compare with partial sums
 _TOO_FEW = 4  # so few might match a partial sum by chance
+_EVEN_K = 64  # one block of K with no tail, for most kernels
 
 
-def explain_tails(kernel: Kernel, trial: Trial) -> tuple[str, str] | None:
-    """A cause and advice, if a failure on small numbers is that of a loop's end."""
-    m, n, k = trial.shape
-    if trial.fault != "wrong values":
+class Span(NamedTuple):
+    """The products from `start` up to `stop` along K."""
+
+    start: int
+    stop: int
+
+
+def explain_tails(kernel: Kernel, trial: Trial) -> Finding | None:
+    """One fault at a loop's end, if this failure on small numbers shows one."""
+    if trial.fault != WRONG_VALUES:
         return None
-    corner = np.zeros((m, n), bool)
-    corner[: m // 2 + 1, : n // 2 + 1] = True
-    suspects = trial.wrong & corner if trial.wrong[corner].any() else trial.wrong
-    rows, columns = (at[:_ENOUGH] for at in np.nonzero(suspects))
-    got = trial.values[rows, columns]
-    stops = [k]
-    if len(got) >= _TOO_FEW and got.any():
-        heads = np.cumsum(trial.a[rows] * trial.b.T[columns], axis=1).T
-        if _matches(heads[-1] - heads, got):
-            return "overwritten partial sum", (
-                "Only the last block of K counts. Add each block to the ones before it."
+    return (
+        _partial_sums(kernel, trial)
+        or _left_out(kernel, trial, M)
+        or _left_out(kernel, trial, N)
+    )
+
+
+def whereabouts(trial: Trial) -> str:
+    """A sentence on where the wrong results lie, if that is only in the last tiles."""
+    places = []
+    for axis in (M, N):
+        first, size = int(trial.wrong.any(axis=1 - axis).argmax()), trial.shape[axis]
+        if 2 * first > size and trial.wrong.sum() >= _TOO_FEW:
+            count, parts = size - first, _PARTS[axis]
+            places.append(
+                f"the last {count} {parts}" if count > 1 else f"the last {parts[:-1]}"
             )
-        stops = _matches(heads, got) or stops
-    for stop in reversed(stops):
-        if done := _finished(trial, stop):
-            return _describe(kernel, trial, (*done, stop), stops)
+    if not places:
+        return ""
+    m, n, _ = trial.shape
+    return f" In a result of {m} x {n}, this shows only in {' and '.join(places)}."
+
+
+def _partial_sums(kernel: Kernel, trial: Trial) -> Finding | None:
+    """Results that are the sums of only some of their products."""
+    top, left = _first_half(trial, M), _first_half(trial, N)
+    regions = (top & left, top, left, np.ones_like(top))
+    region = next(region for region in regions if trial.wrong[region].any())
+    spans = _spans(trial, region)
+    if spans:  # they must hold on new data too
+        spans &= _spans(kernel.probe(SMALL, trial.shape), region)
+    k, stops = trial.shape[K], {span.stop for span in spans}
+    if spans and k not in stops:
+        return _dropped(kernel, trial, K, stops, lambda _: region)
+    if spans and all(span.start for span in spans):
+        advice = (
+            "Only the last block of K counts. Add each block to the ones before it."
+        )
+        advice += whereabouts(trial)
+        return Finding("overwritten partial sum", advice, shrink(kernel, trial))
     return None
 
 
-def _matches(partial_sums: Matrix, got: Matrix) -> list[int]:
-    """The places past the middle of K at which the partial sums equal `got`."""
-    k = len(partial_sums)
-    places = np.flatnonzero((partial_sums == got).all(axis=1)) + 1
-    return [int(place) for place in places if k / 2 < place < k]
+def _spans(trial: Trial, region: Mask) -> set[Span]:
+    """Each span whose sums are the wrong results in `region`. It ends in the second
+    half of K, and starts at 0 or, as a last block does, in its own second half."""
+    if trial.fault != WRONG_VALUES:
+        return set()
+    places = np.argwhere(trial.wrong & region)
+    rows, columns = places[:: len(places) // _ENOUGH + 1].T
+    got, k = trial.values[rows, columns], trial.shape[K]
+    # Stale memory may hold numbers so tiny that subtracting them changes nothing.
+    if len(got) < _TOO_FEW or not got.any() or (got != np.rint(got)).any():
+        return set()
+    # heads[i] holds the sums of the first i products. Adding 0 turns -0 into 0.
+    products = trial.a[rows] * trial.b.T[columns]
+    heads = np.pad(np.cumsum(products, axis=1).T, [(1, 0), (0, 0)]) + 0.0
+    starts = defaultdict(list)
+    for start, head in enumerate(heads):
+        starts[head.tobytes()].append(start)
+    return {
+        Span(start, stop)
+        for stop in range(k // 2 + 1, k + 1)
+        for start in starts.get((heads[stop] - got).tobytes(), ())
+        if not start or stop <= 2 * start < 2 * stop
+    }
 
 
-def _finished(trial: Trial, stop: int) -> tuple[int, int] | None:
-    """How many rows and columns hold sums of `stop` terms, if the rest do not."""
-    sums = multiply(trial.a[:, :stop], trial.b[:stop])
-    # Only some tiles may lack the tail of K.
-    wrong = trial.wrong & trial.differs_from(sums)
-    m, n = wrong.shape
-    rows = _right_rows(wrong)
-    columns = _right_rows(wrong.T)
-    rest = sums != 0  # a 0 looks right where nothing was stored
-    rest[:rows, :columns] = False
-    if 2 * rows <= m or 2 * columns <= n or wrong[:rows, :columns].any():
+def _left_out(kernel: Kernel, trial: Trial, axis: int) -> Finding | None:
+    """The last rows or columns are never computed."""
+
+    def clear_of_other_tail(trial: Trial) -> Mask:
+        return _first_half(trial, 1 - axis)
+
+    wrong = trial.wrong & clear_of_other_tail(trial)
+    done = int(wrong.any(axis=1 - axis).argmax())
+    if 2 * done <= trial.shape[axis]:
         return None
-    return (rows, columns) if 2 * wrong[rest].sum() >= rest.sum() else None
+    tail = clear_of_other_tail(trial) & (np.indices(wrong.shape)[axis] >= done)
+    # A tail that mishandles K can hold zeros too, but not at every K.
+    shapes = trial.shape, _resized(trial.shape, K, _EVEN_K)
+    if not all(_ignores_inputs(kernel, shape, tail) for shape in shapes):
+        return None
+    return _dropped(kernel, trial, axis, {done}, clear_of_other_tail)
 
 
-def _right_rows(wrong: Matrix) -> int:
-    """How many rows come before the first with a fault in its first half."""
-    halves = wrong[:, : wrong.shape[1] // 2 + 1]
-    return int(np.cumprod(~halves.any(axis=1)).sum())
+def _ignores_inputs(kernel: Kernel, shape: Shape, region: Mask) -> bool:
+    """Whether the results in `region` owe nothing to a and b. Memory that was never
+    written may hold anything, even earlier results, so each input is run twice."""
+    x, y = kernel.probe(SMALL, shape), kernel.probe(SMALL, shape)
+    y_again, x_again = (kernel.run(SMALL, trial.a, trial.b) for trial in (y, x))
+    if any(trial.breach for trial in (x, y, y_again, x_again)):
+        return False
+    if kernel.contract.takes_c:  # it was handed zeros
+        return not x.values[region].any() and not y.values[region].any()
+    follows = (x.values == x_again.values) & (y.values == y_again.values)
+    follows &= x.values != y.values
+    with np.errstate(invalid="ignore"):
+        piles_up = y_again.values - y.values == y.exact
+    telling = region & (y.exact != 0)
+    return bool(2 * (follows | piles_up | ~y.wrong)[telling].sum() < telling.sum())
 
 
-def _describe(
-    kernel: Kernel, trial: Trial, done: tuple[int, int, int], stops: list[int]
-) -> tuple[str, str]:
-    causes, sentences = [], []
-    for axis in (2, 0, 1):
-        size, letter = trial.shape[axis], "MNK"[axis]
-        if done[axis] == size:
-            continue
-        causes.append(f"dropped {letter} tail")
-        # Sparse data leaves a few places at which K may have stopped.
-        ends = stops if axis == 2 else [done[axis]]
-        if tile := _tile(kernel, done, axis, size, ends):
-            sentences.append(
-                f"The loop over {letter} handles whole blocks of {tile}, and leaves "
-                f"out the {_PARTS[axis]} after the last one."
-            )
-        else:
-            sentences.append(
-                f"With {letter}={size}, it leaves out the last {_PARTS[axis]}."
-            )
-    return " and ".join(causes), " ".join(sentences)
-
-
-def _tile(
-    kernel: Kernel, done: tuple[int, int, int], axis: int, size: int, ends: list[int]
-) -> int | None:
-    """The smallest block that would stop at one of `ends`, is right by itself, and is
-    wrong with one more."""
+def _dropped(
+    kernel: Kernel,
+    trial: Trial,
+    axis: int,
+    ends: Collection[int],
+    region: Callable[[Trial], Mask],
+) -> Finding:
+    """Look for the smallest block that would stop at one of `ends`, is right by itself,
+    and is wrong with a little more. Sparse data leaves K a few possible ends."""
+    size, step, letter = trial.shape[axis], kernel.multiples[axis], "MNK"[axis]
+    cause, parts = f"dropped {letter} tail", _PARTS[axis]
+    where = whereabouts(trial) if axis == K else ""
 
     def fails(length: int) -> bool:
-        m, n, k = (length if i == axis else whole for i, whole in enumerate(done))
-        return bool(kernel.probe(SMALL, (m, n, k)).fault)
+        other = kernel.probe(SMALL, _resized(trial.shape, axis, length))
+        return bool(other.breach or other.wrong[region(other)].any())
 
-    for tile in range(2, size):
-        if size - size % tile in ends and not fails(tile) and fails(tile + 1):
-            return tile
-    return None
+    for tile in range(2 * step, size, step):
+        if size - size % tile in ends and not fails(tile) and fails(tile + step):
+            advice = (
+                f"The loop over {letter} handles whole blocks of {tile}, and leaves "
+                f"out the {parts} after the last one.{where}"
+            )
+            multiples = _resized(kernel.multiples, axis, tile)
+            return Finding(cause, advice, shrink(kernel, trial), multiples)
+    advice = f"With {letter}={size}, it leaves out the last {parts}.{where}"
+    return Finding(cause, advice, shrink(kernel, trial))
+
+
+def _first_half(trial: Trial, axis: int) -> Mask:
+    index: Matrix = np.indices(trial.shape[:2])[axis]
+    return index <= trial.shape[axis] // 2
+
+
+def _resized(shape: Shape, axis: int, size: int) -> Shape:
+    m, n, k = (size if i == axis else old for i, old in enumerate(shape))
+    return m, n, k

@@ -1,40 +1,40 @@
 """One call of the kernel under test, and what came of it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import tilebook_reference as ref
-from tilebook.core import dtypes
+from tilebook.testing.calls.caller import Caller
+from tilebook.testing.calls.outcome import Breach, misfit
 from tilebook.testing.difference import mismatches
-from tilebook.testing.gemm.probes import Family, Matrix, Shape
+from tilebook.testing.gemm import handing
+from tilebook.testing.gemm.contract import Contract
+from tilebook.testing.gemm.probes import Family, Matrix, Shape, round_up
+from tilebook.testing.gemm.twists import Setting, Twists, draw_setting
 from tilebook.testing.gemm_types import GemmTypes, is_integer, largest
 
-_GUARD = 4096  # bytes on each side of an input
-_POISON = 0x03  # a number other than 0 in every type, whichever byte it is
+WRONG_VALUES = "wrong values"
 _LAST_F32_IN_S32 = 2**31 - 128
-
-
-def multiply(a: Matrix, b: Matrix) -> Matrix:
-    """The product without BLAS, which may be the kernel under test."""
-    return np.asarray(np.einsum("mk,kn->mn", a, b))
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """`a` and `b` are in float64. `breach` is a fault that is plain without looking at
-    values, as a cause and a sentence."""
+    """`a` and `b` are the stored numbers, in float64."""
 
     family: Family
-    types: GemmTypes
+    setting: Setting
     a: Matrix
     b: Matrix
     actual: Matrix | None
-    breach: tuple[str, str] | None
+    breach: Breach | None
+
+    @property
+    def types(self) -> GemmTypes:
+        return self.setting.contract.types
 
     @property
     def shape(self) -> Shape:
@@ -42,11 +42,11 @@ class Trial:
 
     @cached_property
     def exact(self) -> Matrix:
-        return multiply(self.a, self.b)
+        return self.setting.result(self.a, self.b)
 
     @cached_property
     def values(self) -> Matrix:
-        """What the kernel returned, in float64."""
+        """The kernel's result, in float64."""
         with np.errstate(invalid="ignore"):  # a signalling NaN in untouched memory
             return np.asarray(self.actual).astype(np.float64)
 
@@ -58,8 +58,8 @@ class Trial:
     def fault(self) -> str | None:
         """The kind of failure, if there is one."""
         if self.breach:
-            return self.breach[0]
-        return "wrong values" if self.wrong.any() else None
+            return self.breach.cause
+        return WRONG_VALUES if self.wrong.any() else None
 
     def differs_from(self, sums: Matrix) -> NDArray[np.bool_]:
         """Where the result is not `sums`, rounded and saturated. Libraries differ on
@@ -78,65 +78,92 @@ class Trial:
         return np.asarray(~same)
 
 
+class Died(Exception):
+    """A crash or a hang. Each costs a new process, so it ends whatever search is on."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+
+
 @dataclass(frozen=True)
 class Kernel:
-    """The function under test."""
+    """The function under test, and how it is being called. An experiment is a copy with
+    one field changed.
 
-    fn: Callable[[Any, Any], Any]
-    types: GemmTypes
+    Attributes:
+        multiples: Every shape is rounded up to these.
+        told: Numbers to pass in place of the true ones.
+    """
+
+    caller: Caller
+    contract: Contract
     random: np.random.Generator
+    multiples: Shape
+    twists: Twists = field(default_factory=dict)
+    watch: handing.Watch = "guard"
+    told: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def types(self) -> GemmTypes:
+        return self.contract.types
 
     def probe(self, family: Family, shape: Shape) -> Trial:
         """Run it on new data."""
-        a, b = family.draw(shape, self.types, self.random)
+        a, b = family.draw(round_up(shape, self.multiples), self.types, self.random)
         return self.run(family, a.astype(np.float64), b.astype(np.float64))
 
     def run(self, family: Family, a: Matrix, b: Matrix) -> Trial:
-        inputs = {"a": _Guarded(a, self.types.src), "b": _Guarded(b, self.types.wei)}
-        actual = None
+        """Run it on `a` and `b`, with zeros added to reach the multiples."""
+        m, n, k = round_up((len(a), b.shape[1], len(b)), self.multiples)
+        a, b = _padded(a, m, k), _padded(b, k, n)
+        setting = draw_setting(self.contract, self.twists, a, b, self.random)
+        return self._call(family, setting, a, b)
+
+    def _call(self, family: Family, setting: Setting, a: Matrix, b: Matrix) -> Trial:
+        arguments = handing.arguments(setting, a, b, self.watch)
+        outcome = self.caller(arguments | dict(self.told))
+        if self.contract.takes_c:
+            actual = outcome.written.get("c")
+            if actual is not None and handing.is_transposed(setting, "c"):
+                actual = actual.T
+        else:
+            actual = outcome.returned
+        shape = len(a), b.shape[1]
+        breach = outcome.breach or misfit(actual, shape, self.types.dst, "dst")
+        trial = Trial(family, setting, a, b, actual, breach)
+        if breach and breach.is_fatal:
+            raise Died(trial)
+        return trial
+
+    def repeat(self, trial: Trial) -> Trial:
+        """Run it on the data of `trial`. A crash or a hang is returned, not raised."""
         try:
-            with np.errstate(all="ignore"):
-                result = self.fn(inputs["a"].array, inputs["b"].array)
-                if result is not None:
-                    actual = np.asarray(result).copy()  # it may reuse its buffer
-        except Exception as error:
-            raised = "exception", f"It raised {type(error).__name__}: {error}"
-            return Trial(family, self.types, a, b, None, raised)
-        breach = self._misfit(actual, (len(a), b.shape[1]))
-        if changed := [name for name, given in inputs.items() if given.changed()]:
-            breach = "modified inputs", f"It writes to {' and '.join(changed)}."
-        return Trial(family, self.types, a, b, actual, breach)
-
-    def _misfit(
-        self, actual: Matrix | None, shape: tuple[int, int]
-    ) -> tuple[str, str] | None:
-        if actual is None:
-            return "no result", "It returns None. Is return missing?"
-        if actual.shape != shape:
-            return "wrong shape", f"The shape should be {shape} but is {actual.shape}."
-        if actual.dtype != self.types.dst:
-            wanted, got = map(dtypes.name, (self.types.dst, actual.dtype))
-            return "wrong dtype", (
-                f"The dtype should be {wanted} but is {got}. Convert the result, or "
-                "pass the dst that it has."
-            )
-        return None
+            if self.twists == trial.setting.twists:
+                return self._call(trial.family, trial.setting, trial.a, trial.b)
+            return self.run(trial.family, trial.a, trial.b)
+        except Died as death:
+            return death.trial
 
 
-class _Guarded:
-    """A row-major copy, aligned to 64 bytes. A kernel that reads a little past it finds
-    numbers that are not 0, and one that writes there is found out."""
+@dataclass(frozen=True)
+class Finding:
+    """A cause, with the smallest trial that shows it.
 
-    def __init__(self, values: Matrix, dtype: dtypes.DType) -> None:
-        size = values.size * dtype.itemsize
-        self.memory = np.full(size + 2 * _GUARD + 64, _POISON, np.uint8)
-        start = _GUARD + -self.memory.ctypes.data % 64
-        self.array = self.memory[start : start + size].view(dtype).reshape(values.shape)
-        self.array[...] = values.astype(dtype)
-        self.before = self._state()
+    Attributes:
+        multiples: Shapes that are multiples of these stay clear of the fault.
+        twists: So do calls without these twists.
+        is_vague: Whether the cause only says where the search ended.
+    """
 
-    def changed(self) -> bool:
-        return self._state() != self.before
+    cause: str
+    advice: str
+    smallest: Trial
+    multiples: Shape | None = None
+    twists: tuple[str, ...] = ()
+    is_vague: bool = False
 
-    def _state(self) -> tuple[object, ...]:
-        return self.memory.tobytes(), self.array.shape, self.array.dtype
+
+def _padded(x: Matrix, rows: int, columns: int) -> Matrix:
+    if x.shape == (rows, columns):
+        return x
+    return np.pad(x, [(0, rows - len(x)), (0, columns - x.shape[1])])

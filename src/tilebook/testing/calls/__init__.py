@@ -1,0 +1,1 @@
+"""Calls a kernel under test: its buffers, its process, and the report on it."""

@@ -1,0 +1,1 @@
+"""`check_quantize`: find the recipe that a quantizer follows, and judge that."""
