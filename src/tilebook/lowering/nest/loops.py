@@ -40,7 +40,19 @@ def added(*offsets: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def nests(move: Move) -> list[Nest]:
-    """Nests that between them write each element and its padding exactly once."""
+    """Nests that between them write each element and its padding exactly once.
+
+    Six elements go into blocks of four that lie eight apart. The whole block is one
+    nest, and the tail with its two zeros is another:
+
+    >>> from tilebook.core.layout import Digit
+    >>> from tilebook.lowering.epilogue import Epilogue
+    >>> blocked, plain = (Digit(1, 4, 1), Digit(4, 2, 8)), (Digit(1, 6, 1),)
+    >>> axis = Axis((blocked, plain), starts=(0, 0), size=6, padding=2)
+    >>> print(*nests(Move((0, 1), (0, 0), (axis,), Epilogue("u32"))), sep="\\n")
+    Nest(origins=(0, 0), loops=(Loop(extent=4, strides=(1, 1)),), zeros=0)
+    Nest(origins=(8, 4), loops=(Loop(extent=2, strides=(1, 1)),), zeros=2)
+    """
     copies = _few(_boxes(move.origins, move.axes))
     fills = {nest.origins[0]: nest for nest in _few(padding_nests(move))}
     copies = [_with_zeros(nest, fills) for nest in copies]
@@ -49,7 +61,12 @@ def nests(move: Move) -> list[Nest]:
 
 def simplify(nest: Nest) -> Nest:
     """Drop loops of one step, sort by the destination's stride, and merge each
-    loop that carries on where the one inside it stops."""
+    loop that carries on where the one inside it stops.
+
+    >>> columns, rows = Loop(4, strides=(1, 2)), Loop(3, strides=(4, 8))
+    >>> simplify(Nest((0, 0), (columns, rows))).loops
+    (Loop(extent=12, strides=(1, 2)),)
+    """
     origins, loops = nest.origins, []
     for loop in nest.loops:
         if loop.strides[0] < 0:  # run it backwards

@@ -25,7 +25,15 @@ def panels(
     nest: Nest, epilogue: Epilogue, *, once: bool = False, large: bool = False
 ) -> Iterator[Panels]:
     """Cut up a nest. Unless `once`, some elements at the edges are written twice.
-    A `large` nest is one that does not fit the cache."""
+    A `large` nest is one that does not fit the cache.
+
+    A run of 40 takes two tiles of 32. The second steps back, to end with the run:
+
+    >>> run = Nest((0, 0), (Loop(40, (1, 1)),))
+    >>> (panel,) = panels(run, Epilogue("u32", ("u32",)))
+    >>> str(panel.tiling.tile), panel.tiles.tolist()
+    ('1 load of 32; 1 store of 32', [[0, 0], [8, 8]])
+    """
     if not nest.loops:
         nest = Nest(nest.origins, (Loop(1, (1,) * len(nest.origins)),))
     if nest.zeros and nest.loops[-1].extent + nest.zeros > MAX_PADDED_ROW:
@@ -118,10 +126,18 @@ def _panel_sizes(
     return sizes
 
 
-def _chunks(loop: Loop, step: int, size: int) -> list[tuple[int, int, int]]:
-    """(first, count, size) of whole chunks, and of a last one that holds a tile."""
-    count, left = divmod(loop.extent, size)
+class _Chunks(NamedTuple):
+    """Equal stretches of one loop, each of which belongs to one panel."""
+
+    first: int
+    repeats: int
+    size: int
+
+
+def _chunks(loop: Loop, step: int, size: int) -> list[_Chunks]:
+    """The whole chunks, and a last one that is long enough to hold a tile."""
+    repeats, left = divmod(loop.extent, size)
     if 0 < left < step:
-        count, left = count - 1, left + size
-    chunks = [(0, count, size), (count * size, 1, left)]
-    return [chunk for chunk in chunks if chunk[1] and chunk[2]]
+        repeats, left = repeats - 1, left + size
+    both = _Chunks(0, repeats, size), _Chunks(repeats * size, 1, left)
+    return [chunks for chunks in both if chunks.repeats and chunks.size]

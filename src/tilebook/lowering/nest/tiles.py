@@ -69,6 +69,12 @@ class Tiling(NamedTuple):
 
 
 def tiling(nest: Nest, epilogue: Epilogue, large: bool) -> Tiling:
+    """The tile for a nest. Here the source has its neighbours along the outer loop:
+
+    >>> transpose = Nest((0, 0), (Loop(64, (64, 1)), Loop(64, (1, 64))))
+    >>> print(tiling(transpose, Epilogue("u32", ("u32",)), large=False).tile)
+    8 loads of 4, transposed; 4 stores of 8
+    """
     rows, lanes = _transposing(nest, epilogue, large) or _straight(nest, epilogue)
     offsets = grid((nest.loops[k], range(n)) for k, n in (rows | lanes).items())
     offsets = offsets.reshape(prod(rows.values()), prod(lanes.values()), -1)
