@@ -1,12 +1,13 @@
 """Copy a run of bytes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba import types
 from numba.core import cgutils
 
 from tilebook.backends.numba.intrinsics import INT, emitted
 from tilebook.backends.numba.jit import Words, helper
+from tilebook.backends.numba.records import take
 from tilebook.simd._emit import isa, vec
 from tilebook.simd._emit.llvm import prefetch
 
@@ -74,17 +75,25 @@ def copy_run(dst: int, src: int, size: int, large: bool) -> None:
             _move_1(dst + at, src + at)
 
 
+class Stretches(NamedTuple):
+    """Of a staged panel, in bytes. Each one's offset in the result follows."""
+
+    number: int
+    size: int
+    pitch: int  # from one to the next, in the scratch memory
+
+
 @helper
-def unstage(stretches: Words, dst: int, stage: int) -> None:
+def unstage(table: Words, dst: int, stage: int) -> None:
     """Stream a staged panel to the result. Lines that it fills in part cannot be
     streamed, and so are asked for early."""
-    count, size, pitch = stretches[0], stretches[1], stretches[2]
+    (count, size, pitch), offsets = take(Stretches, table)
     for k in range(count):
-        later = dst + stretches[3 + min(k + _STRETCHES_AHEAD, count - 1)]
+        later = dst + offsets[min(k + _STRETCHES_AHEAD, count - 1)]
         for end in (later, later + size):
             if end % 64:
                 _prefetch(end)
-        target, src = dst + stretches[3 + k], stage + k * pitch
+        target, src = dst + offsets[k], stage + k * pitch
         first = -target % 64
         stop = size - (size - first) % 64
         copy_run(target, src, first, False)

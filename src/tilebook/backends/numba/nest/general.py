@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -20,24 +20,66 @@ from tilebook.backends.numba.pool import (
     in_turn,
     launcher,
 )
+from tilebook.backends.numba.records import take
 from tilebook.backends.words import epilogue_in_words
 from tilebook.core.text import counted
 from tilebook.lowering.epilogue import Epilogue
-from tilebook.lowering.nest.moves import Move
+from tilebook.lowering.nest.moves import Axis, Move
 from tilebook.lowering.nest.tiles import Offsets
 from tilebook.lowering.nest.walk import walk
 from tilebook.problems import Problem
 from tilebook.simd._emit import vec
 
-# The table counts the moves. Each has these words, each operand's buffer and origin,
-# and its axes, starting with that of the innermost wheel: the row. An axis has its own
-# words, its wheels, and for each source a count of digits, their (extent, stride), its
-# start, and whether it is unshuffled.
-_LENGTH, _STEPS, _ROW, _PLACE, _STRIDE, _RANK, _PARAMETERS, _OPERANDS, _BUFFERS = range(
-    9
-)
-_AXIS_LENGTH, _FIRST, _SIZE, _PADDING, _GROUPS, _DIGITS, _WHEELS = range(7)
 _COPY, _PAD, _SKIP = range(3)
+
+
+class _Head(NamedTuple):
+    """The table counts the moves, and each starts with this record. Each operand's
+    buffer follows, then each one's origin, and then the axes. The first axis is that
+    of the innermost wheel, one turn of which is a row."""
+
+    words: int  # from here to the next move
+    steps: int
+    row_extent: int
+    row_place: int
+    row_stride: int
+    axes: int
+    parameters_at: int  # in the frame
+    operands: int
+
+
+class _Axis(NamedTuple):
+    """Its wheels follow, and then a `_Source` for each source."""
+
+    words: int  # from here to the next axis
+    first: int
+    size: int
+    padding: int
+    groups: int
+    wheels: int
+
+
+class _Wheel(NamedTuple):
+    period: int  # the steps for which it stands still
+    extent: int
+    place: int
+    stride: int
+
+
+class _Source(NamedTuple):
+    """One source along one axis. Its digits follow, the lowest first."""
+
+    start: int
+    is_unshuffled: int
+    digits: int
+
+
+class _Digit(NamedTuple):
+    extent: int
+    stride: int
+
+
+_WHEEL_WORDS = len(_Wheel._fields)
 
 
 def general(problem: Problem, moves: list[Move]) -> Bindable:
@@ -48,7 +90,7 @@ def general(problem: Problem, moves: list[Move]) -> Bindable:
         records = [_record(move, 1 + len(problem.specs)) for move in alike]
         table = np.concatenate([[len(records)], *records], dtype=np.int64)
         # A step takes about as long as copying 64 bytes.
-        steps = sum(record[_STEPS] for record in records)
+        steps = sum(walk(move).steps for move in alike)
         parts = count_parts(64 * steps, len(records))
         rounds = -(-parts // ROUND_PARTS)
         if epilogue.bits[0] == 4 and (
@@ -81,79 +123,107 @@ def general_call(move: Move) -> tuple[Any, Offsets]:
 
 def _record(move: Move, parameters: int) -> list[int]:
     route = walk(move)
-    wheels: list[list[int]] = [[] for _ in move.axes]
+    wheels: list[list[_Wheel]] = [[] for _ in move.axes]
     period = 1
     for wheel in reversed(route.wheels):
-        wheels[wheel.axis] += period, wheel.extent, wheel.place, wheel.stride
+        wheels[wheel.axis].append(
+            _Wheel(period, wheel.extent, wheel.place, wheel.stride)
+        )
         period *= wheel.extent
     row = route.wheels[-1]
-    record = [0, route.steps, row.extent, row.place, row.stride, len(move.axes)]
-    record += parameters, len(move.buffers)
-    record += *(1 + buffer for buffer in move.buffers), route.dst, *move.origins[1:]
+    body = [*(1 + buffer for buffer in move.buffers), route.dst, *move.origins[1:]]
     for a in sorted(range(len(move.axes)), key=lambda a: a != row.axis):
-        axis = move.axes[a]
-        part = [0, route.first[a] - axis.start, axis.size, axis.padding, axis.groups]
-        part += _WHEELS + len(wheels[a]), *wheels[a]
-        for k, digits in enumerate(axis.digits[1:], 1):
-            part += len(digits), *(word for digit in digits for word in digit[1:])
-            part += axis.starts[k], k in axis.unshuffled
-        part[_AXIS_LENGTH] = len(part)
-        record += part
-    record[_LENGTH] = len(record)
-    return record
+        body += _axis_record(move.axes[a], route.first[a], wheels[a])
+    head = _Head(
+        words=len(_Head._fields) + len(body),
+        steps=route.steps,
+        row_extent=row.extent,
+        row_place=row.place,
+        row_stride=row.stride,
+        axes=len(move.axes),
+        parameters_at=parameters,
+        operands=len(move.buffers),
+    )
+    return [*head, *body]
+
+
+def _axis_record(axis: Axis, first: int, wheels: list[_Wheel]) -> list[int]:
+    body = [word for wheel in wheels for word in wheel]
+    for k, digits in enumerate(axis.digits[1:], 1):
+        body += _Source(axis.starts[k], k in axis.unshuffled, len(digits))
+        body += (word for x in digits for word in _Digit(x.extent, x.stride))
+    head = _Axis(
+        words=len(_Axis._fields) + len(body),
+        first=first - axis.start,
+        size=axis.size,
+        padding=axis.padding,
+        groups=axis.groups,
+        wheels=len(wheels),
+    )
+    return [*head, *body]
 
 
 @helper
-def _follow(axis: Words, index: int, operands: int, base: Words, offsets: Words) -> int:
+def _follow(
+    table: Words, index: int, operands: int, base: Words, offsets: Words
+) -> int:
     """What to do at an index of one axis. Each source's offset moves on from `base`."""
-    size, groups = axis[_SIZE], axis[_GROUPS]
-    if not 0 <= index < size:
-        return _PAD if size <= index < size + axis[_PADDING] else _SKIP
+    axis, wheels = take(_Axis, table)
+    if not 0 <= index < axis.size:
+        return _PAD if axis.size <= index < axis.size + axis.padding else _SKIP
     shuffled = index
-    if groups > 1:
-        shuffled = index % groups * (size // groups) + index // groups
-    digits = after(axis, axis[_DIGITS])
+    if axis.groups > 1:
+        shuffled = (
+            index % axis.groups * (axis.size // axis.groups) + index // axis.groups
+        )
+    rest = after(wheels, axis.wheels * _WHEEL_WORDS)
     for k in range(1, operands):
-        offset, last = base[k], 2 * digits[0]
-        rest = digits[last + 1] + (index if digits[last + 2] else shuffled)
-        for at in range(1, last - 1, 2):
-            rest, digit = divmod(rest, digits[at])
-            offset += digit * digits[at + 1]
-        offsets[k] = offset + rest * digits[last]
-        digits = after(digits, last + 3)
+        source, rest = take(_Source, rest)
+        offset = base[k]
+        left = source.start + (index if source.is_unshuffled else shuffled)
+        for _ in range(source.digits - 1):
+            digit, rest = take(_Digit, rest)
+            left, value = divmod(left, digit.extent)
+            offset += value * digit.stride
+        highest, rest = take(_Digit, rest)  # it needs no division
+        offsets[k] = offset + left * highest.stride
     return _COPY
 
 
 @helper
-def _locate(record: Words, step: int, offsets: Words) -> tuple[int, int]:
+def _locate(move: Words, step: int, offsets: Words) -> tuple[int, int]:
     """A step's index along the row, and what the other axes say to do. `offsets` gets
     the destination's offset, and each source's along those other axes."""
-    operands, along, action = record[_OPERANDS], 0, _COPY
-    for k in range(operands):
-        offsets[k] = record[_BUFFERS + operands + k]
-    axis = after(record, _BUFFERS + 2 * operands)
-    for a in range(record[_RANK]):
-        index = axis[_FIRST]
-        for at in range(_WHEELS, axis[_DIGITS], 4):
-            digit = step // axis[at] % axis[at + 1]
-            index += digit * axis[at + 2]
-            offsets[0] += digit * axis[at + 3]
+    head, buffers = take(_Head, move)
+    origins, along, action = after(buffers, head.operands), 0, _COPY
+    for k in range(head.operands):
+        offsets[k] = origins[k]
+    table = after(origins, head.operands)
+    for a in range(head.axes):
+        axis, rest = take(_Axis, table)
+        index = axis.first
+        for _ in range(axis.wheels):
+            wheel, rest = take(_Wheel, rest)
+            digit = step // wheel.period % wheel.extent
+            index += digit * wheel.place
+            offsets[0] += digit * wheel.stride
         if a == 0:
             along = index
         else:
-            action = max(action, _follow(axis, index, operands, offsets, offsets))
-        axis = after(axis, axis[_AXIS_LENGTH])
+            action = max(action, _follow(table, index, head.operands, offsets, offsets))
+        table = after(table, axis.words)
     return along, action
 
 
 @helper
-def _splits_a_byte(record: Words, step: int, offsets: Words) -> bool:
+def _splits_a_byte(move: Words, step: int, offsets: Words) -> bool:
     """Whether this step and the one before it write the two halves of one byte."""
-    if not 0 < step < record[_STEPS]:
+    head, _ = take(_Head, move)
+    if not 0 < step < head.steps:
         return False
-    _locate(record, step - 1, offsets)
+    _locate(move, step - 1, offsets)
     byte = offsets[0] // 2
-    _locate(record, step, offsets)
+    _locate(move, step, offsets)
     return bool(offsets[0] // 2 == byte)
 
 
@@ -180,30 +250,27 @@ def _kernel(epilogue: Epilogue) -> Any:
         frame: Words, first: int, stop: int, parts: int, unused: int
     ) -> None:
         table, buffers, base, offsets = words(frame[0]), scratch(), scratch(), scratch()
-        record = after(table, 1)
+        move = after(table, 1)
         for _ in range(table[0]):
+            head, buffers_at = take(_Head, move)
             for k in range(operands):
-                buffers[k] = frame[record[_BUFFERS + k]]
-            row, parameters = (
-                after(record, _BUFFERS + 2 * operands),
-                after(frame, record[_PARAMETERS]),
-            )
-            step, end = record[_STEPS] * first // parts, record[_STEPS] * stop // parts
+                buffers[k] = frame[buffers_at[k]]
+            row = after(buffers_at, 2 * operands)
+            parameters = after(frame, head.parameters_at)
+            step, end = head.steps * first // parts, head.steps * stop // parts
             if has_nibbles:
-                step += _splits_a_byte(record, step, base)
-                end += _splits_a_byte(record, end, base)
+                step += _splits_a_byte(move, step, base)
+                end += _splits_a_byte(move, end, base)
             while step < end:
-                along, others = _locate(record, step, base)
-                count = min(record[_ROW] - step % record[_ROW], end - step)
+                along, others = _locate(move, step, base)
+                count = min(head.row_extent - step % head.row_extent, end - step)
                 for k in range(count):
-                    offsets[0], index = (
-                        base[0] + k * record[_STRIDE],
-                        along + k * record[_PLACE],
-                    )
+                    offsets[0] = base[0] + k * head.row_stride
+                    index = along + k * head.row_place
                     action = max(others, _follow(row, index, operands, base, offsets))
                     if action != _SKIP:
                         move_one(buffers, offsets, parameters, action == _PAD)
                 step += count
-            record = after(record, record[_LENGTH])
+            move = after(move, head.words)
 
     return compiled(move_elements, *KERNEL, variant=epilogue)

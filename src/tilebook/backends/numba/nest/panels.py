@@ -23,6 +23,7 @@ from tilebook.backends.numba.nest.traffic import (
 )
 from tilebook.backends.numba.nest.words import memory_in_words, tile_in_words
 from tilebook.backends.numba.pool import KERNEL, count_parts, launcher
+from tilebook.backends.numba.records import take
 from tilebook.backends.words import epilogue_in_words, loops_in_words
 from tilebook.core.storage import CACHE_LINE
 from tilebook.core.text import counted
@@ -34,13 +35,27 @@ from tilebook.lowering.nest.panels import Panels, panels
 from tilebook.lowering.nest.tiles import Offsets
 from tilebook.problems import Problem
 
-# The table counts its records. Each is a nest of panels: these words, each operand's
-# buffer and origin, each loop's extent and strides (innermost first), and then the
-# panel's own table. A staged panel has the table of its stretches before that.
-# Offsets are in bytes.
-_LENGTH, _CODE, _COUNT, _DEPTH, _OPERANDS, _PARAMETERS, _PANEL = range(7)
-_STRETCHES, _BUFFERS = 7, 8
 _UNSTREAMED = 0  # in place of an alignment
+
+
+class _Head(NamedTuple):
+    """The table counts its nests of panels, and each starts with this record. An
+    `_Operand` for each operand follows, and then each loop's extent and strides,
+    innermost first. Strides and origins are in bytes."""
+
+    words: int  # from here to the next nest
+    kernel: int  # the address of the code that moves one panel
+    panels: int
+    loops: int
+    operands: int
+    parameters_at: int  # in the frame
+    tiles_at: int  # the kernel's own table, in words from here
+    stretches_at: int  # likewise that of a staged panel; else 0
+
+
+class _Operand(NamedTuple):
+    buffer_at: int  # in the frame
+    origin: int
 
 
 class Piece(NamedTuple):
@@ -193,32 +208,38 @@ def _tune(piece: Piece, large: bool, alignment: int) -> _Tuned:
 def _record(piece: Piece, parameters: int, large: bool, alignment: int) -> Offsets:
     tuned = _tune(piece, large, alignment)
     (_, lines, _), tiles, nest = tuned.panels
-    code, stretches = tuned.kernel.address, tuned.stretches
-    loops = [word for x in reversed(nest.loops) for word in (x.extent, *x.strides)]
-    head = [0, code, nest.size, len(nest.loops), len(lines), parameters, 0, 0]
-    head += [*(1 + buffer for buffer in piece.buffers), *nest.origins, *loops]
-    head[_STRETCHES] = len(head) if stretches else 0
-    head += stretches
-    head[_PANEL] = len(head)
-    record = np.concatenate(
-        [head, [len(tiles)], *(x[1:] for x in lines), tiles.ravel()]
+    operands = map(_Operand, (1 + buffer for buffer in piece.buffers), nest.origins)
+    body = [word for operand in operands for word in operand]
+    body += [word for x in reversed(nest.loops) for word in (x.extent, *x.strides)]
+    of_tiles = np.concatenate([[len(tiles)], *(x[1:] for x in lines), tiles.ravel()])
+    stretches_at = len(_Head._fields) + len(body)
+    tiles_at = stretches_at + len(tuned.stretches)
+    head = _Head(
+        words=tiles_at + len(of_tiles),
+        kernel=tuned.kernel.address,
+        panels=nest.size,
+        loops=len(nest.loops),
+        operands=len(lines),
+        parameters_at=parameters,
+        tiles_at=tiles_at,
+        stretches_at=stretches_at if tuned.stretches else 0,
     )
-    record[_LENGTH] = len(record)
-    return record
+    return np.concatenate([[*head, *body, *tuned.stretches], of_tiles])
 
 
 @helper
-def _locate(frame: Words, record: Words, panel: int, origins: Words) -> None:
+def _locate(frame: Words, nest: Words, panel: int, origins: Words) -> None:
     """Each operand's address of a panel: its number, read as digits of the loops."""
-    operands = record[_OPERANDS]
-    for k in range(operands):
-        origins[k] = frame[record[_BUFFERS + k]] + record[_BUFFERS + operands + k]
-    loop = after(record, _BUFFERS + 2 * operands)
-    for _ in range(record[_DEPTH]):
-        panel, step = divmod(panel, loop[0])
-        for k in range(operands):
-            origins[k] += step * loop[1 + k]
-        loop = after(loop, 1 + operands)
+    head, rest = take(_Head, nest)
+    for k in range(head.operands):
+        operand, rest = take(_Operand, rest)
+        origins[k] = frame[operand.buffer_at] + operand.origin
+    for _ in range(head.loops):
+        extent, strides = rest[0], after(rest, 1)
+        panel, step = divmod(panel, extent)
+        for k in range(head.operands):
+            origins[k] += step * strides[k]
+        rest = after(strides, head.operands)
 
 
 def _run_panels(frame: Words, first: int, stop: int, parts: int, stage: int) -> None:
@@ -226,23 +247,23 @@ def _run_panels(frame: Words, first: int, stop: int, parts: int, stage: int) -> 
     # block and its tail do, then visit them at about the same time.
     table, origins, following = words(frame[0]), scratch(), scratch()
     for part in range(first, stop):
-        record = after(table, 1)
+        nest = after(table, 1)
         for _ in range(table[0]):
-            panel = after(record, record[_PANEL])
-            parameters = after(frame, record[_PARAMETERS])
-            low = record[_COUNT] * part // parts
-            high = record[_COUNT] * (part + 1) // parts
-            _locate(frame, record, low, origins)
+            head, _rest = take(_Head, nest)
+            tiles = after(nest, head.tiles_at)
+            parameters = after(frame, head.parameters_at)
+            low, high = head.panels * part // parts, head.panels * (part + 1) // parts
+            _locate(frame, nest, low, origins)
             for number in range(low, high):
-                _locate(frame, record, number + 1, following)
+                _locate(frame, nest, number + 1, following)
                 target = origins[0]
-                if record[_STRETCHES]:
+                if head.stretches_at:
                     origins[0] = stage
-                call_panel(record[_CODE], panel, origins, parameters, following)
-                if record[_STRETCHES]:
-                    unstage(after(record, record[_STRETCHES]), target, stage)
+                call_panel(head.kernel, tiles, origins, parameters, following)
+                if head.stretches_at:
+                    unstage(after(nest, head.stretches_at), target, stage)
                 origins, following = following, origins
-            record = after(record, record[_LENGTH])
+            nest = after(nest, head.words)
     fence()
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cache, partial
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,35 +15,59 @@ from tilebook.backends.numba.nest.copying import copy_run
 from tilebook.backends.numba.nest.panels import zeroed
 from tilebook.backends.numba.nest.traffic import is_large
 from tilebook.backends.numba.pool import KERNEL, count_parts, in_turn, launcher
+from tilebook.backends.numba.records import take
 from tilebook.core.text import counted
 from tilebook.lowering.nest.runs import Runs
 from tilebook.problems import Problem
 
 BAND_BYTES = 32 << 10  # of the result, which all inputs fill while it is in the cache
 
-# The table has these words, then the outer loops' extents and the destination's
-# strides, innermost first. Then each run has its words, and the source's strides.
-_RUNS, _DEPTH, _ROWS, _BAND, _SLICES, _LARGE, _EXTENTS = range(7)
-_BUFFER, _SRC, _DST, _SIZE, _STRIDES = range(5)
+
+class _Head(NamedTuple):
+    """Starts the table. The outer loops' extents and the result's strides follow,
+    innermost first, and then each `_Run`."""
+
+    runs: int
+    loops: int
+    rows: int
+    band: int  # the rows that one input fills before the next has its turn
+    slices: int  # of each run, where there are fewer rows than parts
+    is_large: int
+
+
+class _Run(NamedTuple):
+    """In bytes. The source's stride in each outer loop follows."""
+
+    buffer_at: int  # in the frame
+    src: int
+    dst: int
+    size: int
 
 
 def copy_runs(problem: Problem, found: Runs) -> Bindable:
     size, rows = problem.dst.dtype.itemsize, prod(found.extents)
     row = size * sum(run.length for run in found.runs)
     parts = count_parts(2 * rows * row, len(found.runs))
-    slices = -(-parts // rows)  # with few outer indices, threads split each run
-    table = [len(found.runs), len(found.extents), rows, BAND_BYTES // (row or 1) or 1]
-    table += slices, is_large(problem), *reversed(found.extents)
+    head = _Head(
+        runs=len(found.runs),
+        loops=len(found.extents),
+        rows=rows,
+        band=BAND_BYTES // (row or 1) or 1,
+        slices=-(-parts // rows),
+        is_large=is_large(problem),
+    )
+    table = [*head, *reversed(found.extents)]
     table += [size * stride for stride in reversed(found.dst_strides)]
-    for source, *numbers, strides in found.runs:
-        table += 2 + source, *(size * n for n in (*numbers, *reversed(strides)))
+    for run in found.runs:
+        table += _Run(2 + run.source, size * run.src, size * run.dst, size * run.length)
+        table += [size * stride for stride in reversed(run.src_strides)]
     kernels = [launcher(_kernel(), np.array(table, np.int64), parts)]
     if found.padding:
         kernels.append(zeroed(problem, found.padding))
     lengths = sorted(size * run.length for run in found.runs) or [0]
     sizes = " to ".join(map(str, sorted({lengths[0], lengths[-1]})))
     summary = f"{rows * len(found.runs)} runs of {sizes} bytes"
-    explainer = partial(_account, rows, len(found.runs), sizes, table[_BAND], parts)
+    explainer = partial(_account, rows, len(found.runs), sizes, head.band, parts)
     return replace(in_turn(kernels), inner_loop=summary, explainer=explainer)
 
 
@@ -77,31 +101,30 @@ def _offset(row: int, extents: Words, strides: Words, depth: int) -> int:
 
 
 def _copy_runs(frame: Words, first: int, stop: int, parts: int, unused: int) -> None:
-    table = words(frame[0])
-    depth, slices, large = table[_DEPTH], table[_SLICES], table[_LARGE] != 0
-    extents = after(table, _EXTENTS)
-    strides = after(extents, depth)
-    units = table[_ROWS] * slices  # a unit is one slice of one row of the result
+    head, extents = take(_Head, words(frame[0]))
+    strides, slices = after(extents, head.loops), head.slices
+    units = head.rows * slices  # a unit is one slice of one row of the result
     unit, end = units * first // parts, units * stop // parts
     while unit < end:
         row, low = divmod(unit, slices)
         high = min(slices, low + end - unit)
-        band = min(table[_BAND], end - unit, extents[0] - row % extents[0])
+        band = min(head.band, end - unit, extents[0] - row % extents[0])
         rows = 1 if slices > 1 else band
-        target = frame[1] + _offset(row, extents, strides, depth)
-        run = after(strides, depth)
-        for _ in range(table[_RUNS]):
-            begin, size = 0, run[_SIZE]
+        target = frame[1] + _offset(row, extents, strides, head.loops)
+        rest = after(strides, head.loops)
+        for _ in range(head.runs):
+            run, src_strides = take(_Run, rest)
+            begin, size = 0, run.size
             if slices > 1:
                 begin = size * low // slices
                 size = size * high // slices - begin
-            src = frame[run[_BUFFER]] + run[_SRC] + begin
-            src += _offset(row, extents, after(run, _STRIDES), depth)
-            dst = target + run[_DST] + begin
-            src_step, dst_step = run[_STRIDES], strides[0]
+            src = frame[run.buffer_at] + run.src + begin
+            src += _offset(row, extents, src_strides, head.loops)
+            dst = target + run.dst + begin
+            src_step, dst_step, large = src_strides[0], strides[0], head.is_large != 0
             for k in range(rows):
                 copy_run(dst + k * dst_step, src + k * src_step, size, large)
-            run = after(run, _STRIDES + depth)
+            rest = after(src_strides, head.loops)
         unit += rows * (high - low)
     fence()
 

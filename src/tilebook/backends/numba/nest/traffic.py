@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilebook.backends import Bindable, Bound
+from tilebook.backends.numba.nest.copying import Stretches
 from tilebook.core.storage import CACHE_LINE, HostBuffer
 from tilebook.lowering.nest.panels import Panels
 from tilebook.lowering.nest.tiles import Offsets, Tiling
@@ -61,8 +62,7 @@ def can_stream(panels: Panels, row_bytes: int, alignment: int) -> bool:
 
 def staged(panels: Panels, row_bytes: int) -> tuple[Panels, list[int]] | None:
     """Rows too short to stream are gathered in scratch memory, where they make longer
-    stretches. Returns the panels that write there, and the table that streams them out:
-    the stretches' count, length and distance in scratch, and each one's offset."""
+    stretches. Returns the panels that write there, and the table for `unstage`."""
     (tile, lines, box), tiles, nest = panels
     if not tile.transposes:
         return None
@@ -86,7 +86,10 @@ def staged(panels: Panels, row_bytes: int) -> tuple[Panels, list[int]] | None:
     # Now that the result's order does not matter, the tiles follow the source's.
     tiles = np.hstack([moved[:, :1], tiles[:, 1:]])[np.argsort(tiles[:, 1])]
     tiling = Tiling(tile, (within[0], *lines[1:]), box)
-    return Panels(tiling, tiles, nest), [len(starts), length, pitch, *starts]
+    return Panels(tiling, tiles, nest), [
+        *Stretches(len(starts), length, pitch),
+        *starts,
+    ]
 
 
 def _starts_stretch(rows: Offsets, row_bytes: int) -> NDArray[np.bool_]:
