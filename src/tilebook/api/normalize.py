@@ -74,7 +74,7 @@ def softmax(
         backend: As for :func:`reorder`.
 
     >>> import numpy as np
-    >>> np.asarray(softmax(np.array([1000, 1000, -np.inf], "f4"), backend="reference"))
+    >>> np.asarray(softmax(np.array([1000, 1000, -np.inf], "f4")))
     array([0.5, 0.5, 0. ], dtype=float32)
     """
     return call(_softmax_request(x, axis, log, post_ops, dtype, quant), out, backend)
@@ -114,7 +114,7 @@ def layer_norm(
 
     >>> import numpy as np
     >>> x = np.array([[1, 3], [30000, 30004]], "f4")
-    >>> np.asarray(layer_norm(x, backend="reference")).round(3)
+    >>> np.asarray(layer_norm(x)).round(3)
     array([[-1.,  1.],
            [-1.,  1.]], dtype=float32)
     """
@@ -141,7 +141,7 @@ def rms_norm(
     which depends on the type.
 
     >>> import numpy as np
-    >>> np.asarray(rms_norm(np.array([1, -7], "f4"), backend="reference")).round(3)
+    >>> np.asarray(rms_norm(np.array([1, -7], "f4"))).round(3)
     array([ 0.2, -1.4], dtype=float32)
     """
     request = _request("rms_norm", x, weight, None, axis, eps, post_ops, dtype, quant)

@@ -88,7 +88,7 @@ def pool(
 
     >>> import numpy as np
     >>> x = np.array([[[-3, -1, -2]]], "i1")
-    >>> np.asarray(pool("max", x, 2, stride=1, padding=1, backend="reference"))
+    >>> np.asarray(pool("max", x, 2, stride=1, padding=1))
     array([[[-3, -1, -1, -2]]], dtype=int8)
     """
     window = kernel_size, stride, padding, dilation, ceil_mode, count_include_pad

@@ -80,7 +80,7 @@ def reduce(
 
     >>> import numpy as np
     >>> x = np.array([[200, 100], [3, 4]], "u1")
-    >>> np.asarray(reduce("sum", x, axis=1, backend="reference"))
+    >>> np.asarray(reduce("sum", x, axis=1))
     array([300,   7], dtype=int32)
     """
     request = _request(op, x, axis, keepdims, p, eps, post_ops, dtype, quant)

@@ -55,12 +55,16 @@ def loops_in_words(
 
 
 def epilogue_in_words(
-    problem: Problem, epilogue: Epilogue, buffers: Sequence[int]
+    problem: Problem,
+    epilogue: Epilogue,
+    buffers: Sequence[int],
+    names: Mapping[int, str] | None = None,
 ) -> str:
-    """`buffers` are those of the destination and of the epilogue's sources."""
+    """`buffers` are those of the destination and of the epilogue's sources. `names`
+    are for any that are not the call's."""
     if not epilogue.stages:
         return "There is none: values are stored as they are."
-    sources = [operand_name(problem, buffer) for buffer in buffers[1:]]
+    sources = [(names or {}).get(k) or operand_name(problem, k) for k in buffers[1:]]
     steps = (_stage_in_words(stage, sources) for stage in epilogue.stages)
     return f"On each value, in registers: {'; '.join(steps)}."
 

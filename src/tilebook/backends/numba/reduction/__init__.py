@@ -1,0 +1,1 @@
+"""The reduction: many elements become one, along a vector or across vectors."""

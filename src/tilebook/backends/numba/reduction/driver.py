@@ -1,0 +1,218 @@
+"""Reduce, softmax and the norms: find one or two statistics of each row, and write.
+
+A thread does all of that for one block, while the block is in its cache. If rows are
+cut into slices, each statistic is a phase of its own, which leaves a partial result for
+each slice. Every thread that needs the statistic then combines those, in one order.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilebook.backends import Bindable, Bound, Implementation
+from tilebook.backends.numba.intrinsics import address_of, after, words
+from tilebook.backends.numba.jit import Words, compiled
+from tilebook.backends.numba.pool import KERNEL, in_turn
+from tilebook.backends.numba.reduction import cascade, folds, transfer
+from tilebook.backends.numba.reduction.account import account_of_rows, decline
+from tilebook.backends.numba.reduction.cascade import MEMORY, NUMBERS, WRITER
+from tilebook.backends.numba.reduction.operations import array_at
+from tilebook.backends.numba.reduction.statistics import LOADABLE, Statistic
+from tilebook.backends.numba.reduction.transfer import share
+from tilebook.core import dtypes
+from tilebook.core.storage import HostBuffer
+from tilebook.lowering.epilogue import Assembly
+from tilebook.lowering.rows import matrix
+from tilebook.lowering.rows.blocks import Blocks, blocks
+from tilebook.lowering.rows.transfers import Transfer, reading
+from tilebook.lowering.rows.transfers import transfer as transfer_of
+from tilebook.problems import Problem
+
+# The table has these words, and then the cascade's.
+_PHASE, _COUNT, _ROWS, _LENGTH, _HEIGHT, _SLICE, _SLICES, _SHARES = range(8)
+_WRITTEN, _KEEPS_TERMS, _PARTIALS, _CASCADE = range(8, 12)
+_ALL_PHASES = -1
+
+
+class Recipe(NamedTuple):
+    """What a primitive wants of each row."""
+
+    axes: tuple[int, ...]  # of the source, along which a row lies
+    statistics: tuple[Statistic, ...]
+    result: Assembly
+    # For each axis of the source that the result has too, the result's.
+    result_axes: dict[int, int]
+    length: float  # what a mean divides by
+    eps: float = 0.0
+    p: float = 1.0
+
+
+class Lowered(NamedTuple):
+    blocks: Blocks
+    statistics: tuple[Statistic, ...]
+    reader: Transfer
+    writer: Transfer
+    written: int  # elements of each row
+
+
+def implementations(
+    build: Callable[..., Bindable], general: str = "general"
+) -> tuple[Implementation, ...]:
+    """The second copies single elements where the first would decline."""
+    return (
+        Implementation("vectors", partial(build, vectors=True)),
+        Implementation(general, partial(build, vectors=False)),
+    )
+
+
+def is_readable(problem: Problem) -> bool:
+    """Whether a fold can load the source's type as it is."""
+    x = problem.srcs[0]
+    return not x.scaling and dtypes.name(x.dtype) in LOADABLE
+
+
+def loaded_type(problem: Problem, integer: bool = False) -> str:
+    """What the folds load: from the source, or else from the stage."""
+    if is_readable(problem):
+        return dtypes.name(problem.srcs[0].dtype)
+    return "s8" if integer else "f32"  # only four-bit integers come this way
+
+
+def lower(problem: Problem, recipe: Recipe) -> Lowered:
+    shape, statistics = problem.srcs[0].layout.shape, recipe.statistics
+    reader, writer = reading(problem, statistics[0].source), recipe.result
+    ins, outs, parts = {}, {}, []
+    for axis, size in enumerate(shape):
+        ins[axis] = matrix.digits_of(reader.operands, axis, shape)
+        to = recipe.result_axes.get(axis)
+        outs[axis] = matrix.digits_of(writer.operands, to, problem.dst.layout.shape)
+        parts += matrix.split(axis, size, ins[axis] + outs[axis]) if size else []
+    parts.sort(key=lambda part: matrix.distance(part, ins[part.axis][1]))
+    rows = [part for part in parts if part.axis not in recipe.axes]
+    elements = [part for part in parts if part.axis in recipe.axes]
+    if 0 in shape:
+        elements = [matrix.Part(0, 0)]
+    along = bool(parts) and parts[0] in elements
+    maps = all(axis in recipe.result_axes for axis in recipe.axes)
+    count, others = len(reader.operands), len(writer.operands)
+    source = matrix.dims(rows, ins, count), matrix.dims(elements, ins, count)
+    result = matrix.dims(rows, outs, others), matrix.dims(elements * maps, outs, others)
+    cut = blocks(
+        *source,
+        along,
+        readable=is_readable(problem),
+        rereads=maps,
+        lanes=folds.F32_LANES,
+    )
+    places = cascade.places(cut)
+    writes_along = along and result[1][0].size > 1
+    return Lowered(
+        cut,
+        statistics,
+        transfer_of(reader, *source, places, along),
+        transfer_of(writer, *result, places, writes_along),
+        prod(dim.size for dim in result[1]),
+    )
+
+
+def by_rows(problem: Problem, recipe: Recipe, vectors: bool) -> Bindable:
+    if not problem.dst.layout.span:
+        return in_turn([])
+    lowered = lower(problem, recipe)
+    cut, statistics, reader, writer, written = lowered
+    if vectors:
+        decline(problem, [reader] * cut.staged + [writer] * (written > 1))
+    sliced, buffers = cut.slices > 1, len(problem.specs)
+    numbers = recipe.length, recipe.eps, 1 / recipe.p, recipe.p
+    merges = sliced or cut.length > cut.piece
+    table = [0, len(statistics), cut.rows, cut.length, cut.height, cut.slice]
+    table += cut.slices, 0, written, statistics[-1].keeps_terms, 1 + buffers
+    table += cascade.table_of(
+        cut, statistics, numbers, reader, writer, buffers + sliced, merges
+    )
+    kernels, most_parts = [], 1
+    for phase in range(len(statistics) + 1) if sliced else [_ALL_PHASES]:
+        gathers = phase == len(statistics) and written == 1
+        table[_PHASE], table[_SHARES] = phase, 1 if gathers else cut.slices
+        traffic = 4 * cut.rows * (cut.slices if gathers else cut.length + written)
+        units = cut.total * table[_SHARES]
+        kernel, parts = transfer.launch(problem, _kernel(), table, traffic, units)
+        kernels.append(kernel)
+        most_parts = max(most_parts, parts)
+    kernel = in_turn(kernels + transfer.zero_padding(problem))
+    if sliced:
+        kernel = _with_partials(kernel, 4 * len(statistics) * cut.slices * cut.rows)
+    way = "along each row" if cut.along else "across rows"
+    explainer = partial(account_of_rows, *lowered, most_parts)
+    return replace(kernel, inner_loop=f"lanes {way}", explainer=explainer)
+
+
+def _with_partials(kernel: Bindable, size: int) -> Bindable:
+    def bind(buffers: Sequence[HostBuffer]) -> Bound:
+        def run(parameters: Sequence[float]) -> None:
+            partials = HostBuffer.allocate(size)
+            kernel([*buffers, partials], parameters)
+
+        return run
+
+    return Bindable(bind)
+
+
+def _reduce_rows(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
+    job, place = words(frame[0]), cascade.new_place()
+    table, phase, shares = after(job, _CASCADE), job[_PHASE], job[_SHARES]
+    numbers, place[MEMORY] = address_of(after(table, NUMBERS)), memory
+    p = array_at(np.float32, numbers, (4,), 0)[3]
+    if p != 1:
+        given = array_at(np.float32, memory, (job[_HEIGHT],), 0)
+        for i in range(job[_HEIGHT]):
+            given[i] = p
+    pitch = 4 * job[_ROWS]  # of the partial results
+    units = -(-job[_ROWS] // job[_HEIGHT]) * shares
+    for unit in range(share(units, first, parts), share(units, stop, parts)):
+        block, slice = divmod(unit, shares)
+        row, last = block * job[_HEIGHT], min((block + 1) * job[_HEIGHT], job[_ROWS])
+        start, end = slice * job[_SLICE], min((slice + 1) * job[_SLICE], job[_LENGTH])
+        while row < last:
+            rows, pieces = cascade.enter(table, place, row, last), 0
+            for k in range(job[_COUNT] if phase < 0 else min(phase + 1, job[_COUNT])):
+                cascade.begin(table, place, k)
+                result, partials = cascade.slot(table, place, 1 + k), 0
+                if phase >= 0:
+                    partials = (
+                        frame[job[_PARTIALS]] + k * job[_SLICES] * pitch + 4 * row
+                    )
+                if k < phase:
+                    cascade.merge(
+                        table, place, k, partials, job[_SLICES], pitch, result
+                    )
+                else:
+                    at, pieces = start, 0
+                    while at < end or not pieces:
+                        at = cascade.fold_piece(table, frame, place, k, at, end)
+                        cascade.carry(table, place, k)
+                        pieces += 1
+                    to = partials + slice * pitch if k == phase else result
+                    cascade.settle(table, place, k, to)
+                if k != phase:
+                    cascade.finish(table, place, k, numbers)
+            if phase < 0 or phase == job[_COUNT]:
+                at, written = start, min(end, job[_WRITTEN]) if job[_LENGTH] else 1
+                while at < written:
+                    upto = written
+                    if job[_KEEPS_TERMS] and pieces != 1:  # they are no longer there
+                        cascade.set_aside(place)
+                        upto = cascade.fold_piece(table, frame, place, 1, at, end)
+                    writer = after(table, table[WRITER])
+                    transfer.run(writer, frame, memory, row, rows, at, upto - at)
+                    at = upto
+            row += rows
+
+
+@cache
+def _kernel() -> Any:
+    return compiled(_reduce_rows, *KERNEL)

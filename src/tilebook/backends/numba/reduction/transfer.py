@@ -1,0 +1,285 @@
+"""Run a transfer: cut its block into rectangles in which every operand has one stride
+each way, and move each rectangle through the epilogue."""
+
+from functools import cache
+from math import prod
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import cgutils
+
+from tilebook.backends import Bindable
+from tilebook.backends.numba.epilogue.stages import Picked, run_epilogue
+from tilebook.backends.numba.intrinsics import (
+    INT,
+    after,
+    emitted,
+    loop,
+    read,
+    scratch,
+    words,
+)
+from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
+from tilebook.backends.numba.pool import KERNEL, ROUND_PARTS, count_parts, launcher
+from tilebook.backends.numba.reduction.operations import caller
+from tilebook.core import dtypes
+from tilebook.lowering.epilogue import Epilogue
+from tilebook.lowering.rows.matrix import Dim
+from tilebook.lowering.rows.transfers import Transfer, paddings
+from tilebook.problems import Problem
+from tilebook.simd._emit import isa, masked, vec
+from tilebook.simd._emit.llvm import I64
+
+# A transfer's table has these words. Then, for each operand, come its word of the frame
+# (0 for scratch memory), its origin, its stride by row and its stride by element. Each
+# of the two lists of dims counts them, and a dim is its size, its number of bends, its
+# strides, and for each bend the period and the jumps.
+_WALK, _MOVER, _OPERANDS, _PARAMETERS, _ALONG, _ROWS, _ELEMENTS, _BUFFERS = range(8)
+_WALK_TYPES = WORDS, WORDS, INT, INT, INT, INT, INT
+_MOVER_TYPES = WORDS, WORDS, WORDS, WORDS, INT, INT, WORDS
+_call_walk, _call_mover = caller(*_WALK_TYPES), caller(*_MOVER_TYPES)
+
+move_rectangle: Any = None  # each variant of `_move` has its own
+
+
+def table_of(transfer: Transfer, buffers: int, moves: bool = True) -> list[int]:
+    """For a call with so many buffers. Unless it `moves`, it only serves `locate`."""
+    code = [_walker().address, mover(transfer).address] if moves else [0, 0]
+    table = [*code, len(transfer.buffers), 1 + buffers, transfer.along, 0, 0]
+    table += (max(1 + buffer, 0) for buffer in transfer.buffers)
+    table += *transfer.origins, *transfer.row_strides, *transfer.element_strides
+    for at, dims in ((_ROWS, transfer.rows), (_ELEMENTS, transfer.elements)):
+        table[at] = len(table)
+        table += _dim_words(dims)
+    return table
+
+
+def _dim_words(dims: list[Dim]) -> list[int]:
+    found = [len(dims)]
+    for size, strides, bends in dims:
+        found += size, len(bends), *strides
+        for period, jumps in bends:
+            found += period, *jumps
+    return found
+
+
+@helper
+def _advance(dims: Words, index: int, operands: int, offsets: Words) -> int:
+    """Add each operand's offset of a row, or of an element. Returns how many indices
+    from that one on lie at one stride."""
+    dim, run = after(dims, 1), 0
+    for d in range(dims[0]):
+        size, bends, step = dim[0], dim[1], index
+        if d + 1 < dims[0]:
+            index, step = divmod(index, size)
+        left, moves, times = size - step, after(dim, 2), step
+        for bend in range(1 + bends):
+            if bend:
+                times, within = divmod(step, moves[0])
+                left, moves = min(left, moves[0] - within), after(moves, 1)
+            for k in range(operands):
+                offsets[k] += times * moves[k]
+            moves = after(moves, operands)
+        dim, run = moves, run if d else left
+    return run
+
+
+@helper
+def locate(table: Words, row: int, element: int) -> tuple[int, int, int]:
+    """The offset of an element of the first source, and the rows and elements from
+    there on that lie at one stride."""
+    operands, offsets = table[_OPERANDS], scratch()
+    for k in range(operands):
+        offsets[k] = table[_BUFFERS + operands + k]
+    rows = _advance(after(table, table[_ROWS]), row, operands, offsets)
+    elements = _advance(after(table, table[_ELEMENTS]), element, operands, offsets)
+    return offsets[1], rows, elements
+
+
+@helper
+def run(
+    table: Words, frame: Words, memory: int, row: int, rows: int, first: int, count: int
+) -> None:
+    """Transfer `count` elements of some rows. `memory` is the thread's scratch."""
+    _call_walk(table[_WALK], table, frame, memory, row, rows, first, count)
+
+
+def _walk(
+    table: Words, frame: Words, memory: int, row: int, rows: int, first: int, count: int
+) -> None:
+    operands, slots = table[_OPERANDS], after(table, _BUFFERS)
+    origins, by_row = after(slots, operands), after(slots, 2 * operands)
+    by_element, parameters = after(by_row, operands), after(frame, table[_PARAMETERS])
+    buffers, offsets, i, j = scratch(), scratch(), 0, 0
+    while i < rows and j < count:
+        for k in range(operands):
+            if slots[k]:
+                buffers[k], offsets[k] = frame[slots[k]], origins[k]
+            else:
+                buffers[k] = memory
+                offsets[k] = origins[k] + i * by_row[k] + j * by_element[k]
+        height = _advance(after(table, table[_ROWS]), row + i, operands, offsets)
+        width = _advance(after(table, table[_ELEMENTS]), first + j, operands, offsets)
+        height, width, code = (
+            min(height, rows - i),
+            min(width, count - j),
+            table[_MOVER],
+        )
+        if table[_ALONG]:
+            _call_mover(
+                code, buffers, offsets, by_row, by_element, height, width, parameters
+            )
+        else:
+            _call_mover(
+                code, buffers, offsets, by_element, by_row, width, height, parameters
+            )
+        j += width
+        if j == count:
+            i, j = i + height, 0
+
+
+@cache
+def _walker() -> Any:
+    return compiled(_walk, *_WALK_TYPES)
+
+
+def _move(
+    buffers: Words,
+    offsets: Words,
+    by_line: Words,
+    by_lane: Words,
+    lines: int,
+    lanes: int,
+    parameters: Words,
+) -> None:
+    move_rectangle(buffers, offsets, by_line, by_lane, lines, lanes, parameters)
+
+
+def mover(transfer: Transfer) -> Any:
+    if transfer.obstacle:
+        return _mover(transfer.epilogue, None)
+    return _mover(transfer.epilogue, tuple(map(bool, transfer.lane_strides)))
+
+
+@cache
+def _mover(epilogue: Epilogue, dense: tuple[bool, ...] | None) -> Any:
+    """`dense` says which operands have a value for each lane, and not one for all.
+    Without it, elements move one at a time."""
+
+    @emitted(types.void, *_MOVER_TYPES)
+    def move(builder: Any, *arguments: Any) -> None:
+        *tables, lines, count, parameters = arguments
+        buffers, offsets, by_line, by_lane = (
+            [read(builder, table, k) for k in range(len(epilogue.bits))]
+            for table in tables
+        )
+        with loop(builder, lines) as line:
+            starts = _stepped(builder, offsets, line, by_line)
+            if dense:
+                _in_vectors(
+                    builder, epilogue, dense, buffers, starts, count, parameters
+                )
+            else:
+                with loop(builder, count) as lane:
+                    places = _stepped(builder, starts, lane, by_lane)
+                    _one(builder, epilogue, buffers, places, parameters)
+
+    return compiled(
+        _move, *_MOVER_TYPES, variant=(epilogue, dense), move_rectangle=move
+    )
+
+
+def _stepped(builder: Any, offsets: list[Any], steps: Any, strides: list[Any]) -> Any:
+    pairs = zip(offsets, strides, strict=True)
+    return [builder.add(at, builder.mul(steps, stride)) for at, stride in pairs]
+
+
+def _one(
+    builder: Any, epilogue: Epilogue, buffers: Any, offsets: Any, parameters: Any
+) -> None:
+    dst, *sources = zip(buffers, offsets, epilogue.bits, strict=True)
+    loaded = [vec.load_one(builder, *source) for source in sources]
+    zero = vec.zeros(builder, epilogue.bits[0], 1)
+    vec.store_one(run_epilogue(loaded, epilogue, parameters) if loaded else zero, *dst)
+
+
+def _in_vectors(
+    builder: Any,
+    epilogue: Epilogue,
+    dense: tuple[bool, ...],
+    buffers: Any,
+    starts: Any,
+    count: Any,
+    parameters: Any,
+) -> None:
+    """One line: whole vectors of the destination, and then a masked one."""
+    bits = epilogue.bits
+    lanes = 32 * isa.LANES // bits[0]
+    repeated = {
+        k: Picked(vec.load_one(builder, buffers[k], starts[k], bits[k]), [0] * lanes)
+        for k in range(len(bits))
+        if not dense[k]
+    }
+
+    def move(lane: Any, left: Any) -> None:
+        def place(k: int) -> masked.Place:
+            offset = builder.mul(builder.add(starts[k], lane), I64(bits[k] // 8))
+            address = builder.add(buffers[k], offset)
+            return masked.Place(builder.inttoptr(address, cgutils.voidptr_t), left)
+
+        zeros = [vec.zeros(builder, width, lanes) for width in bits]
+        loaded = [
+            masked.load(place(k), zeros[k]) if dense[k] else repeated[k]
+            for k in range(1, len(bits))
+        ]
+        result = run_epilogue(loaded, epilogue, parameters) if loaded else zeros[0]
+        masked.store(place(0), result, None)
+
+    left = builder.and_(count, I64(lanes - 1))
+    whole = builder.sub(count, left)
+    with (
+        builder.if_then(builder.icmp_signed(">", whole, I64(0))),
+        loop(builder, whole, lanes) as lane,
+    ):
+        move(lane, None)
+    with builder.if_then(builder.icmp_signed(">", left, I64(0))):
+        move(whole, left)
+
+
+def launch(
+    problem: Problem, kernel: Any, table: list[int], traffic: int, units: int
+) -> tuple[Bindable, int]:
+    """A kernel that shares out units of work, and the number of parts."""
+    parts = min(count_parts(traffic, 1), units)
+    rounds = -(-parts // ROUND_PARTS)
+    if dtypes.bits(problem.dst.dtype) == 4:
+        parts = 1  # two threads could write the halves of one byte
+    words = np.array(table, np.int64)
+    return launcher(kernel, words, parts, rounds=rounds, scratch=True), parts
+
+
+@helper
+def share(units: int, part: int, parts: int) -> int:
+    """The first unit of a part. `units * part` could overflow."""
+    return units // parts * part + units % parts * part // parts
+
+
+def zero_padding(problem: Problem) -> list[Bindable]:
+    kernels = []
+    for zeros, padding in paddings(problem):
+        rows = prod(dim.size for dim in zeros.rows)
+        table = [rows, padding.start, len(padding), *table_of(zeros, 0)]
+        kernels.append(launch(problem, _padder(), table, 64 * rows, rows)[0])
+    return kernels
+
+
+def _pad(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
+    table = words(frame[0])
+    row, end = share(table[0], first, parts), share(table[0], stop, parts)
+    run(after(table, 3), frame, memory, row, end - row, table[1], table[2])
+
+
+@cache
+def _padder() -> Any:
+    return compiled(_pad, *KERNEL)

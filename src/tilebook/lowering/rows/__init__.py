@@ -1,0 +1,1 @@
+"""Reductions on a CPU: any tensor as a matrix, and that matrix in blocks."""
