@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <unistd.h>
 
 #define HAS(fault) (faults >> fault & 1)
 #define MIN(x, y) ((x) < (y) ? (x) : (y))
@@ -33,7 +34,7 @@ void gemm(uint64_t faults, int trans_a, int trans_b, int m, int n, int k, float 
     if (HAS(ALPHA_ON_C)) beta *= alpha;
     if (HAS(CRASHES) && m > 4 && k > 8) *(volatile int *)(uintptr_t)8 = 0;
     if (HAS(NEEDS_ALIGNMENT) && (uintptr_t)b % 32) *(volatile int *)(uintptr_t)8 = 0;
-    while (HAS(HANGS) && n > 1) sink = 0;
+    while (HAS(HANGS) && n > 1) sleep(1);
     if (HAS(READS_BEFORE_A)) sink = a[-1];
     int rows = HAS(M_TAIL) ? m / MR * MR : m, columns = HAS(N_TAIL) ? n / NR * NR : n;
     for (int p0 = 0; p0 < k; p0 += KC) {

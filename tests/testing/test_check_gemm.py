@@ -199,6 +199,15 @@ def test_a_kernel_gets_only_the_multiples_that_it_needs(multiples, types):
     judge(stored(sums, types.split()[2]), types, multiples=multiples, strict=True)
 
 
+def test_a_kernel_that_needs_multiples_is_told_which():
+    def kernel(a, b):
+        assert len(b) % 32 == b.shape[1] % 2 == 0
+        return in_float64(a, b).astype(np.float32)
+
+    assert "pass multiples=(1, 2, 32)." in check_gemm(kernel).diagnosis
+    assert "multiples" not in check_gemm(lambda a, b: a @ b + 1).diagnosis
+
+
 def test_a_fault_is_shrunk_to_a_multiple():
     kernel = stored(kernels.drops_tail, "f32", k=64)
     report = check_gemm(kernel, multiples=(2, 1, 32))

@@ -6,9 +6,11 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 
-from tests.support import THOROUGH
+from tests.support import THOROUGH, TYPES
 from tests.testing.c_kernels import faults
+from tests.testing.gemm_kernels import in_float64, store, wide
 from tilebook.testing import check_gemm
 
 BLAS = "trans_a trans_b m n k alpha a lda b ldb beta c ldc"
@@ -202,6 +204,46 @@ def test_a_kernel_may_add_to_c():
     options = {"accumulates": True, "isolate": False}
     check_gemm(adds, "a b c", **options, strict=True)
     assert check_gemm(stores, "a b c", **options).cause == "overwritten c"
+
+
+def from_memory(flat, shape, leading, name):
+    """The matrix in a flat buffer, and the view of the buffer that holds it."""
+    rows, columns = shape
+    if name not in ("s4", "u4", "f4_e2m1"):
+        view = as_strided(
+            flat.view(f"u{flat.itemsize}"),
+            shape,
+            (leading * flat.itemsize, flat.itemsize),
+        )
+        return view.view(flat.dtype), view
+    view = as_strided(flat, (rows, (columns + 1) // 2), (leading // 2, 1))
+    nibbles = np.stack([view & 15, view >> 4], axis=-1).reshape(rows, -1)
+    return nibbles[:, :columns].view(TYPES[name]), view
+
+
+TYPED = ["bf16 s4 bf16", "u4 u4 u4", "f8_e4m3 f4_e2m1 f16", "u8 s8 s32", "f16 f16 s8"]
+
+
+@pytest.mark.parametrize("types", TYPED if THOROUGH else TYPED[:2])
+def test_a_right_kernel_passes_in_any_type(types):
+    src, wei, dst = types.split()
+
+    def kernel(m, n, k, alpha, a, lda, a_scale, b, ldb, b_scale, beta, c, ldc):
+        a = wide(from_memory(a, (m, k), lda, src)[0]) * wide(a_scale)
+        b = wide(from_memory(b, (k, n), ldb, wei)[0])
+        b *= wide(b_scale).repeat(8, axis=0)[:k]
+        old, view = from_memory(c, (m, n), ldc, dst)
+        new = store(alpha * in_float64(a, b) + (beta and beta * wide(old)), dst)
+        new = new.view(view.dtype)
+        if dst == "u4":
+            new = np.pad(new, [(0, 0), (0, n % 2)])
+            new = new[:, ::2] | new[:, 1::2] << 4
+        view[...] = new
+
+    names = "m n k alpha a lda a_scale b ldb b_scale beta c ldc"
+    options = {"a_block": (1, None), "b_block": (8, 1), "scale_dtype": "e8m0"}
+    options |= {"src": src, "wei": wei, "dst": dst, "isolate": THOROUGH}
+    check_gemm(kernel, names, **options, strict=True)
 
 
 def test_column_major_matrices():

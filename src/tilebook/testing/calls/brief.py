@@ -59,11 +59,11 @@ def _abridged(value: Any) -> Any:
     """A large array as one line: its first and last values, and its shape.
 
     >>> _abridged(np.arange(97).reshape(97, 1))
-    [0 1 2 3 ... 93 94 95 96], of shape (97, 1)
+    [0 1 2 ... 94 95 96], of shape (97, 1)
     """
     if not _is_large(value):
         return value
-    with np.printoptions(threshold=_COLUMNS, edgeitems=4, linewidth=sys.maxsize):
+    with np.printoptions(threshold=_COLUMNS, edgeitems=3, linewidth=sys.maxsize):
         values = " ".join(str(value.ravel())[1:-1].split())
     return _Verbatim(f"[{values}], of shape {value.shape}")
 

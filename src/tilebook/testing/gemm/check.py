@@ -172,6 +172,8 @@ def _report(name: str, findings: Sequence[Finding]) -> GemmReport:
             f"Likely cause: {first.cause}. {first.advice} With {_sizes(trial)}, "
             f"element [{i}, {j}] should hold {wanted} but holds {actual}."
         )
+    if first.footnote:
+        diagnosis += f"\n{first.footnote}"
     for other in findings[1:]:
         where = _sizes(other.smallest)
         diagnosis += f"\nAnother fault, with {where}: {other.cause}. {other.advice}"

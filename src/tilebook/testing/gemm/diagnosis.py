@@ -13,6 +13,7 @@ from tilebook.testing.gemm.models import (
     models,
 )
 from tilebook.testing.gemm.probes import LARGE, LONG, MEDIUM, SMALL, SQUARE, round_up
+from tilebook.testing.gemm.round_sizes import advice_on_multiples
 from tilebook.testing.gemm.shrink import shrink
 from tilebook.testing.gemm.tails import explain_tails, whereabouts
 from tilebook.testing.gemm.trial import WRONG_VALUES, Finding, Kernel, Trial
@@ -39,6 +40,7 @@ def diagnose(kernel: Kernel, failure: Trial) -> Finding:
             f"It fails on {failure.family.name}, and no known fault fits."
             + whereabouts(failure),
             shrink(kernel, failure),
+            footnote=advice_on_multiples(kernel, failure),
             is_vague=True,
         )
     )
@@ -52,7 +54,8 @@ def _breach(kernel: Kernel, failure: Trial) -> Finding:
             return found
     smallest = shrink(kernel, failure)
     assert smallest.breach
-    return Finding(*smallest.breach, smallest)
+    footnote = advice_on_multiples(kernel, failure)
+    return Finding(*smallest.breach, smallest, footnote=footnote)
 
 
 def _known_fault(kernel: Kernel, failure: Trial, known: list[Model]) -> Finding | None:

@@ -54,6 +54,11 @@ def round_up(shape: Shape, multiples: Shape) -> Shape:
     return m, n, k
 
 
+def resized(shape: Shape, axis: int, size: int) -> Shape:
+    m, n, k = (size if i == axis else old for i, old in enumerate(shape))
+    return m, n, k
+
+
 def loop_shapes(extra: Sequence[Shape], multiples: Shape) -> list[Shape]:
     """Rounding up makes small shapes alike, so some count in multiples instead."""
     shapes = [*_SHAPES, *extra]

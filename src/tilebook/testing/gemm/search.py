@@ -27,13 +27,12 @@ def search(
     count = len(plan)
     while failure := _first_failure(kernel, plan):
         finding = _explain(kernel, failure)
-        if findings and (
-            finding.is_vague or finding.cause in (old.cause for old in findings)
-        ):
-            break
-        findings.append(finding)
-        can_be_avoided = finding.multiples or finding.twists
-        if not can_be_avoided or finding.is_vague or len(findings) == _MOST_FINDINGS:
+        # One fault may show with several twists, the later ones only vaguely.
+        is_new = all(finding.cause != old.cause for old in findings)
+        if not findings or (is_new and not finding.is_vague):
+            findings.append(finding)
+        can_go_on = finding.twists or (finding.multiples and is_new)
+        if not can_go_on or finding.is_vague or len(findings) == _MOST_FINDINGS:
             break
         kernel = replace(kernel, multiples=finding.multiples or kernel.multiples)
         choices = {k: x for k, x in choices.items() if k not in finding.twists}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tilebook.testing.gemm.probes import SMALL, Matrix, Shape
+from tilebook.testing.gemm.probes import SMALL, Matrix, Shape, resized
 from tilebook.testing.gemm.shrink import shrink
 from tilebook.testing.gemm.trial import WRONG_VALUES, Finding, Kernel, Trial
 
@@ -114,7 +114,7 @@ def _left_out(kernel: Kernel, trial: Trial, axis: int) -> Finding | None:
         return None
     tail = clear_of_other_tail(trial) & (np.indices(wrong.shape)[axis] >= done)
     # A tail that mishandles K can hold zeros too, but not at every K.
-    shapes = trial.shape, _resized(trial.shape, K, _EVEN_K)
+    shapes = trial.shape, resized(trial.shape, K, _EVEN_K)
     if not all(_ignores_inputs(kernel, shape, tail) for shape in shapes):
         return None
     return _dropped(kernel, trial, axis, {done}, clear_of_other_tail)
@@ -151,7 +151,7 @@ def _dropped(
     where = whereabouts(trial) if axis == K else ""
 
     def fails(length: int) -> bool:
-        other = kernel.probe(SMALL, _resized(trial.shape, axis, length))
+        other = kernel.probe(SMALL, resized(trial.shape, axis, length))
         return bool(other.breach or other.wrong[region(other)].any())
 
     for tile in range(2 * step, size, step):
@@ -160,7 +160,7 @@ def _dropped(
                 f"The loop over {letter} handles whole blocks of {tile}, and leaves "
                 f"out the {parts} after the last one.{where}"
             )
-            multiples = _resized(kernel.multiples, axis, tile)
+            multiples = resized(kernel.multiples, axis, tile)
             return Finding(cause, advice, shrink(kernel, trial), multiples)
     advice = f"With {letter}={size}, it leaves out the last {parts}.{where}"
     return Finding(cause, advice, shrink(kernel, trial))
@@ -169,8 +169,3 @@ def _dropped(
 def _first_half(trial: Trial, axis: int) -> Mask:
     index: Matrix = np.indices(trial.shape[:2])[axis]
     return index <= trial.shape[axis] // 2
-
-
-def _resized(shape: Shape, axis: int, size: int) -> Shape:
-    m, n, k = (size if i == axis else old for i, old in enumerate(shape))
-    return m, n, k

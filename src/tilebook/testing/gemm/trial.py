@@ -153,6 +153,7 @@ class Finding:
         multiples: Shapes that are multiples of these stay clear of the fault.
         twists: So do calls without these twists.
         is_vague: Whether the cause only says where the search ended.
+        footnote: A sentence for the end of the report.
     """
 
     cause: str
@@ -161,6 +162,7 @@ class Finding:
     multiples: Shape | None = None
     twists: tuple[str, ...] = ()
     is_vague: bool = False
+    footnote: str = ""
 
 
 def _padded(x: Matrix, rows: int, columns: int) -> Matrix:
