@@ -229,7 +229,7 @@ def test_misread_nibbles(misread, cause):
     assert judge(kernel, "s8 s4 s32", multiples=(1, 2, 32)).cause == cause
 
 
-@over(["u8 s8 f32", "s8 u4 bf16", "u8 u8 s8"], [*BYTES, "s8 u4 bf16", "u8 u8 s8"])
+@over(["u8 s8 s32", "s8 u4 bf16", "u8 u8 s8"], [*BYTES, "s8 u4 bf16", "u8 u8 s8"])
 def test_the_library_passes_with_scales_and_zero_points(types):
     def kernel(a, a_scale, a_zero_point, b, b_scale, b_zero_point):
         a = tb.asarray(a, tb.Quant(a_scale, a_zero_point))

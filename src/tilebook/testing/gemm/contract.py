@@ -38,6 +38,11 @@ class Contract:
         """Whether the kernel is handed its result, and does not return it."""
         return "c" in self.arguments
 
+    @property
+    def takes_floats(self) -> bool:
+        """Whether a float multiplies its sums, which may then pass through f32."""
+        return bool({"alpha", "beta", *SCALES} & set(self.arguments))
+
     def dtype_of(self, matrix: str) -> DType:
         return self.types["abc".index(matrix)]
 

@@ -5,6 +5,7 @@ from itertools import chain
 
 from tilebook.core import dtypes
 from tilebook.testing.gemm import probes
+from tilebook.testing.gemm.contract import Contract
 from tilebook.testing.gemm.models import (
     SATURATION_16,
     TRANSPOSES,
@@ -17,7 +18,7 @@ from tilebook.testing.gemm.round_sizes import advice_on_multiples
 from tilebook.testing.gemm.shrink import shrink
 from tilebook.testing.gemm.tails import explain_tails, whereabouts
 from tilebook.testing.gemm.trial import WRONG_VALUES, Finding, Kernel, Trial
-from tilebook.testing.gemm_types import F32_LIMIT, GemmTypes, is_integer, whole_range
+from tilebook.testing.gemm_types import F32_LIMIT, is_integer, whole_range
 
 # For a kernel that does nothing at `LARGE`, because one of its tiles is larger still.
 _LARGER = ((67, 71, 1031), (263, 71, 263), (67, 269, 263))
@@ -105,7 +106,7 @@ def _accumulator(kernel: Kernel, failure: Trial) -> Finding | None:
     if failure.family is SMALL:
         return None
     floor = min(map(abs, whole_range(kernel.types.dst)))
-    for limit, cause, advice in _rungs(kernel.types):
+    for limit, cause, advice in _rungs(kernel.contract):
         top = 63 if limit < 2**15 else 255  # even s8 shifted to u8 cannot saturate
         families = [probes.cancelling(limit, top)]
         if limit <= whole_range(kernel.types.dst)[1]:
@@ -122,8 +123,9 @@ def _accumulator(kernel: Kernel, failure: Trial) -> Finding | None:
     return None
 
 
-def _rungs(types: GemmTypes) -> Iterator[tuple[int, str, str]]:
+def _rungs(contract: Contract) -> Iterator[tuple[int, str, str]]:
     """Limits on sums, each with what to blame if it is the first to fail."""
+    types = contract.types
     integers = is_integer(types.src) and is_integer(types.wei)
     cure = f"Keep them in {'s32' if integers else 'f32'} until the last product is in."
 
@@ -138,5 +140,5 @@ def _rungs(types: GemmTypes) -> Iterator[tuple[int, str, str]]:
         yield F32_LIMIT, *SATURATION_16
     else:
         yield F32_LIMIT, "narrow accumulator", f"Sums lose digits on the way. {cure}"
-    if probes.sums_past_f32(types):
+    if probes.sums_past_f32(types) and not contract.takes_floats:
         yield rung(2**31 - 1, "f32")

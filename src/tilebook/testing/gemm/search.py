@@ -6,7 +6,7 @@ from typing import Any
 
 from tilebook.testing.gemm.blame import blame, narrow_down
 from tilebook.testing.gemm.diagnosis import diagnose
-from tilebook.testing.gemm.probes import Family, Shape, probes
+from tilebook.testing.gemm.probes import PAST_F32, Family, Shape, probes
 from tilebook.testing.gemm.trial import Died, Finding, Kernel, Trial
 from tilebook.testing.gemm.twists import Twists, twisted_probes
 
@@ -44,7 +44,8 @@ def _plan(
     kernel: Kernel, choices: Choices, extra: Sequence[Shape]
 ) -> Iterator[tuple[Family, Shape, Twists]]:
     for family, shape in probes(kernel.types, extra, kernel.multiples):
-        yield family, shape, {}
+        if family is not PAST_F32 or not kernel.contract.takes_floats:
+            yield family, shape, {}
     yield from twisted_probes(choices, extra, kernel.multiples, kernel.random)
 
 
