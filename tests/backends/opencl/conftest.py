@@ -30,6 +30,17 @@ def shape(request, opencl):
     call.forget_plans()
 
 
+@pytest.fixture(scope="class")
+def small_shares(shape):
+    """So that the reduction of a small tensor takes vectors, pieces and slices."""
+    limits = {"RUNNING": 3, "STREAMS": 2, "CPU_SLICE": 100, "GPU_SLICE": 100}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tilebook.backends.opencl.nest.moves.MIN_TILED", 1)
+        for name, value in limits.items():
+            patch.setattr(f"tilebook.backends.opencl.reduction.shares.{name}", value)
+        yield
+
+
 @pytest.fixture(scope="class", autouse=True)
 def no_report():
     """Under Oclgrind, fails the test during which anything is reported."""

@@ -1,4 +1,4 @@
-"""Finding and applying scales, in both shapes and by every implementation."""
+"""Finding and applying scales, in both shapes."""
 
 import numpy as np
 import pytest
@@ -19,7 +19,6 @@ from tests.support import (
     spec,
 )
 from tilebook.api.tensor import bind
-from tilebook.lowering import Declined
 from tilebook.problems.scales import describe
 from tilebook.testing._strategies import Blocked, readable, shapes
 
@@ -33,24 +32,18 @@ from tilebook.backends.opencl.nest import moves
 pytestmark = pytest.mark.usefixtures("opencl")
 
 
-def check_each_implementation(x, block, stored, symmetric, scale_type="f32"):
+def check_scales(x, block, stored, symmetric, scale_type="f32"):
     how = TYPES[stored], symmetric, TYPES[scale_type]
     problem = describe((spec(x),), None, block, *how)
     scale, zero_point = ref.find_scales(x.values(), how[0], block, *how[1:])
-    finite, ran = np.isfinite(scale.astype("f4")), []
-    for name, build in scales.IMPLEMENTATIONS:
-        try:
-            kernel = build(problem)
-        except Declined:
-            continue
-        found = [bind(each, allocate(each.nbytes)) for each in problem.results]
-        with on_device(x) as (source,):
-            kernel([t._buffer for t in (found[0], source, *found[1:])], ())
-        assert (np.isfinite(np.asarray(found[0]).astype("f4")) == finite).all()
-        for table, expected in zip(found, (scale, zero_point), strict=False):
-            assert_same_bits(np.asarray(table)[finite], expected[finite])
-        ran.append(name)
-    assert ran[-1] == "general"
+    finite, (implementation,) = np.isfinite(scale.astype("f4")), scales.IMPLEMENTATIONS
+    kernel = implementation.build(problem)
+    found = [bind(each, allocate(each.nbytes)) for each in problem.results]
+    with on_device(x) as (source,):
+        kernel([t._buffer for t in (found[0], source, *found[1:])], ())
+    assert (np.isfinite(np.asarray(found[0]).astype("f4")) == finite).all()
+    for table, expected in zip(found, (scale, zero_point), strict=False):
+        assert_same_bits(np.asarray(table)[finite], expected[finite])
 
 
 def plain(values):
@@ -61,20 +54,21 @@ def plain(values):
 @pytest.mark.oclgrind
 @affordable
 @given(data=st.data())
-def test_any_layout_and_block(shape, data):
+def test_any_layout_and_block(shape, small_shares, data):
     size = data.draw(shapes(room=600))
     block = tuple(data.draw(st.sampled_from((None, 1, 2, 3, 16))) for _ in size)
     x = Memory(Operand(size, "f32", data.draw(readable(size))), quarters(size))
     assume_affordable(x.values().size)
-    check_each_implementation(x, block, "u4", symmetric=False)
+    check_scales(x, block, "u4", symmetric=False)
 
 
 @pytest.mark.oclgrind
-@pytest.mark.parametrize("block", [(None, None), (1, 32), (None, 1), (4, 1)], ids=str)
-def test_blocks_that_many_work_groups_share(shape, block, monkeypatch):
-    monkeypatch.setattr(scales, "SHARE", {"cpu": 48, "gpu": 2})
+@pytest.mark.parametrize(
+    "block", [(None, None), (1, 32), (1, 35), (None, 1), (4, 1)], ids=str
+)
+def test_blocks_that_many_work_groups_share(shape, small_shares, block):
     values = np.random.default_rng(0).normal(size=(9, 70)).astype("f4")
-    check_each_implementation(plain(values), block, "s8", symmetric=False)
+    check_scales(plain(values), block, "s8", symmetric=False)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +86,7 @@ def test_ranges_at_the_edges_of_f32(stored, symmetric, scale_type):
     edges = edge_values("f32")
     ends = np.stack([edges, np.random.default_rng(0).permutation(edges), -edges], 1)
     values = np.concatenate([ends[:, :2], ends[:, ::2]])
-    check_each_implementation(plain(values), (1, None), stored, symmetric, scale_type)
+    check_scales(plain(values), (1, None), stored, symmetric, scale_type)
 
 
 @pytest.mark.oclgrind

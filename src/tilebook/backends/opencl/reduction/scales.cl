@@ -1,7 +1,8 @@
 // The second step in finding scales: from each block's range to its scale and zero
 // point, as tilebook_reference.scales_for_range has it. The stored type goes from
 // `bottom` to `top`. The program defines SIDES (1 if symmetric), the scales' type and
-// its store, and IS_F16 and IS_E8M0.
+// its store, and IS_F16 and IS_E8M0. `ranges` has a table for each side: how far each
+// block reaches from 0 either way, or upwards and then downwards.
 
 float power_below(float x) { return as_float(as_uint(x) & F32_INFINITY); }
 
@@ -11,7 +12,7 @@ kernel void scales(
 ) {
     long i = first + get_global_id(0);
     if (i >= count) return;
-    uint up = ranges[SIDES * i], down = ranges[SIDES * i + SIDES - 1];
+    uint up = ranges[i], down = ranges[(SIDES - 1) * count + i];
     float high = as_float(up), low = -as_float(down), reach = as_float(max(up, down));
 
     float scale = reach / top, steps = top - bottom;
