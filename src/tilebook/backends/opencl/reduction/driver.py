@@ -15,7 +15,7 @@ from tilebook.backends.opencl.device import kernel_shape
 from tilebook.backends.opencl.launch import DeviceKernel, Job, Launch, launcher
 from tilebook.backends.opencl.nest import moves
 from tilebook.backends.opencl.nest.vectors import LANES
-from tilebook.backends.opencl.program import compiled, read
+from tilebook.backends.opencl.program import Compiled, compiled, read
 from tilebook.backends.opencl.reduction.formula import Formula
 from tilebook.backends.opencl.reduction.matrix import Axes, Matrix, matrix, table
 from tilebook.backends.opencl.reduction.shares import (
@@ -55,15 +55,11 @@ def by_rows(
 
     lines = [*formula.definitions(), *_reads(operands, form.source, formula.integer)]
     if on_cpu:
-        shares = for_a_cpu(form, lanes)
-        lines += f"HELD {HELD}", "MAX_TEAM 1", f"ALONG {shares.along and lanes > 1:d}"
+        shares, size = for_a_cpu(form, lanes), 1
+        program = _program(signature, lines, lanes, held=HELD, along=shares.along)
     else:
-        lines += "HELD 1", f"MAX_TEAM {launch.GROUP_SIZE}", "ALONG 0"
-    texts = [f"#define {line}" for line in (f"LANES {lanes}", *lines)]
-    texts += map(read, ("matrix", "totals"))
-    program = compiled("rows", signature, "\n".join(texts), lanes)
-    size = 1 << launch.group_size(program).bit_length() - 1
-    if not on_cpu:
+        program = _program(signature, lines, max_team=launch.GROUP_SIZE)
+        size = 1 << launch.group_size(program).bit_length() - 1
         shares = for_a_gpu(form, size)
 
     # A result of four bits takes two launches, and the first must not change the
@@ -100,6 +96,21 @@ def by_rows(
         zeros(buffers, ())
 
     return replace(phases[0], run=run)
+
+
+def _program(
+    signature: Epilogue,
+    lines: list[str],
+    lanes: int = 1,
+    held: int = 1,
+    along: bool = False,
+    max_team: int = 1,
+) -> Compiled:
+    sizes = f"LANES {lanes}", f"HELD {held}", f"MAX_TEAM {max_team}"
+    way = f"ALONG {along and lanes > 1:d}"  # scalars need no program for each way
+    texts = [f"#define {line}" for line in (*sizes, way, *lines)]
+    texts += read("matrix"), read("totals")
+    return compiled("rows", signature, "\n".join(texts), lanes)
 
 
 def _epilogue(
@@ -153,7 +164,8 @@ def _inner_loop(shares: Shares, lanes: int) -> str:
 def _facts(formula: Formula, form: Matrix, shares: Shares, problem: Problem) -> Facts:
     length = "up to " * bool(form.slides) + counted(form.length, "term")
     names = " and then its ".join(x.name for x in formula.statistics)
-    rows = f"{counted(form.row_count, 'row')} of {length}. Each is read to find its {names}"
+    rows = f"{counted(form.row_count, 'row')} of {length}. "
+    rows += f"Each is read to find its {names}"
     rows += ", and once more to write its results." if formula.element else "."
     facts = {"rows": rows}
     if shares.height > 1:
