@@ -2,7 +2,8 @@
 
     .venv/bin/python -m book.see.ladder
 
-Run it on an idle machine. It needs onnxruntime, which the book itself does not.
+Run it on an idle machine. It needs onnxruntime, which the book itself does not, and an
+OpenCL device.
 """
 
 import json
@@ -23,13 +24,14 @@ import onnxruntime
 import tilebook as tb
 from book import models
 from perf import machine
+from tilebook.backends import opencl
 from tilebook.testing import race
 
 from . import in_onnx, pictures
 from .network import Floats, Recipe, ResNet, calibrate
 
 RESULTS = Path(__file__).with_name("ladder.json")
-PEER = "ONNX Runtime"
+PEER, DEVICE = "ONNX Runtime", "OpenCL"
 TOLERANCE = 1e-4  # of the largest logit: far above rounding, far below a wrong layer
 RACES = 4  # of three rounds, since a race cuts a slow rival short after three
 
@@ -48,7 +50,7 @@ def networks(model: models.Model) -> dict[str, ResNet]:
         "packed weights": build(Recipe(fused=False)),
         "fused": build(Recipe()),
     }
-    quants = calibrate(nets["fused"], pictures.for_calibration())
+    quants = calibrate(model, pictures.for_calibration())
     return nets | {"int8": build(Recipe(quants=quants))}
 
 
@@ -74,7 +76,7 @@ def shares(net: ResNet) -> dict[str, float]:
     for _ in range(15):
         for step, times in zip(net.steps, samples, strict=True):
             start = perf_counter()
-            step.run()
+            step.plan.run()
             times.append(perf_counter() - start)
     spent: dict[str, float] = {}
     for step, times in zip(net.steps, samples, strict=True):
@@ -82,10 +84,14 @@ def shares(net: ResNet) -> dict[str, float]:
     return {kind: seconds / sum(spent.values()) for kind, seconds in spent.items()}
 
 
-def timings(model: models.Model, graph: bytes, images: Floats, threads: int) -> Any:
+def timings(
+    model: models.Model, graph: bytes, images: Floats, threads: int, with_device: bool
+) -> Any:
     tb.set_num_threads(threads)
     nets = networks(model)  # a plan is cut for the threads of its time
     rivals = {**nets, PEER: peer(graph, threads)}
+    if with_device:
+        rivals[DEVICE] = ResNet(model, pictures.SHAPE, Recipe(), "opencl")
     runs = {name: partial(run, images) for name, run in rivals.items()}
     races = [race(runs, rounds=3) for _ in range(RACES)]
     return {
@@ -103,14 +109,19 @@ def measure() -> dict[str, Any]:
     nets, threads = networks(model), tb.get_num_threads()
     logits = {name: np.vstack([*map(net, views)]) for name, net in nets.items()}
     theirs = np.vstack([*map(peer(graph, threads), views)])
+    on_device = np.vstack(
+        [*map(ResNet(model, pictures.SHAPE, Recipe(), "opencl"), views)]
+    )
+    for name, ours in ("Numba", logits["fused"]), (DEVICE, on_device):
+        if not abs(ours - theirs).max() <= TOLERANCE * abs(theirs).max():
+            sys.exit(f"{name}'s logits differ from {PEER}'s: {agreement(ours, theirs)}")
     independent = agreement(logits["fused"], theirs)
     independent["largest logit"] = float(abs(theirs).max())
-    if not independent["largest difference"] <= TOLERANCE * abs(theirs).max():
-        sys.exit(f"The f32 logits differ from those of {PEER}: {independent}")
     return {
         "recorded": date.today().isoformat(),
         "cpu": machine.cpu(),
         "isa": instruction_set(),
+        "device": opencl.describe()[0],
         "versions": machine.versions() | {"onnxruntime": onnxruntime.__version__},
         "views": len(views),
         "independent": independent,
@@ -119,8 +130,9 @@ def measure() -> dict[str, Any]:
             | {"calls": Counter(step.kind for step in net.steps)}
             for name, net in nets.items()
         },
-        "threads": {
-            n: timings(model, graph, views[0], n) for n in sorted({1, threads})
+        "threads": {  # a device always uses all of its cores
+            n: timings(model, graph, views[0], n, with_device=n == threads)
+            for n in sorted({1, threads})
         },
     }
 

@@ -1,8 +1,7 @@
 """ResNet-18 as a list of plans, which are made once and run for each image."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -28,7 +27,7 @@ class Recipe:
 
 class Step(NamedTuple):
     kind: str
-    run: Callable[[], object]
+    plan: tb.Plan
 
 
 class ResNet:
@@ -44,26 +43,29 @@ class ResNet:
         self.weights, self.recipe, self.backend = weights, recipe, backend
         self.steps: list[Step] = []
         self.tensors: dict[str, tb.Tensor] = {}
-        self.images = np.zeros(shape, "f4")
+        self.shape = shape
 
-        x = self.reorder(tb.asarray(self.images), "nhwc", **self.stored("images"))
+        x = self.tensor(np.zeros(shape, "f4"))
+        x = self.plan("reorder", tb.reorder, x, "nhwc", **self.stored("images"))
         self.tensors["images"] = x
-        x = self.max_pool(self.conv(x, "conv1", "bn1", stride=2))
+        x = self.conv(x, "conv1", "bn1", stride=2)
+        x = self.plan("pooling", tb.pool, "max", x, 3, stride=2, padding=1)
         for stage in (1, 2, 3, 4):
             x = self.block(x, f"layer{stage}.0", stride=1 if stage == 1 else 2)
             x = self.block(x, f"layer{stage}.1", stride=1)
-        self.logits = np.asarray(self.classifier(x))
+        self.logits = self.classifier(x)
 
     def __call__(self, images: Floats) -> Floats:
-        if images.shape != self.images.shape:
+        if images.shape != self.shape:
             raise ValueError(
                 f"images has shape {images.shape}, but the plans were made for "
-                f"{self.images.shape}. Make another ResNet."
+                f"{self.shape}. Make another ResNet."
             )
-        self.images[...] = images
-        for step in self.steps:
-            step.run()
-        return self.logits.copy()
+        first, *others = self.steps
+        first.plan.run(self.tensor(np.ascontiguousarray(images, "f4")))
+        for step in others:
+            step.plan.run()
+        return np.array(self.logits.to("cpu"))
 
     def block(self, x: tb.Tensor, name: str, stride: int) -> tb.Tensor:
         y = self.conv(x, f"{name}.conv1", f"{name}.bn1", stride)
@@ -82,8 +84,7 @@ class ResNet:
         relu: bool = True,
     ) -> tb.Tensor:
         recipe, backend = self.recipe, self.backend
-        filters, bias = folded(self.weights, name, norm)
-        w = tb.asarray(filters)
+        w, bias = map(self.tensor, folded(self.weights, name, norm))
         if recipe.quants:
             w = tb.quantize(w, "s8", axis=0, backend=backend)
         packed = tb.pack_weights(w, "conv", src_dtype=x.dtype, backend=backend)
@@ -94,6 +95,9 @@ class ResNet:
         after += [RELU] if relu else []
         how = {"bias": bias, "stride": stride, "padding": w.shape[-1] // 2}
         how |= {"post_ops": after if recipe.fused else [], **self.stored(name)}
+        if recipe.fused and add is not None and not recipe.quants:
+            # Nothing else needs the shortcut, so add to it where it lies.
+            how |= {"post_ops": [tb.Sum(), *after[1:]], "out": add}
         y = self.plan("conv", tb.conv, self.reorder(x, "nhwc"), packed, **how)
         y = self.tensors[name] = self.reorder(y, recipe.layout)
         if not recipe.fused and add is not None:
@@ -102,30 +106,22 @@ class ResNet:
             self.plan("add, relu", tb.reorder, y, post_ops=[RELU], out=y)
         return y
 
-    def max_pool(self, x: tb.Tensor) -> tb.Tensor:
-        """3 x 3 with stride 2. The largest value has the largest stored number."""
-        values = np.asarray(x)
-        rows = np.empty_like(values[:, :, ::2])  # these keep the layout
-        pooled = np.empty_like(rows[..., ::2])
-        down = values.swapaxes(2, 3), rows.swapaxes(2, 3)
-        self.steps.append(Step("pooling", partial(largest_of_three, *down)))
-        self.steps.append(Step("pooling", partial(largest_of_three, rows, pooled)))
-        return tb.asarray(pooled, x.quant)
-
     def classifier(self, x: tb.Tensor) -> tb.Tensor:
-        if x.quant:
-            x = self.plan("reorder", tb.reorder, x, dtype="f32")
-        means = np.empty(x.shape[:2], "f4")
-        self.steps.append(
-            Step("pooling", partial(np.asarray(x).mean, (2, 3), out=means))
+        means = self.plan("pooling", tb.reduce, "mean", x, (2, 3))
+        w, bias = map(
+            self.tensor, (self.weights["fc.weight"].T, self.weights["fc.bias"])
         )
-        w = tb.pack_weights(self.weights["fc.weight"].T, backend=self.backend)
-        return self.plan("matmul", tb.matmul, means, w, bias=self.weights["fc.bias"])
+        w = tb.pack_weights(w, backend=self.backend)
+        return self.plan("matmul", tb.matmul, means, w, bias=bias)
 
-    def reorder(self, x: tb.Tensor, layout: str, **stored: Any) -> tb.Tensor:
-        if not stored and x.layout.same_memory(tb.Layout(x.shape, layout)):
+    def tensor(self, array: Floats) -> tb.Tensor:
+        """Put it where the back end works. Results are made where their inputs are."""
+        return tb.asarray(array).to("opencl" if self.backend == "opencl" else "cpu")
+
+    def reorder(self, x: tb.Tensor, layout: str) -> tb.Tensor:
+        if x.layout.same_memory(tb.Layout(x.shape, layout)):
             return x
-        return self.plan("reorder", tb.reorder, x, layout, **stored)
+        return self.plan("reorder", tb.reorder, x, layout)
 
     def stored(self, name: str) -> dict[str, Any]:
         quants = self.recipe.quants
@@ -133,7 +129,7 @@ class ResNet:
 
     def plan(self, kind: str, primitive: Any, *args: Any, **options: Any) -> tb.Tensor:
         plan = tb.plan(primitive, *args, **options, backend=self.backend)
-        self.steps.append(Step(kind, plan.run))
+        self.steps.append(Step(kind, plan))
         return plan.out
 
 
@@ -144,20 +140,16 @@ def folded(weights: Weights, conv: str, norm: str) -> tuple[Floats, Floats]:
     return weights[f"{conv}.weight"] * scale[:, None, None, None], bias
 
 
-def largest_of_three(x: NDArray[Any], y: NDArray[Any]) -> None:
-    """Along the last axis, y[i] is the largest of x[2i - 1], x[2i] and x[2i + 1]."""
-    even, odd = x[..., ::2], x[..., 1::2]
-    pairs = odd.shape[-1]
-    np.maximum(even[..., :pairs], odd, out=y[..., :pairs])
-    y[..., pairs:] = even[..., pairs:]
-    np.maximum(y[..., 1:], odd[..., : y.shape[-1] - 1], out=y[..., 1:])
-
-
-def calibrate(net: ResNet, batches: list[Floats]) -> dict[str, tb.Quant]:
-    """Run an f32 network, and fit u8 to the range that each of its tensors took."""
+def calibrate(
+    weights: Weights, batches: list[Floats], backend: str | None = None
+) -> dict[str, tb.Quant]:
+    """Run the f32 network, and fit u8 to the range that each of its tensors took."""
+    # Without fusion, no layer writes over the result of another.
+    net = ResNet(weights, batches[0].shape, Recipe(fused=False), backend)
     seen: dict[str, list[float]] = {name: [] for name in net.tensors}
     for images in batches:
         net(images)
         for name, tensor in net.tensors.items():
-            seen[name] += tensor.data.min(), tensor.data.max()
+            values = np.asarray(tensor.to("cpu"))
+            seen[name] += values.min(), values.max()
     return {k: tb.Quant.from_range(min(v), max(v), "u8") for k, v in seen.items()}

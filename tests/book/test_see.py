@@ -8,7 +8,7 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from book.see import in_onnx
-from book.see.network import Recipe, ResNet, calibrate, largest_of_three
+from book.see.network import Recipe, ResNet, calibrate
 
 SHAPE = 2, 3, 37, 42  # odd and even sizes on the way down
 RECIPES = {
@@ -52,26 +52,25 @@ def by_onnx(seed, shape):
 
 
 def error(net, seed):
-    wanted = by_onnx(seed, shape := net.images.shape)
+    wanted = by_onnx(seed, shape := net.shape)
     return abs(net(images(seed, shape)) - wanted).max() / abs(wanted).max()
 
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_each_recipe_gives_the_logits_of_onnx_run_after_run(name):
     net = ResNet(weights(), SHAPE, RECIPES[name], "reference")
-    net(images(2, net.images.shape))  # must leave no trace
+    net(images(2, net.shape))  # must leave no trace
     assert error(net, 1) < 1e-5
 
 
 def test_numba_gives_them_too():
     net = ResNet(weights(), (1, 3, 2, 2), Recipe())  # one size of tile to compile
-    net(images(2, net.images.shape))  # must leave no trace
+    net(images(2, net.shape))  # must leave no trace
     assert error(net, 1) < 1e-5
 
 
 def test_int8_is_near_on_images_that_it_was_not_calibrated_on():
-    floats = ResNet(weights(), SHAPE, Recipe(), "reference")
-    quants = calibrate(floats, [images(3)])
+    quants = calibrate(weights(), [images(3)], "reference")
     net = ResNet(weights(), SHAPE, Recipe(quants=quants), "reference")
     assert {t.dtype for t in net.tensors.values()} == {np.dtype("u1")}
     assert error(net, 1) < 0.03
@@ -85,12 +84,20 @@ def test_each_recipe_saves_one_kind_of_step():
     assert [c["add, relu"] for c in counts] == [25, 25, 25, 0]
 
 
-@pytest.mark.parametrize("size", range(1, 8))
-def test_pooling_takes_no_padding_for_a_value(size):
-    x, y = images(size, (9, size)) - 9, np.empty((9, (size + 1) // 2), "f4")
-    largest_of_three(x, y)
-    wanted = [x[:, max(i - 1, 0) : i + 2].max(axis=1) for i in range(0, size, 2)]
-    assert np.array_equal(y.T, wanted)
+def test_a_device_keeps_every_tensor(opencl):
+    net = ResNet(weights(), SHAPE, Recipe(), "opencl")
+    net(images(2))  # must leave no trace
+    assert error(net, 1) < 1e-5
+    assert {step.plan.out.device for step in net.steps} == {"opencl"}
+
+
+def test_images_may_lie_in_any_order_and_are_left_alone():
+    net, x = (
+        ResNet(weights(), SHAPE, Recipe(), "reference"),
+        np.asfortranarray(images(1)),
+    )
+    assert np.array_equal(net(x), net(images(1)))
+    assert np.array_equal(x, images(1))
 
 
 def test_another_shape_is_refused_and_not_broadcast():
