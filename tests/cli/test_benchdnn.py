@@ -15,7 +15,7 @@ from tilebook.core.extras import UnavailableError
 from tilebook.formats.benchdnn import check
 from tilebook.formats.benchdnn.cases import Batch
 from tilebook.formats.benchdnn.drivers import describe
-from tilebook.formats.benchdnn.job import REDUCING
+from tilebook.formats.benchdnn.options import DRIVERS
 
 
 @pytest.fixture
@@ -152,7 +152,7 @@ def test_each_driver_on_each_fast_back_end(run, fast_backend):
     status, lines, _ = run(
         shlex.join([f"--backend={fast_backend}", f"--batch={EACH_DRIVER}"])
     )
-    count = EACH_DRIVER.read_text().count("\n--")
+    count = len(DRIVERS)
     assert (status, counts(lines)) == (0, {"tests": count, "passed": count}), lines
 
 
@@ -231,8 +231,7 @@ def test_onednns_files_are_read_and_a_sample_passes(name):
     assert (len(found), skips) == OUTSIDE[name]
     jobs = (x for x in random.Random(0).sample(found, 20) if not isinstance(x, str))
     job = min(jobs, key=lambda job: sum(x.nbytes for x in job.operands))
-    compiled = name.endswith("smoke") and job.primitive not in REDUCING
-    backend = "numba" if compiled else "reference"
+    backend = "numba" if name.endswith("smoke") else "reference"
     assert check.run(job, backend)[:2] == ("PASSED", "")
 
 
