@@ -24,6 +24,7 @@ parts:
       - file: 12-brgemm
       - file: 13-exact-tests
       - file: 14-convolution
+      - file: 15-reductions
       - file: 16-gpu
   - caption: IV. Two networks
     numbered: 1

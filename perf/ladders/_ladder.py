@@ -16,6 +16,7 @@ from perf.numpy_peer import Array
 from tilebook import simd
 from tilebook._notebooks.cells import is_cell
 from tilebook._notebooks.fences import Fence, split
+from tilebook.testing.bounds import Allowed
 
 SUITE = "ladders"
 BOOK = Path(__file__).parents[2] / "book"
@@ -30,6 +31,8 @@ class Steps(NamedTuple):
     flops: int = 0
     # Makes what the chapter's step returns comparable. It is not timed.
     logical: Callable[[Any], Array] = np.asarray
+    # For a job whose last bits depend on the kernel: the bound that both must keep.
+    allowed: Allowed | None = None
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,11 @@ def contest(ladder: Ladder, threads: int, with_onednn: bool) -> Contest:
     # The chapter's first: if both write to one array, it must not hold the answer.
     by_hand = np.array(steps.logical(steps.chapter()))
     expected = np.asarray(steps.library())
-    if by_hand.shape != expected.shape or by_hand.tobytes() != expected.tobytes():
+    if steps.allowed is not None:
+        for name, result in {"chapter": by_hand, "library": expected}.items():
+            if not steps.allowed.admits(result).all():
+                raise Mismatch(f"the {name}'s kernel is outside the bound on its error")
+    elif by_hand.shape != expected.shape or by_hand.tobytes() != expected.tobytes():
         raise Mismatch("the chapter's kernel does not give the library's bits")
     rivals = {
         "tilebook": {"library": steps.library},
