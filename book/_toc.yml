@@ -54,6 +54,7 @@ parts:
       - file: api/simd
       - file: api/reductions
       - file: api/pool
+      - file: api/attention
       - file: api/plans
       - file: api/opencl
       - file: api/threads

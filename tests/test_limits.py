@@ -12,7 +12,7 @@ from tilebook.api import brgemm, concat
 from tilebook.core import arguments, chain, granularity, layout, spec, tags, threads
 from tilebook.formats.benchdnn import cases, drivers, words
 from tilebook.formats.onednn_log import records, tally
-from tilebook.problems import conv, product
+from tilebook.problems import attention, conv, product
 from tilebook.svg.layout import MAX_CELLS
 from tilebook.viz.explorers._layouts import _MAX_PLACES_LOG2
 
@@ -29,6 +29,7 @@ IN_CODE = {
     "Stride, dilation or padding of a convolution": conv.MAX_STEP - 1,
     "Products in one sum": product.MAX_SUM,
     "Length along K between two scales of an integer product": product.MAX_GROUP,
+    "Features of a head in attention": attention.MAX_FEATURES,
     "Elements of an `out` whose axes interleave": spec.MAX_INTERLEAVED,
     "Guesses of `Layout.index` where axes interleave or overlap": layout.MAX_GUESSES,
     "Bits of any integer argument": arguments.MAX_BITS,

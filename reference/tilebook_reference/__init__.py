@@ -5,6 +5,7 @@ they are an independent witness for its kernels. They are written to be read: th
 expect valid arguments and make as many temporaries as they like.
 """
 
+from ._attention import attention, attention_scores
 from ._binary import binary, sum_post_op
 from ._blocking import block, unblock
 from ._broadcast import classify_broadcast
@@ -22,6 +23,8 @@ from ._reorder import reorder
 from ._shuffle import shuffle, unshuffle
 
 __all__ = [
+    "attention",
+    "attention_scores",
     "binary",
     "block",
     "brgemm",

@@ -1,6 +1,7 @@
 """Blocked layouts and the primitives of a deep-learning kernel library."""
 
 from tilebook import testing
+from tilebook.api.attention import attention
 from tilebook.api.binary import binary
 from tilebook.api.brgemm import brgemm
 from tilebook.api.concat import concat
@@ -35,6 +36,7 @@ __all__ = [
     "Sum",
     "Tensor",
     "asarray",
+    "attention",
     "available_backends",
     "binary",
     "brgemm",

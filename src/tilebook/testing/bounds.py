@@ -19,10 +19,19 @@ from tilebook.api.quantize import dequantize
 from tilebook.api.reorder import reorder
 from tilebook.core import dtypes
 from tilebook.core.arguments import axes_of, frozen
+from tilebook.problems.attention import BLOCK_KEYS
 from tilebook.problems.pooling import windows_of
 from tilebook.problems.reduction import COMPARISONS, is_integer, sum_depth
 
-__all__ = ["Allowed", "layer_norm", "pool", "reduce", "rms_norm", "softmax"]
+__all__ = [
+    "Allowed",
+    "attention",
+    "layer_norm",
+    "pool",
+    "reduce",
+    "rms_norm",
+    "softmax",
+]
 
 Array: TypeAlias = NDArray[Any]
 
@@ -236,6 +245,67 @@ def pool(
     sizes = ref.pool(op, _finite_sizes(v), *how, count_include_pad)
     error = _mean_error(sizes, prod(taps))
     return _allowed(truth, error, sizes * float(prod(taps)) > _OVERFLOW)
+
+
+@np.errstate(all="ignore")
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    *,
+    mask: Any = None,
+    causal: bool = False,
+    scale: float | None = None,
+) -> Allowed:
+    """What :func:`tilebook.attention` may give."""
+    q, k, v = map(_values, (q, k, v))
+    (keys, features), (fewest, most) = k.shape[-2:], BLOCK_KEYS
+    scale = _f32(max(features, 1) ** -0.5 if scale is None else scale)
+    if mask is not None:
+        mask = np.asarray(mask) if asarray(mask).dtype == bool else _values(mask)
+    scores = ref.attention_scores(q, k, mask, causal, scale)
+    is_seen = scores != -np.inf
+
+    def over_keys(op: str, terms: Array) -> Array:
+        return (
+            ref.reduce(op, terms, -1, keepdims=True)
+            if keys
+            else terms.sum(-1)[..., None]
+        )
+
+    # A score is a sum of products, of which the scale and the mask round it once more.
+    tiny = _UNDERFLOW / max(abs(scale), _UNDERFLOW)
+    sizes = _finite_sizes(q) + tiny, _finite_sizes(k)
+    products = ref.attention_scores(*sizes, scale=abs(scale))
+    slack = _roundings(features + 3) * products + _roundings(2) * _finite_sizes(scores)
+    slack += ref.attention_scores(np.full(q.shape, _UNDERFLOW), sizes[1] + 1, scale=1)
+    # The errors of exp count as errors of the score. Each block of keys may fade a
+    # weight by one more exp, and so may the merging of slices.
+    fades, top = -(-keys // fewest) + 1, over_keys("max", scores)
+    distance = np.minimum(top - scores + slack + over_keys("max", slack * is_seen), 200)
+    slack += _roundings(3 * distance + (fades + 1) * (_EXP + 1))
+
+    # So each weight lies between two ends, and so does its share of their sum.
+    low, high = (np.where(is_seen, scores - top + e, -np.inf) for e in (-slack, slack))
+    lowest = np.nan_to_num(np.exp(low) / over_keys("sum", np.exp(high)))
+    highest = np.fmin(np.exp(high) / over_keys("sum", np.exp(low)), 1) * is_seen
+    shares = np.nan_to_num(ref.softmax(scores))
+    off = np.maximum(highest - shares, shares - lowest)
+    depth = min(keys, most) + 2 * fades  # of both sums: the values' and the weights'
+    off += _roundings(2 * depth + _DIVISION) * highest + 2 * _UNDERFLOW * is_seen
+
+    def mixed(weights: Array, values: Array) -> Array:
+        return ref.attention_scores(weights, values.swapaxes(-1, -2), scale=1)
+
+    truth = ref.attention(q, k, v, mask, causal, scale)
+    error = mixed(off, _finite_sizes(v)) + keys * _UNDERFLOW * over_keys(
+        "sum", 1.0 * is_seen
+    )
+    # Past 2**100, a score could carry a mask's lowest finite number over the edge.
+    overflows = over_keys("sum", np.where(is_seen, products, 0)) > 2.0**100
+    overflows |= _finite_sizes(q).max(initial=0) * abs(scale) > _OVERFLOW
+    all_values = mixed(np.ones(scores.shape), np.abs(v))
+    return _allowed(truth, error, overflows | ~(all_values <= _OVERFLOW))
 
 
 def _values(x: Any, op: str = "") -> Array:

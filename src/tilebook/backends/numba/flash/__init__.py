@@ -1,0 +1,1 @@
+"""Flash attention: the online softmax, over one block of keys after another."""

@@ -1,0 +1,135 @@
+"""Choose the step, cut the work into units, and write the driver's table."""
+
+import struct
+from collections.abc import Sequence
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilebook.backends import Account, Bindable, Bound
+from tilebook.backends.numba.account import account, threads_in_words
+from tilebook.backends.numba.flash import across, along, convert, driver
+from tilebook.backends.numba.flash.block import LANES, MOST_KEYS, MOST_ROWS
+from tilebook.backends.numba.pool import MAX_PARTS, in_turn, launcher
+from tilebook.core.storage import HostBuffer
+from tilebook.core.text import counted
+from tilebook.lowering import attention as lowering
+from tilebook.lowering.attention import NAMES, OUT, K, V
+from tilebook.problems.attention import Attention
+
+FEW_ROWS = MOST_ROWS // 2  # up to here, lanes along the features are quicker
+ENOUGH_UNITS = 64  # for a machine's threads, whose number must not change a result
+SLICE_KEYS = 8 * MOST_KEYS  # at least: a slice must outweigh its merging
+PART_PRODUCTS = 1 << 16  # some microseconds of work
+ROUND_PRODUCTS = 1 << 33  # some hundredths of a second, after which Ctrl-C is seen
+
+
+class Cut(NamedTuple):
+    heads: int  # of k and v, in the whole batch
+    rows: int  # of a head: each query of each member
+    blocks: int  # of those rows
+    slices: int  # of a head's keys
+    slice: int  # its keys
+    parts: int
+    rounds: int
+
+    @property
+    def is_along(self) -> bool:
+        return self.rows <= FEW_ROWS
+
+
+def _cut(problem: Attention, heads: int) -> Cut:
+    rows, keys = problem.queries * problem.sharing, problem.keys
+    blocks = -(-rows // MOST_ROWS)
+    slices = max(min(keys // SLICE_KEYS, ENOUGH_UNITS // (heads * blocks)), 1)
+    slice = -(-keys // (slices * MOST_KEYS)) * MOST_KEYS
+    units = heads * blocks * slices
+    products = heads * rows * keys * (problem.features + problem.width)
+    parts = max(min(units, products // PART_PRODUCTS, MAX_PARTS), 1)
+    rounds = max(min(products // ROUND_PRODUCTS, parts // ENOUGH_UNITS), 1)
+    return Cut(heads, rows, blocks, slices, slice, parts, rounds)
+
+
+def flash(problem: Attention) -> Bindable:
+    lowering.decline_obstacles(problem)
+    if 0 in problem.dst.layout.shape:
+        return in_turn([])
+    extents = lowering.outer_extents(problem)
+    cut, specs = _cut(problem, prod(extents)), (problem.dst, *problem.srcs)
+    types = [lowering.type_of(spec) for spec in specs]
+    readable = lowering.FLOATS if cut.is_along else ("f32",)
+    staged = [x for x in (K, V) if types[x] not in readable]
+    if cut.is_along:
+        step = along.step(*("f32" if x in staged else types[x] for x in (K, V)))
+    else:
+        step = across.step()
+
+    (scale,) = struct.unpack("q", struct.pack("2f", problem.scale, 0))
+    table = [problem.queries, problem.keys, problem.features, problem.width]
+    table += problem.sharing, problem.causal, scale, step.address
+    table += cut.heads, cut.blocks, cut.slices, cut.slice
+    table += 1 + len(problem.specs), len(extents), *extents
+    for operand, access in enumerate(lowering.accesses(problem)):
+        item, code = 4 * bool(access.buffer), 0  # of scales, or of nothing
+        if operand < len(specs):
+            item = specs[operand].dtype.itemsize
+            if operand == OUT:
+                code = convert.storer(types[operand]).address
+            elif operand in staged or operand not in (K, V):
+                code = convert.fetcher(types[operand]).address
+        table += *access[:-1], item, code, *access.outer
+    words = np.array(table, np.int64)
+
+    kernel = launcher(
+        driver.attend(), words, cut.parts, rounds=cut.rounds, scratch=True
+    )
+    bind = kernel.bind
+    if cut.slices > 1:
+        pitch = -(-problem.width // LANES) * LANES + driver.STATISTICS
+        size = (
+            4 * cut.heads * cut.blocks * cut.slices * min(cut.rows, MOST_ROWS) * pitch
+        )
+        merge = launcher(driver.merge(), words, 1, scratch=True)
+        bind = partial(_bind_with_partials, kernel, merge, size)
+    lanes = "along the features" if cut.is_along else "across the queries"
+    return Bindable(bind, f"lanes {lanes}", partial(_account, cut, staged, step))
+
+
+def _bind_with_partials(
+    attend: Bindable, merge: Bindable, size: int, buffers: Sequence[HostBuffer]
+) -> Bound:
+    # Like any Bound, this keeps no tensor alive.
+    places = [HostBuffer(None, x.address, x.size, x.writable) for x in buffers]
+
+    def run(parameters: Sequence[float]) -> None:
+        with_partials = [*places, HostBuffer.allocate(size)]
+        attend(with_partials, parameters)
+        merge(with_partials, parameters)
+
+    return run
+
+
+def _account(cut: Cut, staged: list[int], step: Any, problem: Any) -> Account:
+    loops = (
+        f"For each of {counted(cut.heads, 'head')} of k and v, "
+        f"{counted(cut.rows, 'query row')} meet {counted(problem.keys, 'key')}. "
+        "An online softmax joins the blocks, so only one block's scores are stored."
+    )
+    blocks = f"A block is up to {min(cut.rows, MOST_ROWS)} rows by {MOST_KEYS} keys."
+    if problem.causal:
+        blocks += " Those that come after all of their queries are skipped."
+    if cut.slices > 1:
+        blocks += (
+            f" So that threads can share a head, its keys are {cut.slices} slices."
+        )
+    tile = f"{across.TILE_LINES} vectors of {MOST_ROWS} lanes. Each lane is a query."
+    if cut.is_along:
+        tile = f"The queries are few, so {LANES} lanes run along the features."
+    copies = "Keys and values are read where they lie."
+    if staged:
+        names = " and ".join(NAMES[operand] for operand in staged)
+        copies = f"Each block of {names} is first widened to f32, in scratch memory."
+    facts = {"loops": loops, "blocks": blocks, "tile": tile, "copies": copies}
+    return account(facts | {"threads": threads_in_words(cut.parts)}, step)

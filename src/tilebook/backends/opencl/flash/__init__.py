@@ -1,0 +1,1 @@
+"""Flash attention, with a work-item for each query."""
