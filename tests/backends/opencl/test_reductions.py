@@ -127,7 +127,8 @@ def test_integers_in_slices(shape, small_shares, axis):
 
 @pytest.mark.parametrize("shape", ["gpu"], indirect=True)
 @pytest.mark.parametrize(("size", "tag", "axis"), LONG_ROWS)
-def test_long_rows_in_the_shape_for_a_gpu(shape, size, tag, axis):
+@pytest.mark.parametrize("op", ["softmax", "layer_norm"])
+def test_long_rows_in_the_shape_for_a_gpu(shape, size, tag, axis, op):
     x = long_rows(size, tag)
-    y = tb.softmax(x, axis, backend="opencl")
-    assert_admitted(bounds.softmax(x, axis), y)
+    y = getattr(tb, op)(x, axis=axis, backend="opencl")
+    assert_admitted(getattr(bounds, op)(x, axis=axis), y)

@@ -52,12 +52,26 @@ void store_lanes(global dst_bits *to, long stride, int live, dst_lanes v) {
          (count = min(find_term(m, &block, done, start), min(end - done, shares.piece))); \
          done += count)
 #define EACH_HELD for (int h = 0; h < held; h++)
-#define EACH_VECTOR \
-    for (int t = team.member * TERMS_IN_VECTOR; t < count; t += team.size * TERMS_IN_VECTOR)
-#define FIND_VECTOR(start, t, terms_left)                                                \
-    long at[OPERANDS];                                                                   \
-    EACH_OPERAND at[k] = start[k] + h * ROWS_IN_VECTOR * row_strides[k] + t * term_strides[k]; \
-    int live = min(LANES, ALONG ? (int)(terms_left) : block.rows - h * LANES)
+#define LIVE_ROWS min(block.rows - h * ROWS_IN_VECTOR, ROWS_IN_VECTOR)
+#define WITH_VECTOR(start, t, lanes, statement)                                   \
+    {                                                                             \
+        long at[OPERANDS];                                                        \
+        int live = lanes;                                                         \
+        EACH_OPERAND at[k] =                                                      \
+            start[k] + h * ROWS_IN_VECTOR * row_strides[k] + t * term_strides[k]; \
+        statement;                                                                \
+    }
+// Whole vectors have a loop of their own, which the compiler rids of all tests of `live`.
+#define EACH_VECTOR(statement)                                                         \
+    {                                                                                  \
+        long t = team.member * TERMS_IN_VECTOR, step = team.size * TERMS_IN_VECTOR;    \
+        if (ALONG || LIVE_ROWS == LANES)                                               \
+            for (; t + TERMS_IN_VECTOR <= count; t += step)                            \
+                WITH_VECTOR(start, t, LANES, statement)                                \
+        if (LANES > 1)                                                                 \
+            for (; t < count; t += step)                                               \
+                WITH_VECTOR(start, t, ALONG ? count - t : LIVE_ROWS, statement)        \
+    }
 
 totals term(int s, totals v, totals centre, float p, int live) {
 #if ALONG  // the lanes past the end of a piece must not count
@@ -107,10 +121,7 @@ kernel void rows(ARGUMENTS) {
         if (shares.phase == ALL_PHASES || shares.phase == s) EACH_PIECE {
             EACH_HELD {
                 totals running = START(s), centre = s ? found[0][h] : running;
-                EACH_VECTOR {
-                    FIND_VECTOR(start, t, count - t);
-                    running = combine(s, running, term(s, VALUE(READ), centre, p, live));
-                }
+                EACH_VECTOR(running = combine(s, running, term(s, VALUE(READ), centre, p, live)));
                 add_piece(s, levels, h, pieces, running);
             }
             pieces++;
@@ -133,16 +144,10 @@ kernel void rows(ARGUMENTS) {
 #define FINISHED(k) FINISHED_##k(READ, element(VALUE(READ), centre, last))
     EACH_PIECE EACH_HELD {
         totals centre = found[0][h], last = found[STATISTICS - 1][h];
-        EACH_VECTOR {
-            FIND_VECTOR(start, t, count - t);
-            WRITE(EPILOGUE(FINISHED));
-        }
+        EACH_VECTOR(WRITE(EPILOGUE(FINISHED)));
     }
 #else
 #define FINISHED(k) FINISHED_##k(READ, found[STATISTICS - 1][h])
-    if (team.member == 0) EACH_HELD {
-        FIND_VECTOR(block.at, 0, 1);
-        WRITE(EPILOGUE(FINISHED));
-    }
+    if (team.member == 0) EACH_HELD WITH_VECTOR(block.at, 0, LIVE_ROWS, WRITE(EPILOGUE(FINISHED)));
 #endif
 }
