@@ -17,7 +17,7 @@ parts:
       - file: 08-fusion
       - file: 09-number-formats
       - file: 10-quantization
-  - caption: III. Multiplying
+  - caption: III. Multiplying and summing
     numbered: 1
     chapters:
       - file: 11-matmul

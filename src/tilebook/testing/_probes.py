@@ -8,10 +8,11 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from tilebook import simd
+from tilebook.backends.numba.disk import keep_on_disk
 
 REGISTERS = 12  # enough to hide a multiply-add's latency, and too few to spill
-# The f32 lanes of NEON, AVX2 and AVX-512. Not just simd.LANES: TILEBOOK_MAX_ISA lowers
-# that, and does not hold a rival back.
+# The f32 lanes of NEON, AVX2 and AVX-512. Not just simd.LANES: NUMBA_CPU_FEATURES may
+# lower that, and some cores run narrower vectors faster.
 WIDTHS = (4, 8, 16)
 
 
@@ -25,13 +26,15 @@ def _memmove(typer: Any, src: Any, dst: Any) -> Any:
     return types.none(src, dst), emit
 
 
-@njit(cache=True)
+@keep_on_disk
+@njit
 def copy_by_library(src: Any, dst: Any, repeats: int) -> None:
     for _ in range(repeats):
         _memmove(src, dst)
 
 
-@njit(cache=True)
+@keep_on_disk
+@njit
 def copy_by_loop(src: Any, dst: Any, repeats: int) -> None:
     for _ in range(repeats):
         for i in range(src.size):
@@ -60,7 +63,8 @@ def _chains(lanes: int) -> Any:
 _FOUR, _EIGHT, _SIXTEEN = map(_chains, WIDTHS)
 
 
-@njit(cache=True)
+@keep_on_disk
+@njit
 def multiply_add(width: int, steps: int, factor: float) -> Any:
     """Repeat `v = v * factor + factor` on vectors of one of `WIDTHS`; sum them."""
     if width == 4:

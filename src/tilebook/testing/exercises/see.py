@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tilebook_reference as ref
-from tilebook.api.binary import binary
-from tilebook.api.post_ops import Binary
-from tilebook.api.tensor import Tensor
+from tilebook.api.pool import pool
 from tilebook.core.quant import Quant
 from tilebook.testing.exercises import Case, Exercise, Sprint
 
@@ -84,10 +82,10 @@ def _layers() -> Iterator[Case]:
         yield _activations((height, width, channels), scale)
 
 
-def _by_library(x: NDArray[np.float32], scale: float) -> Tensor:
-    first, second, *others = (x[i::2, j::2] for i, j in np.ndindex(2, 2))
-    rest = [Binary("max", corner) for corner in others]
-    return binary("max", first, second, post_ops=rest, dtype="u8", quant=Quant(scale))
+def _by_library(x: NDArray[np.float32], scale: float) -> Bytes:
+    image = x.transpose(2, 0, 1)[np.newaxis]
+    pooled = pool("max", image, 2, dtype="u8", quant=Quant(scale))
+    return np.asarray(pooled)[0].transpose(1, 2, 0)
 
 
 _LAYER = Sprint(
