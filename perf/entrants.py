@@ -8,10 +8,19 @@ from perf import onednn  # noqa: F401  (before NumPy)
 import numpy as np
 
 import tilebook as tb
-from perf import blas, convolutions, matmuls, measure, numpy_peer, quantizing
+from perf import (
+    blas,
+    convolutions,
+    matmuls,
+    measure,
+    numpy_peer,
+    quantizing,
+    reductions,
+)
 from perf.cases import Case
 from perf.contest import Call, Contest, call_of, check, ours
 from perf.numpy_peer import Ways
+from perf.reduction_cases import Pool, Rows
 from perf.sizes import REFERENCE_BYTES, REFERENCE_FLOPS, Blocks, Sized
 from perf.workloads import Layer, Product, Scaled
 
@@ -53,6 +62,8 @@ def _contest(sized: Sized, threads: int, with_onednn: bool) -> Contest:
             return _brgemm(case, threads, with_onednn)
         case Layer():
             return convolutions.layer(case, threads, with_onednn)
+        case Rows() | Pool():
+            return reductions.contest(case, threads, with_onednn)
 
 
 def _brgemm(case: Blocks, threads: int, with_onednn: bool) -> Contest:
@@ -86,5 +97,7 @@ def _numpy(sized: Sized, call: Call, rivals: dict[str, Ways]) -> Ways:
             w = convolutions.taps_first(np.asarray(call.args[1]))
             bias = np.asarray(call.keywords["bias"])
             return {"im2col": partial(convolutions.by_windows, case, x, w, bias, y)}
+        case Rows() | Pool():  # the op comes first
+            return reductions.numpy_ways(case, call.args[1], dst)
         case Product() | Blocks():
             return rivals[blas.name()]

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
 from typing import NamedTuple
 
+from perf import goals, reduction_cases
 from perf.cases import ARITHMETIC
-from perf.goals import GOALS, Goal
+from perf.goals import Goal
 from tilebook.testing.timing import Timing
 from tilebook.viz.results import DEVICE, Result, Results
 from tilebook.viz.sizes import rate
@@ -18,6 +19,7 @@ class Targets(NamedTuple):
     worst: float | None = None
 
 
+GOALS = goals.GOALS | reduction_cases.GOALS
 OVER_ONEDNN = {
     "reorder": Targets(1.25, 0.7),
     "concat": Targets(1.2, 0.7),

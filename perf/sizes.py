@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from perf.cases import Case
+from perf.reduction_cases import Pool, Rows
 from perf.workloads import Layer, Product, Scaled
 
 SUITE = "sizes"
@@ -29,11 +30,14 @@ class Blocks:
         return f"{self.count}x({self.m}x{self.n}x{self.k}) f32"
 
 
+_Problem = Case | Scaled | Product | Blocks | Layer | Rows | Pool
+
+
 @dataclass(frozen=True)
 class Sized:
     """A case for all back ends. The first word of its name says which plot it is in."""
 
-    case: Case | Scaled | Product | Blocks | Layer
+    case: _Problem
     primitive = SUITE
 
     @property
@@ -53,7 +57,7 @@ def thread_counts(cores: int) -> list[int]:
 _IMAGES = (1, 10), (1, 28), (2, 56), (16, 56), (128, 56)
 _SHAPES = [(batch, 64, side, side) for batch, side in _IMAGES]
 _HALVES = [(batch, 32, side, side) for batch, side in _IMAGES]
-_PROBLEMS: list[Case | Scaled | Product | Blocks | Layer] = [
+_PROBLEMS: list[_Problem] = [
     *(Case("reorder", (x,), "nchw", "nhwc") for x in _SHAPES),
     *(Case("concat", (x, x), "nhwc", "nhwc") for x in _HALVES),
     *(Case("shuffle", (x,), "nhwc", "nhwc") for x in _SHAPES),
@@ -68,5 +72,7 @@ _PROBLEMS: list[Case | Scaled | Product | Blocks | Layer] = [
         Layer("conv", "resnet", batch, 64, 64, side, 3, 1)
         for batch, side in ((1, 7), (1, 28), (2, 56), (8, 56), (32, 56))
     ),
+    *(Rows("reduce", "resnet", "sum", x, (2, 3), "f32", "nchw") for x in _SHAPES),
+    *(Pool("resnet", "max", x, 3, 2, 0, "f32", "nhwc") for x in _SHAPES),
 ]
 CASES = list(map(Sized, _PROBLEMS))

@@ -16,19 +16,24 @@ from perf import (
     ladders,
     matmuls,
     quantizing,
+    reduction_cases,
+    reductions,
     sizes,
     workloads,
 )
 from perf.contest import Contest, Mismatch, timed
 from perf.measure import measure
+from perf.reduction_cases import Pool, Rows
 from perf.workloads import DEVICE_SUITES
 from tilebook.backends.numba.product.levels import CAP, level
 from tilebook.viz.results import DEVICE, Result
 
-AnyCase = cases.Case | workloads.Workload | sizes.Sized | ladders.Ladder
+_Contested = workloads.Workload | Rows | Pool | sizes.Sized | ladders.Ladder
+AnyCase = cases.Case | _Contested
 SUITES: dict[str, Sequence[AnyCase]] = {
     **cases.SUITES,
     **workloads.SUITES,
+    **reduction_cases.SUITES,
     sizes.SUITE: sizes.CASES,
     ladders.SUITE: ladders.CASES,
 }
@@ -45,6 +50,7 @@ _CONTESTS: dict[str, _Prepare] = {
     "matmul_epilogue": matmuls.epilogue,
     "conv": convolutions.layer,
     "conv_int8": convolutions.layer,
+    **dict.fromkeys(reduction_cases.SUITES, reductions.contest),
     sizes.SUITE: entrants.everyone,
     ladders.SUITE: ladders.contest,
 }
@@ -77,11 +83,7 @@ def conditions(suite: str) -> dict[str, str]:
     return on_device.conditions() | rival
 
 
-def contest(
-    case: workloads.Workload | sizes.Sized | ladders.Ladder,
-    threads: int,
-    with_onednn: bool,
-) -> Contest:
+def contest(case: _Contested, threads: int, with_onednn: bool) -> Contest:
     """The rivals of a case, checked. Each library already has its thread count."""
     if case.primitive in DEVICE_SUITES:
         from perf import on_device  # loads PyOpenCL

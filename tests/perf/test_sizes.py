@@ -27,7 +27,7 @@ def no_device(monkeypatch):
 
 def test_every_primitive_has_five_sizes_or_more():
     moves = "reorder", "concat", "shuffle", "binary", "quantize"
-    assert set(SMALLEST) == {*moves, *PRODUCTS}
+    assert set(SMALLEST) == {*moves, *PRODUCTS, "reduce", "pool"}
     for primitive in SMALLEST:
         assert len({x.name for x in sizes.CASES if x.case.primitive == primitive}) >= 5
 
