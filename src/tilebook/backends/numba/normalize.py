@@ -37,7 +37,9 @@ def _formula(problem: Normalize) -> tuple[tuple[Statistic, ...], Assembly]:
 
 def _build(problem: Normalize, vectors: bool) -> Bindable:
     axes = {axis: axis for axis in range(len(problem.dst.layout.shape))}
-    recipe = Recipe(problem.axes, *_formula(problem), axes, problem.length, problem.eps)
+    (*first, last), result = _formula(problem)
+    statistics = *first, last._replace(prefetches=True)
+    recipe = Recipe(problem.axes, statistics, result, axes, problem.length, problem.eps)
     return by_rows(problem, recipe, vectors)
 
 

@@ -13,13 +13,14 @@ from tilebook.lowering.rows.matrix import Dim
 RUNNING = 64  # the most terms of one running sum
 MOST_ROWS = 2048  # of a block
 _RUNS_IN_A_PIECE = 16
-_CACHED_ELEMENTS = 4096  # of a block that is read again: the first cache holds it
+_CACHED_ELEMENTS = 8192  # of a block that is read again: the first cache holds it
 _STREAMED_ELEMENTS = 1 << 15  # of a block that is read once
 _STREAMS = 16  # lines that are read side by side, which the prefetcher can follow
 _WIDE = 256  # rows, whose elements then make a long stretch of memory
 _SHORTEST_RUN = 64  # shorter ones are first gathered in scratch memory
 _SLICE_ELEMENTS = 1 << 15
 _SHORTEST_SLICE = 128
+_LONGEST_KEPT = 1 << 17
 _ENOUGH_UNITS = 32  # of work, to share among threads; also the most slices of a row
 
 
@@ -31,6 +32,7 @@ class Blocks(NamedTuple):
     height: int  # the most rows of a block
     piece: int  # the most elements
     slice: int  # its elements
+    keeps_row: bool = False  # whether scratch memory holds the terms of several pieces
 
     @property
     def total(self) -> int:
@@ -49,9 +51,11 @@ def blocks(
     readable: bool,
     rereads: bool,
     lanes: int,
+    keeps: bool = False,
 ) -> Blocks:
     """The dims are those of a transfer whose first source is x. Kernels that take
-    `lanes` values at once can load x's type as it is if it is `readable`."""
+    `lanes` values at once can load x's type as it is if it is `readable`. `keeps`
+    says that a pass leaves terms, which the results are made from."""
     count, length = (prod(dim.size for dim in x) for x in (rows, elements))
     run, whole = (elements[0], length) if along else (rows[0], count)
     short = run.run < min(whole, _SHORTEST_RUN if along else lanes // 2)
@@ -71,6 +75,9 @@ def blocks(
         height * length // _SLICE_ELEMENTS,
         length // _SHORTEST_SLICE,
     )
+    # Slices would have to work the terms out twice, which costs what two threads gain.
+    if keeps and along and height == 1 and length <= _LONGEST_KEPT:
+        return Blocks(count, length, along, staged, 1, piece, length, keeps_row=True)
     pieces = max(1, -(-length // piece))
     span = piece * -(-pieces // max(slices, 1))
     return Blocks(count, length, along, staged, height, piece, span)

@@ -37,6 +37,7 @@ class Transfer(NamedTuple):
     row_strides: tuple[int, ...]  # within a run
     element_strides: tuple[int, ...]
     along: bool  # whether the lanes of a vector are elements of one row
+    streams: bool = False  # whether its stores go past the caches
 
     @property
     def lane_strides(self) -> tuple[int, ...]:
@@ -64,15 +65,29 @@ def local(buffer: int, dtype: str) -> Operand:
 def reading(problem: Problem, dtype: str) -> Assembly:
     """From the source to the stage, which holds its values in this type."""
     line = Assembly(problem, local(STAGE, dtype), Operand.of(problem, 1))
-    if problem.srcs[0].scaling:
+    if problem.srcs[0].scaling and not compares_stored(problem):
         line.dequantize()
     return line
+
+
+def compares_stored(problem: Problem) -> bool:
+    """One scale keeps the order of the stored bytes, or reverses it. So it is enough
+    to dequantize the byte that wins."""
+    x = problem.srcs[0]
+    is_byte = dtypes.name(x.dtype) in ("s8", "u8")
+    return problem.compares and is_byte and bool(x.scaling and x.scaling.per_tensor)
+
+
+def reduced(problem: Problem, dtype: str) -> Operand:
+    """The first statistic, as what the result is made from."""
+    first = local(FIRST, dtype)
+    return first._replace(owner=1) if compares_stored(problem) else first
 
 
 def writing(problem: Problem, first: Operand, *steps: tuple[str, Operand]) -> Assembly:
     """From `first` to the result: these steps, then the chain, and then the scales."""
     line = Assembly(problem, Operand.of(problem, 0), first)
-    if first.spec.scaling:
+    if first.owner == 1 and problem.srcs[0].scaling:
         line.dequantize()
     for name, operand in steps:
         line.apply(name, operand)

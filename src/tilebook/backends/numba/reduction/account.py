@@ -1,6 +1,7 @@
 """A reduction's plan in words, and why it does without vectors."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from tilebook.backends import Account, Facts
 from tilebook.backends.numba.account import account, threads_in_words
@@ -51,6 +52,12 @@ def transfer_facts(
     return {"copies": copies, "epilogue": f"{epilogue} Results move {_pace(writer)}."}
 
 
+def _combined(statistic: Statistic) -> str:
+    if statistic.term == "key" and statistic.register.startswith("u"):
+        return "minimum"
+    return _COMBINES.get(statistic.combine, "maximum")
+
+
 def _pace(each: Transfer) -> str:
     return "one element at a time" if each.obstacle else "in vectors"
 
@@ -72,8 +79,7 @@ def account_of_rows(
     problem: Problem,
 ) -> Account:
     passes = ", then ".join(
-        f"the {_COMBINES.get(x.combine, 'maximum')} of its "
-        f"{_TERMS.get(x.term, 'elements')}"
+        f"the {_combined(x)} of its {_TERMS.get(x.term, 'elements')}"
         for x in statistics
     )
     cut = f"A block is {counted(blocks.height, 'row')}."
@@ -114,13 +120,41 @@ def account_of_bands(
     facts = {
         "loops": "For each line of the result, the input lines under the window are "
         "folded into one line in scratch memory. The window then slides along that.",
-        "blocks": f"A thread makes {counted(bands.lines, 'line')} at a time, of "
-        f"{counted(bands.columns, 'output')} and {counted(bands.group, 'channel')}.",
+        "blocks": _band_in_words(bands),
         "vectors": f"{lanes} run along a line, through its pixels and channels.",
         **transfer_facts(problem, staged, writer, {SECOND: "number of taps"}),
         "threads": threads_in_words(parts),
     }
     return account(facts, folds.folder(statistic, False))
+
+
+def account_of_pixels(
+    bands: Bands,
+    statistic: Statistic,
+    lanes: int,
+    writer: Transfer,
+    kernel: Any,
+    parts: int,
+    problem: Problem,
+) -> Account:
+    facts = {
+        "loops": "A window is a list of offsets, one for each tap. Several vectors of "
+        "results go through that list side by side.",
+        "blocks": _band_in_words(bands),
+        "vectors": f"{lanes} lanes of {statistic.register} run across the channels.",
+        **transfer_facts(problem, None, writer, {}),
+        "threads": threads_in_words(parts),
+    }
+    if bands.direct:
+        facts["epilogue"] = "There is none: the kernel stores each result itself."
+    return account(facts, kernel)
+
+
+def _band_in_words(bands: Bands) -> str:
+    return (
+        f"A thread makes {counted(bands.lines, 'line')} at a time, of "
+        f"{counted(bands.columns, 'output')} and {counted(bands.group, 'channel')}."
+    )
 
 
 def account_of_taps(

@@ -6,6 +6,7 @@ each slice. Every thread that needs the statistic then combines those, in one or
 """
 
 from collections.abc import Callable, Sequence
+from ctypes import c_int8
 from dataclasses import replace
 from functools import cache, partial
 from math import prod
@@ -14,8 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilebook.backends import Bindable, Bound, Implementation
-from tilebook.backends.numba.intrinsics import address_of, after, words
+from tilebook.backends.numba.intrinsics import address_of, after, fence, words
 from tilebook.backends.numba.jit import Words, compiled
+from tilebook.backends.numba.nest.traffic import is_large
 from tilebook.backends.numba.pool import KERNEL, in_turn
 from tilebook.backends.numba.reduction import cascade, folds, transfer
 from tilebook.backends.numba.reduction.account import account_of_rows, decline
@@ -28,13 +30,14 @@ from tilebook.core.storage import HostBuffer
 from tilebook.lowering.epilogue import Assembly
 from tilebook.lowering.rows import matrix
 from tilebook.lowering.rows.blocks import Blocks, blocks
-from tilebook.lowering.rows.transfers import Transfer, reading
+from tilebook.lowering.rows.transfers import Transfer, compares_stored, reading
 from tilebook.lowering.rows.transfers import transfer as transfer_of
 from tilebook.problems import Problem
+from tilebook.problems.reduction import Reduction
 
 # The table has these words, and then the cascade's.
 _PHASE, _COUNT, _ROWS, _LENGTH, _HEIGHT, _SLICE, _SLICES, _SHARES = range(8)
-_WRITTEN, _KEEPS_TERMS, _PARTIALS, _CASCADE = range(8, 12)
+_WRITTEN, _LOSES_TERMS, _PARTIALS, _CASCADE = range(8, 12)
 _ALL_PHASES = -1
 
 
@@ -69,10 +72,28 @@ def implementations(
     )
 
 
+def by_sign_of_scale(problem: Reduction, build: Callable[[str], Bindable]) -> Bindable:
+    """`build` takes the op. Where stored bytes are compared, a negative scale turns a
+    maximum into a minimum, and only a call knows the scale."""
+    kernel = build(problem.op)
+    if not compares_stored(problem):
+        return kernel
+    scale = problem.first_table[1]
+    is_signed = dtypes.name(problem.specs[scale].dtype) != "e8m0"
+    opposite = cache(partial(build, "min" if problem.op == "max" else "max"))
+
+    def bind(buffers: Sequence[HostBuffer]) -> Bound:
+        top = c_int8.from_address(buffers[scale].address + buffers[scale].size - 1)
+        return (opposite() if is_signed and top.value < 0 else kernel).bind(buffers)
+
+    return replace(kernel, bind=bind)
+
+
 def is_readable(problem: Problem) -> bool:
     """Whether a fold can load the source's type as it is."""
     x = problem.srcs[0]
-    return not x.scaling and dtypes.name(x.dtype) in LOADABLE
+    plain = not x.scaling or compares_stored(problem)
+    return plain and dtypes.name(x.dtype) in LOADABLE
 
 
 def loaded_type(problem: Problem, integer: bool = False) -> str:
@@ -106,17 +127,16 @@ def lower(problem: Problem, recipe: Recipe) -> Lowered:
         along,
         readable=is_readable(problem),
         rereads=maps,
+        keeps=statistics[-1].keeps_terms,
         lanes=folds.F32_LANES,
     )
     places = cascade.places(cut)
     writes_along = along and result[1][0].size > 1
-    return Lowered(
-        cut,
-        statistics,
-        transfer_of(reader, *source, places, along),
-        transfer_of(writer, *result, places, writes_along),
-        prod(dim.size for dim in result[1]),
-    )
+    read = transfer_of(reader, *source, places, along)
+    write = transfer_of(writer, *result, places, writes_along)
+    written = prod(dim.size for dim in result[1])
+    streams = written > 1 and is_large(problem) and not problem.reads_dst
+    return Lowered(cut, statistics, read, write._replace(streams=streams), written)
 
 
 def by_rows(problem: Problem, recipe: Recipe, vectors: bool) -> Bindable:
@@ -130,7 +150,13 @@ def by_rows(problem: Problem, recipe: Recipe, vectors: bool) -> Bindable:
     numbers = recipe.length, recipe.eps, 1 / recipe.p, recipe.p
     merges = sliced or cut.length > cut.piece
     table = [0, len(statistics), cut.rows, cut.length, cut.height, cut.slice]
-    table += cut.slices, 0, written, statistics[-1].keeps_terms, 1 + buffers
+    table += (
+        cut.slices,
+        0,
+        written,
+        statistics[-1].keeps_terms and not cut.keeps_row,
+        1 + buffers,
+    )
     table += cascade.table_of(
         cut, statistics, numbers, reader, writer, buffers + sliced, merges
     )
@@ -178,7 +204,7 @@ def _reduce_rows(frame: Words, first: int, stop: int, parts: int, memory: int) -
         row, last = block * job[_HEIGHT], min((block + 1) * job[_HEIGHT], job[_ROWS])
         start, end = slice * job[_SLICE], min((slice + 1) * job[_SLICE], job[_LENGTH])
         while row < last:
-            rows, pieces = cascade.enter(table, place, row, last), 0
+            rows, pieces = cascade.enter(table, frame, place, row, last), 0
             for k in range(job[_COUNT] if phase < 0 else min(phase + 1, job[_COUNT])):
                 cascade.begin(table, place, k)
                 result, partials = cascade.slot(table, place, 1 + k), 0
@@ -204,13 +230,14 @@ def _reduce_rows(frame: Words, first: int, stop: int, parts: int, memory: int) -
                 at, written = start, min(end, job[_WRITTEN]) if job[_LENGTH] else 1
                 while at < written:
                     upto = written
-                    if job[_KEEPS_TERMS] and pieces != 1:  # they are no longer there
+                    if job[_LOSES_TERMS] and pieces != 1:  # they are no longer there
                         cascade.set_aside(place)
                         upto = cascade.fold_piece(table, frame, place, 1, at, end)
                     writer = after(table, table[WRITER])
                     transfer.run(writer, frame, memory, row, rows, at, upto - at)
                     at = upto
             row += rows
+    fence()
 
 
 @cache

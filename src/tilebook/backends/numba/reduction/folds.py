@@ -10,7 +10,7 @@ import numpy as np
 from tilebook import simd
 from tilebook.backends.numba.intrinsics import INT
 from tilebook.backends.numba.jit import WORDS, Words, compiled
-from tilebook.backends.numba.reduction.operations import array_at, caller
+from tilebook.backends.numba.reduction.operations import array_at, caller, prefetch
 from tilebook.backends.numba.reduction.statistics import Statistic, names
 from tilebook.lowering.rows.blocks import RUNNING
 
@@ -19,8 +19,8 @@ FOLD = INT, INT, INT, INT, INT, WORDS  # the types of a fold's arguments
 FINISH = INT, INT, INT
 call_fold, call_finish = caller(*FOLD), caller(*FINISH)
 # A fold's extras: the addresses of the rows' given numbers and of the kept terms, the
-# pitch of those, and how many lines away the next block starts.
-GIVEN, KEPT, KEPT_PITCH, AHEAD = range(4)
+# pitch of those, and the bytes from an element to two lines that will be needed soon.
+GIVEN, KEPT, KEPT_PITCH, NEXT, RESULT = range(5)
 
 # Each variant of a kernel is compiled with values of its own for these.
 term: Any = None
@@ -28,8 +28,9 @@ combine: Any = None
 fold_lanes: Any = None
 finish: Any = None
 STORED: Any = None
+VALUE: Any = None
 REGISTER: Any = None
-SOURCE, NOTHING, WIDTH, KEEPS_TERMS = "f32", 0, 0, False
+SOURCE, NOTHING, WIDTH, KEEPS_TERMS, PREFETCHES = "f32", 0, 0, False, False
 
 
 def along(at: int, rows: int, length: int, pitch: int, to: int, extras: Words) -> None:
@@ -40,6 +41,7 @@ def along(at: int, rows: int, length: int, pitch: int, to: int, extras: Words) -
     )
     given = array_at(np.float32, extras[GIVEN], (rows,), 0)
     kept = array_at(REGISTER, extras[KEPT], (rows, length), extras[KEPT_PITCH])
+    soon = extras[NEXT], extras[RESULT]
     whole, nothing = length - length % WIDTH, simd.full(WIDTH, NOTHING, REGISTER)
     in_tail = simd.arange(WIDTH, "s32") < length - whole
     for i in range(rows):
@@ -48,14 +50,16 @@ def along(at: int, rows: int, length: int, pitch: int, to: int, extras: Words) -
             running = nothing
             for j in range(start, min(start + RUNNING * WIDTH, whole), WIDTH):
                 v = simd.load(x, (i, j), WIDTH)
-                terms = term(v.view(SOURCE).astype(REGISTER), number)
+                terms = term(v.view(SOURCE).astype(VALUE), number)
                 running = combine(running, terms)
                 if KEEPS_TERMS:
                     simd.store(kept, (i, j), terms)
+                if PREFETCHES:
+                    prefetch(x, (i, j), v, soon)
             total = combine(total, running)
         if whole < length:
             v = simd.load(x, (i, whole), WIDTH, count=length - whole)
-            terms = term(v.view(SOURCE).astype(REGISTER), number)
+            terms = term(v.view(SOURCE).astype(VALUE), number)
             total = combine(total, simd.where(in_tail, terms, nothing))
             if KEEPS_TERMS:
                 simd.store(kept, (i, whole), terms)
@@ -70,14 +74,17 @@ def across(at: int, length: int, rows: int, pitch: int, to: int, extras: Words) 
     )
     given = array_at(np.float32, extras[GIVEN], (rows,), 0)
     kept = array_at(REGISTER, extras[KEPT], (length, rows), extras[KEPT_PITCH])
+    soon = extras[NEXT], extras[RESULT]
     for j in range(0, rows, WIDTH):
         total, numbers = simd.full(WIDTH, NOTHING, REGISTER), simd.load(given, j, WIDTH)
         for i in range(length):
             v = simd.load(x, (i, j), WIDTH, count=rows - j)
-            terms = term(v.view(SOURCE).astype(REGISTER), numbers)
+            terms = term(v.view(SOURCE).astype(VALUE), numbers)
             total = combine(total, terms)
             if KEEPS_TERMS:
                 simd.store(kept, (i, j), terms)
+            if PREFETCHES:
+                prefetch(x, (i, j), v, soon)
         simd.store(results, j, total, count=rows - j)
 
 

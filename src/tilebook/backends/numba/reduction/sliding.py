@@ -2,9 +2,7 @@
 moves the window along that. Outside the image a line holds a number that changes no
 result, so `slide` has no edges."""
 
-from dataclasses import replace
 from functools import cache, partial
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,12 +11,24 @@ from tilebook import simd
 from tilebook.backends import Bindable
 from tilebook.backends.numba.intrinsics import INT, after, words
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
-from tilebook.backends.numba.nest.traffic import traffic
-from tilebook.backends.numba.pool import KERNEL, in_turn
-from tilebook.backends.numba.reduction import folds, transfer
+from tilebook.backends.numba.pool import KERNEL
+from tilebook.backends.numba.reduction import bands, folds, transfer
 from tilebook.backends.numba.reduction.account import account_of_bands, decline
-from tilebook.backends.numba.reduction.cascade import SOURCE, new_place
-from tilebook.backends.numba.reduction.driver import is_readable
+from tilebook.backends.numba.reduction.bands import (
+    BY_LINE,
+    BY_PLANE,
+    CHANNELS,
+    COUNTS_PAD,
+    GROUP,
+    LINES,
+    OWN,
+    READER,
+    SOURCE_ITEM,
+    STAGED,
+    UNITS,
+    WINDOWS,
+)
+from tilebook.backends.numba.reduction.cascade import new_place
 from tilebook.backends.numba.reduction.folds import call_fold
 from tilebook.backends.numba.reduction.operations import array_at, caller, evens
 from tilebook.backends.numba.reduction.statistics import Statistic
@@ -35,14 +45,11 @@ from tilebook.backends.numba.reduction.windows import (
     reads,
 )
 from tilebook.lowering.rows import transfers
-from tilebook.lowering.rows.bands import bands, channels_by_pixels, reach, three_windows
+from tilebook.lowering.rows.bands import Bands, channels_by_pixels, reach
 from tilebook.lowering.rows.transfers import FIRST, SECOND, STAGE, Local, local
 from tilebook.problems.pooling import Pooling
 
-# The table has these words, then the three windows, and then the two transfers'.
-_FOLD, _MERGE, _SLIDE, _READER, _WRITER, _ITEM, _SOURCE_ITEM, _UNITS = range(8)
-_GROUP, _STAGED, _COLUMNS, _LINES, _CHANNELS, _PITCH, _BY_LINE = range(8, 15)
-_AVERAGES, _COUNTS_PAD, _WINDOWS = range(15, 18)
+_FOLD, _MERGE, _SLIDE, _ITEM, _PITCH, _AVERAGES = range(OWN, OWN + 6)
 # Scratch memory starts with a band's folded lines. No two parts start alike in a page.
 _RESULTS_AT, _DIVISORS_AT = (256 << 10) + 2048, (512 << 10) + 1024
 _PLANES_AT, _STAGE_AT = (1 << 20) + 3072, (5 << 19) + 512
@@ -93,157 +100,115 @@ def _slider(statistic: Statistic) -> Any:
     return folds.variant_of(slide, _SLIDE_TYPES, statistic, WIDTH=lanes)
 
 
-def by_bands(problem: Pooling, statistic: Statistic, vectors: bool) -> Bindable:
-    x, windows = problem.srcs[0].layout, three_windows(problem)
-    (deep, down, across), averages = windows, problem.op == "avg"
-    cut = group, staged, columns, lines = bands(problem, is_readable(problem))
+def by_lines(
+    problem: Pooling, cut: Bands, statistic: Statistic, vectors: bool
+) -> Bindable:
+    group, averages = cut.group, problem.op == "avg"
     places = {
         STAGE: Local(_STAGE_AT, 1, group),
         FIRST: Local(_RESULTS_AT, 1, group),
         SECOND: Local(_DIVISORS_AT, 0, 1),
     }
     division = [("div", local(SECOND, "f32"))] * averages
-    result = transfers.writing(problem, local(FIRST, statistic.result), *division)
-    reader, writer = (
-        transfers.transfer(
-            line, *channels_by_pixels(line.operands, shape), places, group == 1
-        )
-        for line, shape in (
-            (transfers.reading(problem, statistic.source), x.shape),
-            (result, problem.dst.layout.shape),
-        )
+    source = transfers.reading(problem, statistic.source)
+    result = transfers.writing(
+        problem, transfers.reduced(problem, statistic.result), *division
     )
+    read = channels_by_pixels(source.operands, problem.srcs[0].layout.shape)
+    written = channels_by_pixels(result.operands, problem.dst.layout.shape)
+    reader = transfers.transfer(source, *read, places, group == 1)
+    writer = transfers.transfer(result, *written, places, group == 1)
     if vectors:
-        decline(problem, [reader] * staged + [writer])
+        decline(problem, [reader] * cut.staged + [writer])
     # The writer divides, and a sum's lines are f32 whatever the source.
-    sliding = statistic.merging if averages else statistic
-    code = folds.folder(statistic, False), folds.folder(statistic.merging, False)
-    counts = -(-across.outputs // columns), -(-down.outputs // lines), deep.outputs
-    units = prod(counts) * -(-x.shape[1] // group) * x.shape[0]
+    slider = _slider(statistic.merging if averages else statistic)
+    code = (
+        folds.folder(statistic, False),
+        folds.folder(statistic.merging, False),
+        slider,
+    )
     lanes = folds.lanes_of(statistic)
-    pitch = (-(-reach(across, columns) * group // lanes) + 1) * lanes
-    by_line = x.strides[-2] if len(x.shape) > 3 else 0
-    table = [*(kernel.address for kernel in (*code, _slider(sliding))), 0, 0]
-    table += statistic.item, reader.epilogue.bits[0] // 8, units, *cut, x.shape[1]
-    table += pitch, by_line, averages, problem.count_include_pad
-    table += (word for window in windows for word in window)
-    table[_READER] = len(table)
-    table += transfer.table_of(reader, len(problem.specs), moves=staged)
-    table[_WRITER] = len(table)
-    table += transfer.table_of(writer, len(problem.specs))
-    work = max(traffic(problem), prod(x.shape))
-    kernel, parts = transfer.launch(problem, _kernel(), table, work, units)
-    explainer = partial(account_of_bands, cut, statistic, reader, writer, parts)
-    words = "lanes across channels" if group > 1 else "lanes along each line"
-    kernel = in_turn([kernel, *transfer.zero_padding(problem)])
-    return replace(kernel, inner_loop=words, explainer=explainer)
+    pitch = (-(-reach(problem.windows[-1], cut.columns) * group // lanes) + 1) * lanes
+    own = [*(kernel.address for kernel in code), statistic.item, pitch, averages]
+    explainer = partial(account_of_bands, cut, statistic, reader, writer)
+    return bands.launch(problem, _kernel(), cut, own, reader, writer, explainer)
 
 
-@helper
-def _fold_lines(
-    frame: Words, memory: int, channel: int, pixel: int, lines: int, width: int, to: int
-) -> None:
-    """Fold `width` pixels of the input lines under one window, the first at `pixel`."""
+def _pool_lines(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
     table, extras = words(frame[0]), new_place()
-    _, down, across = each_window(after(table, _WINDOWS))
-    reader, group = after(table, table[_READER]), table[_GROUP]
-    at, pitch = memory + _STAGE_AT, table[_PITCH]
-    if table[_STAGED]:
-        channels, apart = (
-            min(group, table[_CHANNELS] - channel),
-            down[DILATION] * across[SIZE],
-        )
-        for k in range(lines):
-            line = memory + k * pitch * table[_SOURCE_ITEM]
-            transfer.run(
-                reader, frame, line, channel, channels, pixel + k * apart, width
-            )
-    else:
-        offset = transfer.locate(reader, channel, pixel)[0]
-        at = frame[SOURCE] + offset * table[_SOURCE_ITEM]
-        pitch = table[_BY_LINE] * down[DILATION]
-    call_fold(table[_FOLD], at, lines, width * group, pitch, to, extras)
-
-
-def _pool_bands(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
-    table, extras = words(frame[0]), new_place()
-    deep, down, across = each_window(after(table, _WINDOWS))
-    group, pitch, merge = table[_GROUP], table[_PITCH], table[_MERGE]
+    deep, down, across = each_window(after(table, WINDOWS))
+    group, pitch, merge = table[GROUP], table[_PITCH], table[_MERGE]
     line_bytes, pixel_bytes = pitch * table[_ITEM], group * table[_ITEM]
-    stretches = -(-across[OUTPUTS] // table[_COLUMNS])
-    bands = -(-down[OUTPUTS] // table[_LINES])
-    groups, last_stretch, last_band = -(-table[_CHANNELS] // group), -1, -1
-    for unit in range(
-        share(table[_UNITS], first, parts), share(table[_UNITS], stop, parts)
-    ):
-        rest, band = divmod(unit, stretches * bands * deep[OUTPUTS])
-        image, channel = rest // groups, rest % groups * group
-        rest, stretch = divmod(band, stretches)
-        od, oh, ow = (
-            rest // bands,
-            rest % bands * table[_LINES],
-            stretch * table[_COLUMNS],
-        )
-        lines = min(table[_LINES], down[OUTPUTS] - oh)
-        outputs = min(table[_COLUMNS], across[OUTPUTS] - ow)
-        # The line's positions from `low` to `high` are in the image.
+    units, last, extras[folds.GIVEN] = table[UNITS], (-1, -1, -1), memory
+    for unit in range(share(units, first, parts), share(units, stop, parts)):
+        image, channel, od, oh, ow, lines, outputs = bands.band_of(table, unit)
+        # Of a line's `span` positions, those from `low` to `high` are in the image.
         left = ow * across[STRIDE] - across[BEFORE]
-        span = (
-            (outputs - 1) * across[STRIDE] + (across[TAPS] - 1) * across[DILATION] + 1
-        )
+        span = (outputs - 1) * across[STRIDE] + (across[TAPS] - 1) * across[DILATION]
+        span += 1
         low, high = min(max(-left, 0), span), min(max(across[SIZE] - left, 0), span)
-        if stretch != last_stretch:  # a fold of no lines gives the neutral number
-            for i in range(table[_LINES]):
-                line = memory + i * line_bytes
+        if ow != last[2]:  # a fold of no lines gives the neutral number
+            for line in range(memory, memory + table[LINES] * line_bytes, line_bytes):
+                end = line + high * pixel_bytes
                 call_fold(merge, 0, 0, low * group, 0, line, extras)
-                call_fold(
-                    merge,
-                    0,
-                    0,
-                    (span - high) * group,
-                    0,
-                    line + high * pixel_bytes,
-                    extras,
-                )
-        d, planes = reads(deep, od)
+                call_fold(merge, 0, 0, (span - high) * group, 0, end, extras)
+        corner, lanes = bands.corner(table, frame, image, channel), (high - low) * group
+        (d, planes), w = reads(deep, od), left + low
         for i in range(lines):
             h, count = reads(down, oh + i)
             line = memory + i * line_bytes + low * pixel_bytes
             for k in range(planes):
-                plane = image * deep[SIZE] + d + k * deep[DILATION]
-                pixel = (plane * down[SIZE] + h) * across[SIZE] + left + low
+                plane = d + k * deep[DILATION]
+                offset = plane * table[BY_PLANE] + h * table[BY_LINE] + w * group
+                at = corner + offset * table[SOURCE_ITEM]
+                apart = table[BY_LINE] * down[DILATION]
+                if table[STAGED]:
+                    pixel = bands.pixel_of(table, SIZE, image, plane, h, w)
+                    _stage(frame, memory, channel, pixel, count, high - low)
+                    at, apart = memory + _STAGE_AT, pitch
                 to = line if planes == 1 else memory + _PLANES_AT + k * line_bytes
-                _fold_lines(frame, memory, channel, pixel, count, high - low, to)
+                call_fold(table[_FOLD], at, count, lanes, apart, to, extras)
             if planes != 1:
-                at, lanes = memory + _PLANES_AT, (high - low) * group
+                at = memory + _PLANES_AT
                 call_fold(merge, at, planes, lanes, pitch, line, extras)
         to = memory + _RESULTS_AT
         _call_slide(table[_SLIDE], memory, lines, pitch, outputs, group, across, to)
-        if table[_AVERAGES] and band != last_band:
+        if table[_AVERAGES] and (od, oh, ow) != last:
             _find_divisors(table, memory + _DIVISORS_AT, od, oh, ow, lines, outputs)
-        last_stretch, last_band = stretch, band
-        pixel = ((image * deep[OUTPUTS] + od) * down[OUTPUTS] + oh) * across[
-            OUTPUTS
-        ] + ow
-        writer, channels = (
-            after(table, table[_WRITER]),
-            min(group, table[_CHANNELS] - channel),
+        last, pixel = (od, oh, ow), bands.pixel_of(table, OUTPUTS, image, od, oh, ow)
+        bands.write(table, frame, memory, channel, pixel, lines * outputs)
+
+
+@helper
+def _stage(
+    frame: Words, memory: int, channel: int, pixel: int, lines: int, width: int
+) -> None:
+    """Copy `width` pixels of each input line under a window, the first at `pixel`."""
+    table = words(frame[0])
+    _, down, across = each_window(after(table, WINDOWS))
+    reader, channels = after(table, table[READER]), table[CHANNELS] - channel
+    for k in range(lines):
+        line = memory + k * table[_PITCH] * table[SOURCE_ITEM]
+        at = pixel + k * down[DILATION] * across[SIZE]
+        transfer.run(
+            reader, frame, line, channel, min(channels, table[GROUP]), at, width
         )
-        transfer.run(writer, frame, memory, channel, channels, pixel, lines * outputs)
 
 
 @helper
 def _find_divisors(
     table: Words, at: int, od: int, oh: int, ow: int, lines: int, outputs: int
 ) -> None:
-    deep, down, across = each_window(after(table, _WINDOWS))
-    divisors, pad = array_at(np.float32, at, (lines * outputs,), 0), table[_COUNTS_PAD]
-    for i in range(lines):
-        area = divisor(deep, od, pad) * divisor(down, oh + i, pad)
+    deep, down, across = each_window(after(table, WINDOWS))
+    divisors, pad = array_at(np.float32, at, (lines * outputs,), 0), table[COUNTS_PAD]
+    for o in range(outputs):
+        divisors[o] = divisor(deep, od, pad) * divisor(across, ow + o, pad)
+    for i in range(lines - 1, -1, -1):  # the first line is needed until the last
+        height = np.float32(divisor(down, oh + i, pad))
         for o in range(outputs):
-            divisors[i * outputs + o] = area * divisor(across, ow + o, pad)
+            divisors[i * outputs + o] = divisors[o] * height
 
 
 @cache
 def _kernel() -> Any:
-    return compiled(_pool_bands, *KERNEL)
+    return compiled(_pool_lines, *KERNEL)

@@ -20,7 +20,7 @@ from tilebook.simd._emit.vec import Vec
 from tilebook.simd._lanewise import FUNCTIONS
 
 LOADABLE = ("f32", "bf16", "f16", "s32", "s8", "u8")  # the types that `simd` converts
-_FRACTION_BITS = {"f32": 23, "bf16": 7, "f16": 10}
+_INFINITY = {"f32": 0x7F800000, "bf16": 0x7F80, "f16": 0x7C00}
 LENGTH, EPS, ROOT = range(3)  # a finish's numbers
 
 
@@ -33,6 +33,7 @@ class Statistic(NamedTuple):
     finish: str = ""
     register: str = "f32"  # the type that is combined
     keeps_terms: bool = False
+    prefetches: bool = False  # while it reads what is in the cache already
 
     @property
     def result(self) -> str:
@@ -52,13 +53,10 @@ class Statistic(NamedTuple):
 
 def extreme(op: str, source: str) -> Statistic:
     """An exact "max" or "min", in lanes no wider than the source's."""
-    if source not in _FRACTION_BITS:
+    if source not in _INFINITY:
         return Statistic(source, "itself", op, "", source)
-    return Statistic(source, "key", op, "from_key", _signed(source))
-
-
-def _signed(source: str) -> str:
-    return f"s{dtypes.bits(dtypes.BY_NAME[source])}"
+    register = f"{'s' if op == 'max' else 'u'}{dtypes.bits(dtypes.BY_NAME[source])}"
+    return Statistic(source, "key", "max", "from_key", register)
 
 
 @helper
@@ -83,21 +81,21 @@ def inverse_deviation(squares: Any, numbers: Any) -> Any:
 
 
 @cache
-def keys(source: str, op: str) -> tuple[Any, Any]:
-    """From the bits of a float to an integer key, and back. Keys are in the order of
-    the floats, with -0 below 0, and every NaN wins. One instruction compares them."""
-    sign = dtypes.bits(dtypes.BY_NAME[source]) - 1
-    magnitude, nans = (1 << sign) - 1, (1 << _FRACTION_BITS[source]) - 1
-    # The NaNs lie past both infinities. This wraps the losers round to the other end.
-    turn = -nans if op == "max" else nans
+def key_of(source: str, register: str) -> Any:
+    """From the bits of a float to an integer key, and also back.
 
-    def key(bits: Any, given: Any) -> Any:
-        return (bits ^ (bits >> sign & magnitude)) + turn
+    Floats of one sign are in the order of their bits, so only those of the other sign
+    must be turned round. Subtracting them from infinity's bits does that, and wraps
+    their NaNs round to the top. With signed keys the largest float then has the largest
+    key, and with unsigned keys the smallest. Any NaN wins, and -0 is below 0.
+    """
+    sign = 1 << dtypes.bits(dtypes.BY_NAME[source]) - 1
+    infinity, limit = _INFINITY[source], 0 if register.startswith("s") else sign
 
-    def from_key(key: Any, numbers: Any) -> Any:
-        return (key - turn) ^ ((key - turn) >> sign & magnitude)
+    def key(bits: Any, unused: Any) -> Any:
+        return simd.where(bits < limit, infinity - bits, bits)
 
-    return helper(key), helper(from_key)
+    return helper(key)
 
 
 @cache
@@ -120,6 +118,9 @@ _TERMS = {
     "power": helper(lambda v, p: power(abs(v), p)),
     "squared_deviation": squared_deviation,
     "odds": odds,
+    "signed_bits": helper(lambda v, given: v.view("s32")),
+    "unsigned_bits": helper(lambda v, given: v.view("u32")),
+    "size_bits": helper(lambda v, given: abs(v).view("s32")),
 }
 _COMBINES = {
     "sum": operator.add,
@@ -139,25 +140,32 @@ _FINISHES = {
 
 def names(statistic: Statistic) -> dict[str, Any]:
     """The globals of a kernel that finds this statistic."""
-    source, term, combine, finish, register, keeps_terms = statistic
+    source, term, combine, finish, register, keeps_terms, prefetches = statistic
     if term == "key":
-        (to_term, to_result), source = keys(source, combine), register
+        to_term = to_result = key_of(source, register)
+        source = register
     else:
         to_term, to_result = _TERMS[term], _FINISHES.get(finish)
     if finish.startswith("lp "):
         to_result = _lp_finish(*finish.split()[1:])
-    stored = np.uint16 if source in ("bf16", "f16") else dtypes.BY_NAME[source].type
     return {
         "term": to_term,
         "combine": _COMBINES[combine],
         "fold_lanes": _lane_folder(combine, register),
         "finish": to_result,
         "NOTHING": _identity(combine, register),
-        "STORED": stored,
+        "STORED": array_type(source),
         "SOURCE": source,
+        "VALUE": "f32" if term.endswith("bits") else register,
         "REGISTER": dtypes.BY_NAME[register].type,
         "KEEPS_TERMS": keeps_terms,
+        "PREFETCHES": prefetches,
     }
+
+
+def array_type(name: str) -> Any:
+    """Numba has no arrays of narrow floats, so they go by their bits."""
+    return np.uint16 if name in ("bf16", "f16") else dtypes.BY_NAME[name].type
 
 
 def _identity(combine: str, register: str) -> float:

@@ -35,7 +35,6 @@ from tilebook.lowering.rows.bands import (
     three_windows,
 )
 from tilebook.lowering.rows.blocks import blocks
-from tilebook.lowering.rows.transfers import FIRST, local
 from tilebook.problems.pooling import Pooling
 
 # The table has these words, then the three windows, and then the cascade's.
@@ -46,7 +45,7 @@ _CASCADE = _WINDOWS + 3 * WINDOW_WORDS
 def by_taps(problem: Pooling, statistic: Statistic) -> Bindable:
     x, windows = problem.srcs[0].layout, three_windows(problem)
     source = transfers.reading(problem, statistic.source)
-    result = transfers.writing(problem, local(FIRST, statistic.result))
+    result = transfers.writing(problem, transfers.reduced(problem, statistic.result))
     read = channels_by_pixels(source.operands, x.shape)
     written = channels_by_pixels(result.operands, problem.dst.layout.shape)
     along = bool(x.span) and not has_channels_last(x)
@@ -101,7 +100,7 @@ def _pool_windows(frame: Words, first: int, stop: int, parts: int, memory: int) 
             min((block + 1) * job[_HEIGHT], job[_CHANNELS]),
         )
         while row < last:
-            rows = cascade.enter(table, place, row, last)
+            rows = cascade.enter(table, frame, place, row, last)
             cascade.begin(table, place, 0)
             for k in range(planes * lines * ranges):
                 line, tap = divmod(k, ranges)

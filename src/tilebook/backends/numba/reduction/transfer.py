@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -22,14 +23,15 @@ from tilebook.backends.numba.intrinsics import (
 )
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.backends.numba.pool import KERNEL, ROUND_PARTS, count_parts, launcher
-from tilebook.backends.numba.reduction.operations import caller
+from tilebook.backends.numba.reduction.operations import caller, to_bf16
 from tilebook.core import dtypes
-from tilebook.lowering.epilogue import Epilogue
+from tilebook.lowering.epilogue import Epilogue, Stage, conversion
 from tilebook.lowering.rows.matrix import Dim
 from tilebook.lowering.rows.transfers import Transfer, paddings
 from tilebook.problems import Problem
 from tilebook.simd._emit import isa, masked, vec
-from tilebook.simd._emit.llvm import I64
+from tilebook.simd._emit.llvm import F32, I64
+from tilebook.simd._emit.vec import Vec
 
 # A transfer's table has these words. Then, for each operand, come its word of the frame
 # (0 for scratch memory), its origin, its stride by row and its stride by element. Each
@@ -39,8 +41,6 @@ _WALK, _MOVER, _OPERANDS, _PARAMETERS, _ALONG, _ROWS, _ELEMENTS, _BUFFERS = rang
 _WALK_TYPES = WORDS, WORDS, INT, INT, INT, INT, INT
 _MOVER_TYPES = WORDS, WORDS, WORDS, WORDS, INT, INT, WORDS
 _call_walk, _call_mover = caller(*_WALK_TYPES), caller(*_MOVER_TYPES)
-
-move_rectangle: Any = None  # each variant of `_move` has its own
 
 
 def table_of(transfer: Transfer, buffers: int, moves: bool = True) -> list[int]:
@@ -86,15 +86,15 @@ def _advance(dims: Words, index: int, operands: int, offsets: Words) -> int:
 
 
 @helper
-def locate(table: Words, row: int, element: int) -> tuple[int, int, int]:
-    """The offset of an element of the first source, and the rows and elements from
+def locate(table: Words, operand: int, row: int, element: int) -> tuple[int, int, int]:
+    """The offset of an element of one operand, and the rows and elements from
     there on that lie at one stride."""
     operands, offsets = table[_OPERANDS], scratch()
     for k in range(operands):
         offsets[k] = table[_BUFFERS + operands + k]
     rows = _advance(after(table, table[_ROWS]), row, operands, offsets)
     elements = _advance(after(table, table[_ELEMENTS]), element, operands, offsets)
-    return offsets[1], rows, elements
+    return offsets[operand], rows, elements
 
 
 @helper
@@ -144,26 +144,42 @@ def _walker() -> Any:
     return compiled(_walk, *_WALK_TYPES)
 
 
-def _move(
-    buffers: Words,
-    offsets: Words,
-    by_line: Words,
-    by_lane: Words,
+def converter(name: str, dense: bool) -> Any:
+    """For `convert`: a mover from a type to f32."""
+    epilogue = Epilogue("f32", (name,), conversion(name, "f32") * (name != "f32"))
+    return _mover(epilogue, (True, True) if dense else None)
+
+
+@helper
+def convert(
+    code: int,
+    buffer: int,
+    offset: int,
+    strides: tuple[int, int],
+    to: int,
     lines: int,
     lanes: int,
-    parameters: Words,
 ) -> None:
-    move_rectangle(buffers, offsets, by_line, by_lane, lines, lanes, parameters)
+    """Copy a rectangle, with these strides by line and by lane, to dense memory."""
+    buffers, offsets, by_line, by_lane = scratch(), scratch(), scratch(), scratch()
+    buffers[0], offsets[0], by_line[0], by_lane[0] = to, 0, lanes, 1
+    buffers[1], offsets[1], (by_line[1], by_lane[1]) = buffer, offset, strides
+    _call_mover(code, buffers, offsets, by_line, by_lane, lines, lanes, buffers)
 
 
 def mover(transfer: Transfer) -> Any:
     if transfer.obstacle:
         return _mover(transfer.epilogue, None)
-    return _mover(transfer.epilogue, tuple(map(bool, transfer.lane_strides)))
+    dense = tuple(map(bool, transfer.lane_strides))
+    return _mover(transfer.epilogue, dense, transfer.streams)
 
 
 @cache
-def _mover(epilogue: Epilogue, dense: tuple[bool, ...] | None) -> Any:
+def _mover(
+    epilogue: Epilogue,
+    dense: tuple[bool, ...] | None,
+    streams: bool = False,
+) -> Any:
     """`dense` says which operands have a value for each lane, and not one for all.
     Without it, elements move one at a time."""
 
@@ -178,16 +194,32 @@ def _mover(epilogue: Epilogue, dense: tuple[bool, ...] | None) -> Any:
             starts = _stepped(builder, offsets, line, by_line)
             if dense:
                 _in_vectors(
-                    builder, epilogue, dense, buffers, starts, count, parameters
+                    builder,
+                    epilogue,
+                    dense,
+                    streams,
+                    buffers,
+                    starts,
+                    count,
+                    parameters,
                 )
             else:
                 with loop(builder, count) as lane:
                     places = _stepped(builder, starts, lane, by_lane)
                     _one(builder, epilogue, buffers, places, parameters)
 
-    return compiled(
-        _move, *_MOVER_TYPES, variant=(epilogue, dense), move_rectangle=move
-    )
+    def move_rectangle(
+        buffers: Words,
+        offsets: Words,
+        by_line: Words,
+        by_lane: Words,
+        lines: int,
+        lanes: int,
+        parameters: Words,
+    ) -> None:
+        move(buffers, offsets, by_line, by_lane, lines, lanes, parameters)
+
+    return compiled(move_rectangle, *_MOVER_TYPES, variant=(epilogue, dense, streams))
 
 
 def _stepped(builder: Any, offsets: list[Any], steps: Any, strides: list[Any]) -> Any:
@@ -208,6 +240,7 @@ def _in_vectors(
     builder: Any,
     epilogue: Epilogue,
     dense: tuple[bool, ...],
+    streams: bool,
     buffers: Any,
     starts: Any,
     count: Any,
@@ -215,26 +248,29 @@ def _in_vectors(
 ) -> None:
     """One line: whole vectors of the destination, and then a masked one."""
     bits = epilogue.bits
-    lanes = 32 * isa.LANES // bits[0]
+    lanes = 32 * isa.LANES // min(bits[0], 16)
     repeated = {
         k: Picked(vec.load_one(builder, buffers[k], starts[k], bits[k]), [0] * lanes)
         for k in range(len(bits))
         if not dense[k]
     }
 
+    firsts = [
+        builder.gep(builder.inttoptr(buffer, ir.IntType(width).as_pointer()), [start])
+        for buffer, start, width in zip(buffers, starts, bits, strict=True)
+    ]
+
     def move(lane: Any, left: Any) -> None:
         def place(k: int) -> masked.Place:
-            offset = builder.mul(builder.add(starts[k], lane), I64(bits[k] // 8))
-            address = builder.add(buffers[k], offset)
-            return masked.Place(builder.inttoptr(address, cgutils.voidptr_t), left)
+            return masked.Place(builder.gep(firsts[k], [lane]), left)
 
         zeros = [vec.zeros(builder, width, lanes) for width in bits]
         loaded = [
             masked.load(place(k), zeros[k]) if dense[k] else repeated[k]
             for k in range(1, len(bits))
         ]
-        result = run_epilogue(loaded, epilogue, parameters) if loaded else zeros[0]
-        masked.store(place(0), result, None)
+        result = _results(loaded, epilogue, parameters) if loaded else zeros[0]
+        masked.store(place(0), result, cgutils.true_bit if streams else None)
 
     left = builder.and_(count, I64(lanes - 1))
     whole = builder.sub(count, left)
@@ -245,6 +281,13 @@ def _in_vectors(
         move(lane, None)
     with builder.if_then(builder.icmp_signed(">", left, I64(0))):
         move(whole, left)
+
+
+def _results(loaded: list[Vec], epilogue: Epilogue, parameters: Any) -> Vec:
+    if epilogue.stages[-1:] != (Stage("round", "bf16"),):
+        return run_epilogue(loaded, epilogue, parameters)
+    unrounded = epilogue._replace(dst="f32", stages=epilogue.stages[:-1])
+    return to_bf16(run_epilogue(loaded, unrounded, parameters).cast("bitcast", F32))
 
 
 def launch(

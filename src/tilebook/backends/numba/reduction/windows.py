@@ -33,3 +33,11 @@ def reads(window: Words, output: int) -> tuple[int, int]:
 def divisor(window: Words, output: int, counts_pad: int) -> float:
     low, high = -window[BEFORE] * counts_pad, window[SIZE] + window[AFTER] * counts_pad
     return float(_taps_within(window, output, low, high)[1])
+
+
+@helper
+def run_of_windows(window: Words, output: int) -> int:
+    """How many windows from this one on are alike: one, unless it is wholly inside."""
+    first = output * window[STRIDE] - window[BEFORE]
+    room = window[SIZE] - 1 - first - (window[TAPS] - 1) * window[DILATION]
+    return int(room // window[STRIDE] + 1) if first >= 0 and room >= 0 else 1
