@@ -58,7 +58,9 @@ def operands(case: Rows | Pool) -> tuple[tb.Tensor, list[tb.Tensor]]:
         values %= 4
     count = {"layer_norm": 2, "rms_norm": 1}.get(case.op, 0)
     affine = [integers(case.shape[-1:], 1, 16, "f32", seed) for seed in range(count)]
-    return tb.reorder(values, case.tag, dtype=case.dtype), [tb.reorder(a / 8) for a in affine]
+    return tb.reorder(values, case.tag, dtype=case.dtype), [
+        tb.reorder(a / 8) for a in affine
+    ]
 
 
 def _as_stored(values: Array, like: tb.Tensor) -> Array:

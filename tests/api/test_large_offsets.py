@@ -26,6 +26,11 @@ CALLS = {
     "matmul": (tb.matmul, [(19, 35), (35, 21)]),
     "brgemm": (tb.brgemm, [(3, 19, 35), (3, 35, 21)]),
     "conv": (partial(tb.conv, padding=1), [(2, 5, 6, 7), (19, 5, 3, 3)]),
+    "reduce": (partial(tb.reduce, "sum", axis=1), [(3, 19, 35)]),
+    # Whole numbers hide how the statistics are rounded.
+    "softmax": (partial(tb.softmax, log=True, dtype="s8"), [(19, 35)]),
+    "layer_norm": (partial(tb.layer_norm, axis=0, dtype="s8"), [(19, 35)]),
+    "pool": (partial(tb.pool, "max", kernel_size=3, padding=1), [(2, 19, 6, 7)]),
 }
 
 

@@ -40,6 +40,10 @@ def calls(m, n, k, seed=0):
         "matmul": lambda on: tb.matmul(a, b.T.copy().T, backend=on),  # through scratch
         "brgemm": lambda on: tb.brgemm([a, a], [b, b], backend=on),
         "conv": lambda on: tb.conv(rows, b.T.reshape(n, k, 1, 1), backend=on),
+        "reduce": lambda on: tb.reduce("sum", a, backend=on),  # in slices, if large
+        # Only a row's maxima are left, and bf16 hides how their shares are rounded.
+        "softmax": lambda on: tb.softmax(200 * a, dtype="bf16", backend=on),
+        "pool": lambda on: tb.pool("max", a[None, None], 3, stride=2, backend=on),
         "pack_weights": lambda on: tb.pack_weights(a, backend=on),
         "gguf": gguf,
     }
