@@ -24,7 +24,6 @@ from tests.support import TYPES, assert_same_bits
 from tilebook.testing import bounds
 from tilebook.testing._strategies import shapes
 
-PRIMITIVE = "normalize"
 OPS = {  # the primitive, and its bound
     "softmax": (tb.softmax, bounds.softmax),
     "log_softmax": (partial(tb.softmax, log=True), partial(bounds.softmax, log=True)),

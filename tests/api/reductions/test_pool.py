@@ -24,7 +24,6 @@ from tilebook.problems.pooling import windows_of
 from tilebook.testing import bounds
 from tilebook.testing._strategies import shapes
 
-PRIMITIVE = "pooling"
 VARIANTS = [
     Variant("max"),
     Variant("avg"),

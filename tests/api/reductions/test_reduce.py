@@ -24,7 +24,6 @@ from tests.support import TYPES, assert_same_bits
 from tilebook.testing import bounds
 from tilebook.testing._strategies import shapes
 
-PRIMITIVE = "reduce"
 NORMS = ("norm_lp_max", "norm_lp_sum", "norm_lp_power_p_max", "norm_lp_power_p_sum")
 OPS = ("sum", "mean", "max", "min", "mul", *NORMS)
 VARIANTS = [

@@ -7,8 +7,7 @@
     nest.cl, gather.cl     moves in the shape for a GPU, and small ones on any device
     tiles.cl               moves in the shape for a CPU
     walk.cl                the general path
-    range.cl, ranges.cl    finding scales: the reduction of each block to its range
-    scales.cl              and from a range to its scale
+    reduction/             reduce, pooling, softmax, the norms and scales: one kernel
     products.py            matmul, brgemm and conv; it lists their .cl files
 
 TILEBOOK_OPENCL_SHAPE=cpu or gpu forces a shape, whatever the device's type.

@@ -84,8 +84,8 @@ def _layers() -> Iterator[Case]:
 
 def _by_library(x: NDArray[np.float32], scale: float) -> Bytes:
     image = x.transpose(2, 0, 1)[np.newaxis]
-    pooled = pool("max", image, 2, dtype="u8", quant=Quant(scale))
-    return np.asarray(pooled)[0].transpose(1, 2, 0)
+    pooled: Bytes = np.asarray(pool("max", image, 2, dtype="u8", quant=Quant(scale)))
+    return pooled.transpose(0, 2, 3, 1)[0, ...]
 
 
 _LAYER = Sprint(

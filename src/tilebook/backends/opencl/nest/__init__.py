@@ -1,1 +1,1 @@
-"""The loop nest on a device: reorder, concat, shuffle, binary, and ranges."""
+"""The loop nest on a device: reorder, concat, shuffle and binary."""

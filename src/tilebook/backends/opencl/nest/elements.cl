@@ -63,7 +63,7 @@ void put_nibble(global uchar *bytes, long at, uchar bits) {
     uchar old = bytes[at >> 1];
     bytes[at >> 1] = at & 1 ? (old & 0x0F) | bits << 4 : (old & 0xF0) | bits;
 }
-#elif !defined(PUT)
+#else
 #define PUT(at, bits) dst[dst_at + (at)] = bits
 #endif
 

@@ -78,7 +78,7 @@ def _is_large(problem: Problem) -> bool:
     return problem.dst.bytes_touched >= LARGE_BYTES
 
 
-def walk_job(move: Move, definitions: str = "") -> Job:
+def walk_job(move: Move) -> Job:
     path = walk(move)
     numbers = [path.steps, len(path.wheels), len(move.axes)]
     numbers += chain(*reversed(path.wheels))
@@ -88,7 +88,7 @@ def walk_job(move: Move, definitions: str = "") -> Job:
             numbers += axis.starts[k], k not in axis.unshuffled, len(axis.digits[k])
     for axis in move.axes:
         numbers += chain.from_iterable(chain(*axis.digits[1:]))
-    program = compiled("walk", move.epilogue, definitions)
+    program = compiled("walk", move.epilogue)
     size = min(WALK_GROUP, program.max_group)
     return Job(
         Launch(program, move.epilogue, move.buffers, size),
