@@ -71,6 +71,18 @@ def test_ways_to_type_a_shape(explain, shape):
     assert explain("ab", *shape) == explain("ab", "2x17")
 
 
+@pytest.mark.parametrize(
+    ("pasted", "tag"),
+    [("f32::blocked:aBcd16b::f0", "aBcd16b"), ("channels_last", "nhwc")],
+)
+def test_ways_to_type_a_tag(explain, pasted, tag):
+    assert explain(pasted, "2x17x5x4") == explain(tag, "2x17x5x4")
+
+
+def test_the_gaps_of_a_logged_tensor_are_not_passed_over(explain):
+    assert "gaps, and the strides 8x1" in explain("f32::blocked:ab:8x1:f0", "2x3")
+
+
 def test_empty_and_huge_shapes(explain):
     assert "the tensor is empty" in explain("aB8b", "0x3")
     assert "3221225472" in explain("ab", f"3x{2**30}")
@@ -83,6 +95,8 @@ def test_empty_and_huge_shapes(explain):
         *((["ab", bad], "cannot read the shape") for bad in ("2.5x3", "(2,3", "ab")),
         (["nchw16c", "2x17x5x4"], "nChw16c"),
         (["nchw", "2x17"], "nchw"),
+        (["f32:a:any:any::f0", "2x3"], "the format 'any' has no tag"),
+        (["f32::blocked:ab::f0 f32::blocked:ba::f0", "2x3"], "'ab' and 'ba'"),
         (["ab", "2x3", "--svg", "."], "cannot write"),
     ],
 )

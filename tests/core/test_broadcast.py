@@ -88,7 +88,8 @@ def test_a_set_bit_of_the_mask_means_broadcast():
     [
         ((NCHW, (3,)), "axis 3 has size 3 in the operand, but 5"),
         ((NCHW, (1,) * 5), "has 5 axes, and the destination only 4"),
-        ((NCHW, (), ["batch"]), "fits, but is not among the supported"),
+        ((NCHW, (), ["batch"]), "is not among the supported"),
+        ((NCHW, (3, 1, 1)), "no  per_oc          leaves channels that are planes"),
         ((BLOCKED, (3, 4, 5)), "needs a destination without blocks"),
         ((NHWC, (3, 1, 1), ["per_oc_spatial"]), "to include per_oc"),
     ],

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tilebook as tb
+from tests.core.pasted import PASTED
 from tests.faults import assert_ours
 from tests.support import THOROUGH
 from tilebook.core import tags
@@ -63,3 +64,32 @@ def test_a_leak_would_be_noticed(monkeypatch):
     monkeypatch.setattr(tags, "parse", lambda *_: int("ab"))
     with pytest.raises(AssertionError, match="not raised by tilebook"):
         check_tag("ab", (2, 3))
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        *((typed, "nChw16c") for typed in ("nchw16c", "NCHW16C")),
+        ("oihw16i16o", "OIhw16i16o"),
+        ("NHWC", "nhwc"),
+        ("channels_last", "nhwc"),
+        ("f32::blocked:aBcd16b::f0", "aBcd16b"),
+        *((typed, None) for typed in ("aBcd16c", "abcd16c", "nChw", "nChw16", "nhw")),
+        *((typed, None) for typed in ("nChw16h", "channel", "any", "ncdhw")),
+    ],
+)
+def test_a_tag_is_suggested_only_if_no_other_can_be_meant(typed, meant):
+    with pytest.raises(ValueError, match="does not fit") as caught:
+        tb.Layout((2, 17, 5, 4), typed)
+    suggested = re.findall(r"Did you mean '(.*)'", str(caught.value))
+    assert suggested == ([meant] if meant else [])
+
+
+@pytest.mark.parametrize(("text", "rank", "tag"), PASTED)
+def test_a_pasted_tag_is_unwrapped(text, rank, tag):
+    assert tags.unwrap(text, rank).tag == tag
+
+
+def test_unwrapping_keeps_every_name_of_onednn(golden):
+    names = list(golden("tags.json"))
+    assert [tags.unwrap(name, 4).tag for name in names] == names

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import tilebook as tb
+from tests.core.pasted import PASTED
 from tests.support import THOROUGH
 from tilebook.core import tags
 from tilebook.core.broadcast import Strategy
@@ -147,6 +148,7 @@ def test_offsets_and_indices_are_the_librarys(compute):
 def test_a_tag_with_a_slip_is_refused_for_the_librarys_reason(compute):
     rng = random.Random(1)
     cases = [["A" + "2a" * 13, [4]], ["aX4x", [2, 2]], ["", []], ["constructor", [2]]]
+    cases += [[tag, [2] * 4] for tag in ("NCHW8C", "abcd8c", "aBcd8c", "channels_last")]
     for _ in range(CASES):
         tag, shape = random_layout(rng)
         at = rng.randrange(len(tag))
@@ -161,15 +163,19 @@ def test_a_tag_with_a_slip_is_refused_for_the_librarys_reason(compute):
         try:
             layout, fault = tb.Layout(shape, tag), None
         except ValueError as error:
-            fault = str(error).split(" Did you mean ")[0]
+            fault = str(error)
         if fault is None:
             assert got == {"tag": layout.tag}
         else:
-            reason, suggestion = got["message"].split(" Did you mean ")
-            assert reason == fault
-            tb.Layout(shape, suggestion.strip("'?"))
+            assert got == {"message": fault}
             refused += 1
     assert CASES / 2 < refused < CASES
+
+
+def test_a_pasted_tag_is_unwrapped_as_in_the_library(compute):
+    function = "([text, rank]) => unwrap(text, rank, grammar)"
+    for (text, rank, _), got in compute(function, PASTED):
+        assert got == tags.unwrap(text, rank)._asdict()
 
 
 def test_masks_strategies_and_reasons_are_the_librarys(compute):
@@ -271,7 +277,7 @@ def test_pointing_tapping_and_keys_select_in_both_halves(show):
         "" if layout.index(n) is None else str(n) for n in range(layout.span)
     ]
 
-    cells(page, 0).nth(indices.index((2, 3))).hover()
+    cells(page, 0).nth(indices.index((2, 3))).click()
     assert selected(page) == [layout.offset((2, 3))] * 2
     assert page.locator(".sum td").all_inner_texts()[8:] == [
         *("2a", "a // 2 % 2 = 1", "\u00d7 8", "8"),
@@ -289,6 +295,55 @@ def test_pointing_tapping_and_keys_select_in_both_halves(show):
     assert status.inner_text().startswith("Offset 15 is padding")
 
 
+def test_a_tag_from_a_log_or_a_framework_works(show):
+    page = show(layout_explorer("channels_last"))
+    assert figure(page, "In letters") == "acdb"
+    field(page, "Tag").fill("src:f32::blocked:aBcd16b::f0")
+    assert figure(page, "In letters") == "aBcd16b"
+    field(page, "Tag").fill("f32::blocked:abcd:99x8x4x1:f0")
+    assert "gaps, and the strides 99x8x4x1" in page.locator(".result").inner_text()
+
+
+def test_the_index_lies_by_the_shape_and_stays_as_typed(show):
+    page = show(layout_explorer("nchw"))
+    index, offset = field(page, "Index"), field(page, "Offset")
+    assert index.bounding_box()["y"] - field(page, "Shape").bounding_box()["y"] < 100
+    index.fill("0, 2, 1, 0")
+
+    cells(page, 1).nth(40).hover()
+    assert (selected(page), index.input_value()) == ([40, 40], "0, 2, 1, 0")
+    page.mouse.move(0, 0)
+    assert selected(page) == [15, 15]
+    for event in "pointerdown", "pointermove", "pointercancel":  # a swipe
+        cells(page, 1).nth(40).dispatch_event(event, {"pointerType": "touch"})
+    assert selected(page) == [15, 15]
+
+    for name, text in ("Tag", "nh"), ("Tag", "nhwc"), ("Shape", "1x1x2x3"):
+        field(page, name).fill(text)
+    field(page, "Shape").fill("1x12x2x3")
+    assert (index.input_value(), offset.input_value()) == ("0, 2, 1, 0", "38")
+
+
+def test_of_all_keys_the_page_around_hears_only_the_one_that_saves(show):
+    page = show(layout_explorer())
+    page.evaluate("""() => {
+        window.heard = [];
+        document.onkeydown = ({ key, keyCode, ctrlKey, target }) => heard.push(
+            [key, keyCode, ctrlKey, target.closest("[data-lm-suppress-shortcuts]")]);
+    }""")
+    for key in "s", "Control+a", "Control+z", "Control+s":
+        field(page, "Tag").press(key)
+    assert page.evaluate("heard") == [["s", 83, True, None]]
+
+
+def test_a_table_that_scrolls_says_so(show):
+    page = show(layout_explorer("ab", (2**20, 2**20)), layout_explorer("a", (2,)))
+    page.evaluate("document.body.style.width = '200px'")
+    page.locator("[data-wide]").first.wait_for()
+    tables = page.locator(".scrolls")
+    assert tables.evaluate_all("all => all.map(e => 'wide' in e.dataset)") == [1, 0]
+
+
 def test_a_window_follows_the_selection_through_a_large_tensor(show):
     layout = tb.Layout((1000, 1000, 700, 700), "OIhw8i16o2i")
     page = show(layout_explorer("OIhw8i16o2i", layout.shape))
@@ -303,11 +358,13 @@ def test_a_window_follows_the_selection_through_a_large_tensor(show):
 def test_bad_typing_gets_a_message_and_stays_text(show):
     page = show(layout_explorer())
     for name, text, message in [
-        ("Tag", "nChw", "needs a block after the letters. Did you mean 'nChw16c'?"),
+        ("Tag", "nChw", "needs a block after the letters. Pass a tag such as"),
+        ("Tag", "f32:a:any:any::f0", "the format 'any' has no tag"),
+        ("Tag", "f32::blocked:ab::f0 s8::blocked:ba::f0", "'ab' and 'ba'. Pass one"),
         ("Tag", "nchw8c", "needs a capital C. Did you mean 'nChw8c'?"),
         ("Tag", "a" * 5000, "5000 characters; the limit is 128"),
         ("Tag", "nChw" + "9" * 99 + "c", "limit is 2**40"),
-        ("Tag", MARKUP, MARKUP[:40]),
+        ("Tag", MARKUP, MARKUP[1:41]),  # the first quote is taken for wrapping
         ("Shape", MARKUP, MARKUP[:40]),
         ("Shape", "2x-3", "Give whole numbers"),
         ("Shape", "99999x99999x99999x99999", "limit is 2**40"),
@@ -359,6 +416,21 @@ def test_toggling_axes_and_layouts(show):
         assert cells(page, 1).all_inner_texts() == wanted
 
 
+def test_the_operands_shape_has_a_field_of_its_own(show):
+    page = show(broadcast_explorer())
+    operand = field(page, "Shape of the operand")
+    assert field(page, "Shape of the result").input_value() == "2x3x2x4"
+    assert operand.input_value() == "1x3x1x1"
+    operand.fill("(4,)")
+    assert figure(page, "Strategy") == "per_w"
+    assert not page.get_by_label("c (axis 1)").is_checked()
+    for wrong in "3", "1x2x3x2x4":
+        operand.fill(wrong)
+        assert "not broadcast" in "".join(page.get_by_role("alert").all_inner_texts())
+    page.get_by_label("n (axis 0)").check()
+    assert operand.input_value() == "2x1x1x4"
+
+
 def test_choosing_types_and_groups(show):
     page = show(quantization_explorer("int8", 24))
     for legend, option, data, how in [
@@ -396,7 +468,7 @@ def test_several_share_a_page_and_each_control_has_a_name(show):
     hosts = page.locator(".explorer").all()
     before = [host.inner_text() for host in hosts]
     field(hosts[0], "Tag").fill("nhwc")
-    field(hosts[4], "Tag").fill("nhwc")
+    field(hosts[4], "Tag of the result").fill("nhwc")
     choose(hosts[5], "Type", "s8")
     changed = [n for n, host in enumerate(hosts) if host.inner_text() != before[n]]
     assert changed == [0, 4, 5]

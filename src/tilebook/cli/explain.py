@@ -10,6 +10,7 @@ from pathlib import Path
 from string import ascii_lowercase as LETTERS
 
 from tilebook import Layout
+from tilebook.core import tags
 from tilebook.svg import draw_layout
 
 _MAX_PLACES = 1024
@@ -17,7 +18,12 @@ _MAX_RUNS = 8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("tag", metavar="TAG", help="a oneDNN tag, or an alias of one")
+    parser.add_argument(
+        "tag",
+        metavar="TAG",
+        help="a oneDNN tag or its alias, a name such as channels_last, or a descriptor "
+        "from a log, such as f32::blocked:aBcd16b::f0",
+    )
     parser.add_argument(
         "shape",
         metavar="SHAPE",
@@ -30,11 +36,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> str:
-    layout = Layout(_parse_shape(" ".join(args.shape)), args.tag)
+    shape = _parse_shape(" ".join(args.shape))
+    tag, strides = tags.unwrap(args.tag, len(shape))
+    layout = Layout(shape, tag)
     parts = _parts(layout)
-    title = f"{args.tag} on shape {_by(layout.shape)}"
-    if layout.tag != args.tag:
-        title = f"{args.tag} is {layout.tag}, on shape {_by(layout.shape)}"
+    title = f"{tag} on shape {_by(layout.shape)}"
+    if layout.tag != tag:
+        title = f"{tag} is {layout.tag}, on shape {_by(layout.shape)}"
     index = ", ".join(LETTERS[: len(layout.shape)])
     sections = {
         "The tag, from the slowest part to the fastest": _words(parts),
@@ -43,6 +51,11 @@ def run(args: argparse.Namespace) -> str:
         "Start of memory": _memory(layout),
     }
     text = title
+    if strides:
+        text += (
+            f"\nThe log's tensor has gaps, and the strides {strides}. "
+            "What follows is the same tag without gaps."
+        )
     for heading, lines in sections.items():
         text += f"\n\n{heading}\n" + textwrap.indent("\n".join(lines), "  ")
     if args.svg:

@@ -129,7 +129,7 @@ def _try_each(dst: Layout, varying: set[int], allowed: set[Strategy]) -> Iterato
         if not obstacle and axes != varying:
             obstacle = f"needs it to vary along {_axes(axes)}, not {_axes(varying)}"
         if not obstacle and strategy not in allowed:
-            obstacle = "fits, but is not among the supported strategies"
+            obstacle = "is not among the supported strategies"
         reason = obstacle or f"the operand varies along {_axes(varying)}"
         return Rule(strategy, not obstacle, reason)
 
@@ -159,7 +159,8 @@ def _per_channel(dst: Layout, allowed: set[Strategy]) -> Iterator[Rule]:
     reason = "one value a channel, and "
     if planar and Strategy.PER_OC_SPATIAL in allowed:
         reason += "each channel is a plane of its own in memory"
-        yield Rule(Strategy.PER_OC, False, "fits, but per_oc_spatial is preferred")
+        obstacle = "leaves channels that are planes in memory to per_oc_spatial"
+        yield Rule(Strategy.PER_OC, False, obstacle)
         yield Rule(Strategy.PER_OC_SPATIAL, True, reason)
         return
     if planar:

@@ -1,7 +1,6 @@
 """Read and write oneDNN's format tags, such as `aBcd16b` and its alias `nChw16c`."""
 
 import re
-from difflib import SequenceMatcher
 from typing import NamedTuple, TypeAlias
 
 LETTERS = "abcdefghijkl"
@@ -31,6 +30,22 @@ _IRREGULAR = {
 _GRAMMAR = re.compile(r"([a-zA-Z]*)((?:[1-9][0-9]*[a-z])*)")
 _BLOCK = re.compile(r"([0-9]+)([a-z])")
 
+# The frameworks' names for layouts. Of a name's tags, the number of axes picks one.
+_MEMORY_FORMATS = {
+    "channels_last": ["nhwc", "nwc", "ndhwc"],
+    "channels_last_3d": ["ndhwc"],
+    "channels_first": ["nchw", "ncw", "ncdhw"],
+    "contiguous_format": ["abx"],
+}
+# The kind of format, the tag and any strides of src:f32::blocked:ab:768x1:f0.
+_DESCRIPTOR = re.compile(r"[0-9]:[apo0]*:([a-z_]+):([a-zA-Z0-9]*):([-0-9x]*)")
+# What stands around a tag in C, C++, Python, benchdnn's flags and our own reports.
+_WRAPPING = re.compile(
+    r"""^["'`]?(?:(?:dnnl::)?(?:memory::)?format_tag::|dnnl_|(?:memory_format=)?torch\."""
+    r"""|--[a-z]*tag=|(?:[suf]|bf)[0-9]+ )?|["'`]?,?$"""
+)
+_NAME_IN_CAPITALS = re.compile("[NCDHWOIG]+")
+
 
 class Tag(NamedTuple):
     order: tuple[int, ...]  # the axes, slowest first
@@ -40,6 +55,41 @@ class Tag(NamedTuple):
         blocked = dict(self.blocks)
         outer = (LETTERS[a].upper() if a in blocked else LETTERS[a] for a in self.order)
         return "".join([*outer, *(f"{size}{LETTERS[a]}" for a, size in self.blocks)])
+
+
+class Pasted(NamedTuple):
+    tag: str
+    strides: str = ""  # such as 768x1; a log prints them only if the tensor has gaps
+
+
+def unwrap(text: str, rank: int) -> Pasted:
+    """The tag in what a reader pastes from a log or a program. `parse` checks it.
+
+    >>> unwrap("src:f32::blocked:aBcd16b::f0", 4).tag
+    'aBcd16b'
+    >>> unwrap("torch.channels_last", 4).tag, unwrap("NCHW", 4).tag
+    ('nhwc', 'nchw')
+    """
+    formats = dict.fromkeys(_DESCRIPTOR.findall(text))
+    tagged = [
+        Pasted(tag, strides) for kind, tag, strides in formats if kind == "blocked"
+    ]
+    if len(tagged) > 1:
+        raise ValueError(
+            f"the text holds {len(tagged)} layouts, the first two with the tags "
+            f"{tagged[0].tag!r} and {tagged[1].tag!r}. Pass one of them."
+        )
+    if tagged:
+        return tagged[0]
+    if formats:
+        raise ValueError(
+            f"the format {next(iter(formats))[0]!r} has no tag. Pass a descriptor "
+            "with the word 'blocked' in it, from a line of the log that says 'exec'."
+        )
+    tag = _WRAPPING.sub("", text.strip())
+    if choices := _MEMORY_FORMATS.get(re.sub("[ -]", "_", tag.lower())):
+        return Pasted(next((c for c in choices if len(c) == rank), choices[0]))
+    return Pasted(tag.lower() if _NAME_IN_CAPITALS.fullmatch(tag) else tag)
 
 
 def parse(tag: str, shape: tuple[int, ...]) -> Tag:
@@ -52,9 +102,9 @@ def parse(tag: str, shape: tuple[int, ...]) -> Tag:
     try:
         return _parse(tag, len(shape))
     except ValueError as fault:
-        nearest = " or ".join(map(repr, _nearest(tag, len(shape))))
         raise ValueError(
-            f"tag {tag!r} does not fit shape {shape}: {fault}. Did you mean {nearest}?"
+            f"tag {tag!r} does not fit shape {shape}: {fault}. "
+            + _way_out(tag, len(shape))
         ) from None
 
 
@@ -95,41 +145,39 @@ def _axis_names(letters: str) -> str:
 
 
 def _check_capitals(outer: str, blocked: list[str]) -> None:
-    for letter in blocked:
-        if letter.upper() not in outer:
-            raise ValueError(f"a block of {letter!r} needs a capital {letter.upper()}")
-    for letter in outer:
-        if letter.isupper() and letter.lower() not in blocked:
-            raise ValueError(f"the capital {letter} needs a block after the letters")
+    no_capital = [c for c in blocked if c.upper() not in outer]
+    no_block = [c for c in outer if c.isupper() and c.lower() not in blocked]
+    if no_capital and no_block:  # either may be the slip
+        raise ValueError(
+            f"the capital {no_block[0]} has no block, "
+            f"and the block of {no_capital[0]!r} has no capital"
+        )
+    if no_capital:
+        letter = no_capital[0]
+        raise ValueError(f"a block of {letter!r} needs a capital {letter.upper()}")
+    if no_block:
+        raise ValueError(f"the capital {no_block[0]} needs a block after the letters")
     if "x" in blocked and outer != "X":
         raise ValueError("x stands for several axes, so it cannot have a block")
 
 
-def _nearest(tag: str, rank: int) -> list[str]:
-    """Right tags of this rank: `tag` with its slips mended, or well-known ones."""
-    typed = re.sub(r"[^a-z0-9]", "", tag.lower())
-    outer = re.split("[0-9]", typed)[0]
-    blocks = [(size.lstrip("0") or "16", c) for size, c in _BLOCK.findall(typed)]
-    bare = [
-        c.lower() for c in tag if c.isupper() and c.lower() not in typed[len(outer) :]
-    ]
-    if len(bare) == 1:  # a capital whose block is missing or cut short: nChw, nChw16
-        blocks.append((re.split("[a-z]", typed)[-1] or "16", bare[0]))
-    orders = [outer]
-    for name in _FAMILY_OF.values():
-        orders += [name, name[:1] + name[2:] + name[1:2], name[2:] + name[1::-1]]
-    candidates = []
-    for order in orders:
-        present = [(size, c) for size, c in blocks if c in order]
-        for kept in (present, present[:-1], present[1:]):
-            blocked = {c for _, c in kept}
-            candidate = "".join(c.upper() if c in blocked else c for c in order)
-            candidate += "".join(size + c for size, c in kept)
-            try:
-                _parse(candidate, rank)
-            except ValueError:
-                continue
-            candidates.append(candidate)
-    likeness = {c: SequenceMatcher(None, typed, c.lower()).ratio() for c in candidates}
-    ranked = sorted(likeness, key=lambda c: -likeness[c])[:3] or [LETTERS[:rank]]
-    return ranked[:1] + [c for c in ranked[1:] if likeness[c] >= 0.7]
+def _way_out(tag: str, rank: int) -> str:
+    """Name the tag that was meant only if `tag` can mean no other."""
+    try:
+        meant = _with_capitals(unwrap(tag, rank).tag)
+        _parse(meant, rank)
+    except ValueError:
+        aliases = [] if "a" in tag.lower() else _FAMILIES  # spell it as the caller does
+        example = next((name for name in aliases if len(name) == rank), LETTERS[:rank])
+        return f"Pass a tag such as {example!r}, which is row-major."
+    return f"Did you mean {meant!r}?"
+
+
+def _with_capitals(tag: str) -> str:
+    """An alias that was typed in one case, with the capitals that its blocks need."""
+    match = _GRAMMAR.fullmatch(tag.lower())
+    in_one_case = tag.islower() or tag.isupper()
+    # In abcd16c, the c may be axis 2, or may be meant as the channels.
+    if not (match and match[2] and in_one_case) or "a" in match[1]:
+        return tag
+    return "".join(c.upper() if c in match[2] else c for c in match[1]) + match[2]

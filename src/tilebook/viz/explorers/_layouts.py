@@ -7,7 +7,7 @@ from typing import Any
 from tilebook.core import tags
 from tilebook.core.arguments import integers
 from tilebook.core.broadcast import Strategy, explain_broadcast
-from tilebook.core.layout import Layout
+from tilebook.core.layout import Layout, checked_shape
 from tilebook.viz.explorers._page import Explorer
 
 _MAX_PLACES_LOG2 = 40  # well within the integers that JavaScript holds exactly
@@ -17,10 +17,11 @@ _SCRIPTS = "tags.js", "layout.js", "twin_view.js"
 def layout_explorer(
     tag: str = "nChw8c", shape: Sequence[int] = (1, 11, 2, 3)
 ) -> Explorer:
-    """Type a tag and a shape, point at an element, and see its place in memory.
+    """Type a tag and a shape, choose an element, and see its place in memory.
 
     Args:
-        tag: The tag to start from: any that :class:`~tilebook.Layout` takes.
+        tag: The tag to start from: any that :class:`~tilebook.Layout` takes, a name
+            such as ``"channels_last"``, or a descriptor from a oneDNN log.
         shape: The shape to start from. With its padding it may have 2**40 elements,
             of which a window is drawn.
 
@@ -28,7 +29,7 @@ def layout_explorer(
     Layout((1, 3, 2, 2), 'aBcd8b'): 12 elements in 32 places
     (The layout explorer's controls need a browser.)
     """
-    layout = Layout(shape, tag)
+    layout = _layout(shape, tag)
     summary = f"{layout!r}: {prod(layout.shape)} elements in {layout.span} places"
     scripts = *_SCRIPTS, "layout_view.js"
     return Explorer("layout", scripts, _settings(layout, tag), summary)
@@ -52,7 +53,7 @@ def broadcast_explorer(
       yes scalar  the operand varies along no axis
     (The broadcast explorer's controls need a browser.)
     """
-    layout = Layout(shape, tag)
+    layout = _layout(shape, tag)
     if rhs_shape is None:
         rhs_shape = [n if axis == 1 else 1 for axis, n in enumerate(layout.shape)]
     rhs_shape = integers(rhs_shape, "rhs_shape")
@@ -69,6 +70,12 @@ def broadcast_explorer(
     return Explorer("broadcast", scripts, settings, summary)
 
 
+def _layout(shape: Sequence[int], tag: str) -> Layout:
+    if isinstance(tag, str):  # of anything else, Layout knows what to say
+        tag = tags.unwrap(tag, len(checked_shape(shape))).tag
+    return Layout(shape, tag)
+
+
 def _settings(layout: Layout, tag: str | None) -> dict[str, Any]:
     places = prod(max(size, 1) for size in layout.padded_shape)
     if places > 2**_MAX_PLACES_LOG2:
@@ -81,6 +88,10 @@ def _settings(layout: Layout, tag: str | None) -> dict[str, Any]:
         "pattern": tags._GRAMMAR.pattern,
         "families": list(tags._FAMILY_OF.values()),
         "irregular": list(tags._IRREGULAR.items()),
+        "memoryFormats": list(tags._MEMORY_FORMATS.items()),
+        "descriptor": tags._DESCRIPTOR.pattern,
+        "wrapping": tags._WRAPPING.pattern,
+        "nameInCapitals": tags._NAME_IN_CAPITALS.pattern,
         "maxBlocks": tags.MAX_BLOCKS,
         "maxLength": tags.MAX_TAG_LENGTH,
         "maxPlacesLog2": _MAX_PLACES_LOG2,

@@ -62,7 +62,8 @@ function* perChannel(layout) {
   const outside = layout.shape.length > 2 ? channel >= row : channel !== 1;
   const reason = "one value a channel, and ";
   if (!hasBlocks(layout) && batch >= channel && outside) {
-    yield rule("per_oc", false, "fits, but per_oc_spatial is preferred");
+    const obstacle = "leaves channels that are planes in memory to per_oc_spatial";
+    yield rule("per_oc", false, obstacle);
     yield rule(
       "per_oc_spatial",
       true,

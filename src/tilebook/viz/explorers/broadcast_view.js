@@ -2,7 +2,8 @@
 
 function draw(settings) {
   const varies = [...settings.varies]; // outlives each layout
-  const form = layoutForm(settings, (layout) =>
+  const labels = { tag: "Tag of the result", shape: "Shape of the result" };
+  const form = layoutForm(settings, labels, (layout) =>
     drawToggles(layout, varies, settings.hues),
   );
   // The examples keep the shape if it has their four axes.
@@ -14,7 +15,7 @@ function draw(settings) {
   const controls = box(
     "controls",
     form.fields,
-    chips("Layout of the result", examples),
+    chips("Examples", examples),
   );
   return [controls, form.alert, form.result];
 }
@@ -22,9 +23,19 @@ function draw(settings) {
 function drawToggles(layout, varies, hues) {
   const figures = element("div", { class: "figures", "aria-live": "polite" });
   const below = box("result");
+  const alert = element("p", { role: "alert" });
+  const shapeInput = textInput("", () =>
+    attempting(alert, () => {
+      Object.assign(varies, typedOperand(layout, shapeInput.value));
+      update(true);
+    }),
+  );
 
-  function update() {
+  function update(isTyped = false) {
     const rhs = layout.shape.map((size, axis) => (varies[axis] ? size : 1));
+    if (!isTyped) shapeInput.value = rhs.join("x") || "()";
+    toggles.forEach(({ control }, axis) => (control.checked = rhs[axis] > 1));
+    fill(alert);
     const found = explainBroadcast(layout, rhs);
     fill(figures, broadcastFigures(layout, rhs, found));
     fill(below, drawPicks(layout, rhs, hues), rulesTable(found.rules));
@@ -33,7 +44,6 @@ function drawToggles(layout, varies, hues) {
   const toggles = layout.shape.map((size, axis) =>
     chip(`${layout.names[axis]} (axis ${axis})`, {
       type: "checkbox",
-      checked: size > 1 && varies[axis],
       disabled: size === 1,
       onchange({ target }) {
         varies[axis] = target.checked;
@@ -42,7 +52,26 @@ function drawToggles(layout, varies, hues) {
     }),
   );
   update();
-  return [chips("The operand varies along", toggles), figures, below];
+  const controls = box(
+    "controls",
+    labelled("Shape of the operand", shapeInput),
+    chips("The operand varies along", toggles),
+  );
+  return [controls, alert, figures, below];
+}
+
+/** Whether an operand of the typed shape varies along each axis of the result. */
+function typedOperand({ shape }, text) {
+  const typed = parseNumbers(text, "operand's shape", "3x1x1");
+  const missing = shape.length - typed.length;
+  const rhs = shape.map((_, axis) => typed[axis - missing] ?? 1);
+  if (missing < 0 || rhs.some((size, axis) => size !== 1 && size !== shape[axis])) {
+    refuse(
+      `shape ${tuple(typed)} does not broadcast to the result's, ${tuple(shape)}. ` +
+        "They are aligned at the right. Give each axis the result's size, or 1.",
+    );
+  }
+  return rhs.map((size) => size !== 1);
 }
 
 function broadcastFigures({ names }, rhs, { strategy, mask }) {
@@ -68,7 +97,7 @@ function drawPicks(layout, rhs, hues) {
     hues,
     titles: ["The value that each element gets", "The same, in memory"],
     paint: (index) => ({ label: pickOf(rhs, index), colour: pickOf(rhs, index) }),
-    onselect(index, offset) {
+    onshow(index, offset) {
       fill(
         status,
         isPadding(layout, index)
@@ -104,8 +133,8 @@ const rulesTable = (rules) =>
   box(
     "rules",
     table(
-      "Why: the first strategy that fits is taken",
-      ["fits", "strategy", "reason"],
+      "Why: the strategies are tried in this order",
+      ["taken", "strategy", "reason"],
       rules.map(({ strategy, matched, reason }) =>
         tableRow([matched ? "yes" : "no", code(strategy), reason], {
           class: matched ? "total" : "",

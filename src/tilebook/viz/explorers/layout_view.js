@@ -11,21 +11,66 @@ const EXAMPLES = [
 ];
 
 function draw(settings) {
-  const form = layoutForm(settings, (layout) => drawLayout(layout, settings.hues));
+  const place = placeFields();
+  const form = layoutForm(settings, { tag: "Tag", shape: "Shape" }, (layout) =>
+    drawLayout(layout, place, settings.hues),
+  );
   const examples = chips(
     "Examples",
     EXAMPLES.map(([tag, shape]) => form.example(tag, shape)),
   );
-  return [box("controls", form.fields, examples), form.alert, form.result];
+  const fields = box("controls", form.fields, place.fields);
+  return [fields, form.alert, place.alert, examples, form.result];
 }
 
-function drawLayout(layout, hues) {
-  const { shape, names, span } = layout;
+/** Fields for an index and an offset. The reader's index outlives each layout. */
+function placeFields() {
   const alert = element("p", { role: "alert" });
+  let [layout, view, wanted] = [];
+
+  /** The field that is being typed in keeps its text. */
+  function write(offset, typing) {
+    const index = indexAt(layout, offset);
+    if (typing !== indexInput) indexInput.value = index.join(", ") || "()";
+    if (typing !== offsetInput) offsetInput.value = offset;
+    fill(alert);
+  }
+
+  function remember(offset, typing) {
+    wanted = indexAt(layout, offset);
+    write(offset, typing);
+  }
+
+  const jump =
+    (read) =>
+    ({ target }) =>
+      attempting(alert, () => {
+        if (!view?.node.isConnected) refuse("this shape has no elements to choose from.");
+        const offset = read(layout, target.value);
+        view.select(offset);
+        remember(offset, target);
+      });
+  const indexInput = textInput("", jump(typedIndex));
+  const offsetInput = textInput("", jump(typedOffset));
+
+  function attach(newLayout, newView) {
+    [layout, view] = [newLayout, newView];
+    // Until the reader chooses, show an element whose digits are not all 0.
+    const usual = layout.shape.map((size) => Math.min(size - 1, 9));
+    const offset = offsetOf(layout, wanted && holds(layout, wanted) ? wanted : usual);
+    view.select(offset, true);
+    write(offset);
+  }
+
+  const fields = [labelled("Index", indexInput), labelled("Offset", offsetInput)];
+  return { fields, alert, attach, remember };
+}
+
+function drawLayout(layout, place, hues) {
+  const { shape, names, span } = layout;
   const status = element("p", { role: "status" });
   const sum = box("sum");
   let colourAxis = shape.length > 2 ? 1 : 0;
-  let typing = null; // the field whose text must be left as the reader has it
 
   const view = twinView(layout, {
     hues,
@@ -34,24 +79,14 @@ function drawLayout(layout, hues) {
       label: offsetOf(layout, index),
       colour: index[colourAxis] ?? 0,
     }),
-    onselect(index, offset) {
-      if (typing !== indexInput) indexInput.value = index.join(", ") || "()";
-      if (typing !== offsetInput) offsetInput.value = offset;
-      fill(alert);
+    onshow(index, offset) {
       fill(status, describe(layout, index, offset));
       fill(sum, sumTable(layout, index));
     },
+    onselect: place.remember,
   });
+  place.attach(layout, view);
 
-  const jump =
-    (read) =>
-    ({ target }) => {
-      typing = target;
-      attempting(alert, () => view.select(read(layout, target.value)));
-      typing = null;
-    };
-  const indexInput = textInput("", jump(typedIndex));
-  const offsetInput = textInput("", jump(typedOffset));
   const colours = radios(
     "Colour by axis",
     [...[...names].entries()],
@@ -62,14 +97,6 @@ function drawLayout(layout, hues) {
     },
   );
 
-  // Begin at an element whose digits are not all 0.
-  view.select(
-    offsetOf(
-      layout,
-      shape.map((size) => Math.min(size - 1, 9)),
-    ),
-    true,
-  );
   const padding = span - product(shape);
   return [
     box(
@@ -82,25 +109,19 @@ function drawLayout(layout, hues) {
         padding ? `${counted(padding, "place")}, hatched` : "none",
       ),
     ),
+    colours,
     view.node,
     status,
     sum,
-    box(
-      "controls",
-      labelled("Index", indexInput),
-      labelled("Offset", offsetInput),
-      colours,
-    ),
-    alert,
   ];
 }
 
+const holds = ({ padded }, index) =>
+  index.length === padded.length && index.every((i, axis) => i < padded[axis]);
+
 function typedIndex(layout, text) {
   const index = parseNumbers(text, "index", layout.shape.map(() => 0).join(", "));
-  if (
-    index.length !== layout.shape.length ||
-    index.some((i, axis) => i >= layout.padded[axis])
-  ) {
+  if (!holds(layout, index)) {
     refuse(
       `index ${tuple(index)} is outside the padded shape ${tuple(layout.padded)}. ` +
         "Give one entry for each axis, from 0 to below its size.",

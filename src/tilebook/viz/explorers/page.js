@@ -18,8 +18,17 @@ function mount(name, draw) {
       .append(element("style", {}, settings.style), body);
     // Keys that are pressed here are not shortcuts of JupyterLab, or of the book.
     host.dataset.lmSuppressShortcuts = "true";
-    host.addEventListener("keydown", (event) => event.stopPropagation());
+    host.addEventListener("keydown", (event) => {
+      event.stopPropagation();
+      if ((event.ctrlKey || event.metaKey) && /^s$/i.test(event.key)) passOn(event, host);
+    });
   }
+}
+
+/** Press a key again just outside `host`, where JupyterLab hears it: Ctrl+S must save. */
+function passOn(event, host) {
+  const isTaken = !host.parentNode.dispatchEvent(new KeyboardEvent("keydown", event));
+  if (isTaken) event.preventDefault();
 }
 
 function fill(node, ...children) {
@@ -58,21 +67,16 @@ const tableRow = (cells, attributes = {}) =>
     cells.map((cell) => element("td", {}, cell)),
   );
 
-const table = (caption, headings, rows) =>
-  box(
-    "scrolls",
-    element(
-      "table",
-      {},
-      element("caption", {}, caption),
-      element(
-        "tr",
-        {},
-        headings.map((text) => element("th", { scope: "col" }, text)),
-      ),
-      rows,
-    ),
-  );
+/** A table that is wider than its box scrolls, and its caption says so. */
+function table(caption, headings, rows) {
+  const heads = headings.map((text) => element("th", { scope: "col" }, text));
+  const parts = [element("caption", {}, caption), element("tr", {}, heads), rows];
+  const frame = box("scrolls", element("table", {}, parts));
+  new ResizeObserver(() =>
+    frame.toggleAttribute("data-wide", frame.scrollWidth > frame.clientWidth + 1),
+  ).observe(frame);
+  return frame;
+}
 
 function textInput(value, oninput) {
   const input = element("input", {

@@ -38,6 +38,35 @@ function parseShape(text, { letters }) {
   return shape;
 }
 
+/** The tag in what a reader pastes from a log or a program, and the log's strides. */
+function unwrap(text, rank, grammar) {
+  const found = [...text.matchAll(grammar.descriptor)];
+  const distinct = new Map(found.map(([, ...parts]) => [String(parts), parts]));
+  const formats = [...distinct.values()];
+  const tagged = formats
+    .filter(([kind]) => kind === "blocked")
+    .map(([, tag, strides]) => ({ tag, strides }));
+  if (tagged.length > 1) {
+    refuse(
+      `the text holds ${tagged.length} layouts, the first two with the tags ` +
+        `${quoted(tagged[0].tag)} and ${quoted(tagged[1].tag)}. Pass one of them.`,
+    );
+  }
+  if (tagged.length) return tagged[0];
+  if (formats.length) {
+    refuse(
+      `the format ${quoted(formats[0][0])} has no tag. Pass a descriptor ` +
+        "with the word 'blocked' in it, from a line of the log that says 'exec'.",
+    );
+  }
+  let tag = text.trim().replace(new RegExp(grammar.wrapping, "g"), "");
+  const name = tag.toLowerCase().replace(/[ -]/g, "_");
+  const choices = new Map(grammar.memoryFormats).get(name);
+  if (choices) tag = choices.find(({ length }) => length === rank) ?? choices[0];
+  if (tag.match(`^${grammar.nameInCapitals}$`)) tag = tag.toLowerCase();
+  return { tag, strides: "" };
+}
+
 /** The axes' names, their order in memory, and the inner blocks as [axis, size]. */
 function parseTag(tag, shape, grammar) {
   if (tag.length > grammar.maxLength) {
@@ -51,7 +80,7 @@ function parseTag(tag, shape, grammar) {
   } catch (fault) {
     refuse(
       `tag ${quoted(tag)} does not fit shape ${tuple(shape)}: ${fault.message}. ` +
-        `Did you mean '${mendTag(tag, shape.length, grammar)}'?`,
+        wayOut(tag, shape.length, grammar),
     );
   }
 }
@@ -112,49 +141,40 @@ function axisNames(typed, { letters, families }) {
 }
 
 function checkCapitals(outer, blocked) {
-  for (const letter of blocked) {
-    const capital = letter.toUpperCase();
-    if (!outer.includes(capital))
-      refuse(`a block of '${letter}' needs a capital ${capital}`);
+  const noCapital = blocked.find((c) => !outer.includes(c.toUpperCase()));
+  const noBlock = outer.match(/[A-Z]/g)?.find((c) => !blocked.includes(c.toLowerCase()));
+  if (noCapital && noBlock) {
+    refuse(
+      `the capital ${noBlock} has no block, ` +
+        `and the block of '${noCapital}' has no capital`,
+    );
   }
-  for (const capital of outer.match(/[A-Z]/g) ?? []) {
-    if (!blocked.includes(capital.toLowerCase())) {
-      refuse(`the capital ${capital} needs a block after the letters`);
-    }
-  }
+  if (noCapital)
+    refuse(`a block of '${noCapital}' needs a capital ${noCapital.toUpperCase()}`);
+  if (noBlock) refuse(`the capital ${noBlock} needs a block after the letters`);
   if (blocked.includes("x") && outer !== "X") {
     refuse("x stands for several axes, so it cannot have a block");
   }
 }
 
-/** A right tag of this rank: `tag` with its slips mended, or the likest plain name. */
-function mendTag(tag, rank, grammar) {
-  const typed = tag.toLowerCase().replace(/[^a-z0-9]/g, "");
-  const outer = typed.match(/^[a-z]*/)[0];
-  const blocks = blocksIn(typed);
-  const bare = (tag.match(/[A-Z]/g) ?? [])
-    .map((c) => c.toLowerCase())
-    .filter((c) => !blocks.some(({ letter }) => letter === c));
-  // A capital whose block is missing or cut short: nChw, nChw16.
-  if (bare.length === 1)
-    blocks.push({ size: typed.match(/[0-9]*$/)[0], letter: bare[0] });
-  const shared = (name) => [...name].filter((c) => outer.includes(c)).length;
-  for (const order of [
-    outer,
-    ...[...grammar.families].sort((a, b) => shared(b) - shared(a)),
-  ]) {
-    const kept = blocks.filter(({ letter }) => order.includes(letter)).slice(0, 3);
-    const mended = [
-      ...[...order].map((c) =>
-        kept.some(({ letter }) => letter === c) ? c.toUpperCase() : c,
-      ),
-      ...kept.map(({ size, letter }) => (Number(size.slice(0, 3)) || 16) + letter),
-    ].join("");
-    try {
-      readTag(mended, rank, grammar);
-      return mended;
-    } catch {
-      continue;
-    }
+/** Name the tag that was meant only if `tag` can mean no other. */
+function wayOut(tag, rank, grammar) {
+  try {
+    const meant = withCapitals(unwrap(tag, rank, grammar).tag, grammar);
+    readTag(meant, rank, grammar);
+    return `Did you mean '${meant}'?`;
+  } catch {
+    const aliases = /a/i.test(tag) ? [] : grammar.families;
+    const example =
+      aliases.find(({ length }) => length === rank) ?? grammar.letters.slice(0, rank);
+    return `Pass a tag such as '${example}', which is row-major.`;
   }
+}
+
+/** An alias that was typed in one case, with the capitals that its blocks need. */
+function withCapitals(tag, { pattern }) {
+  const [, outer, blocks] = tag.toLowerCase().match(`^${pattern}$`) ?? [];
+  const inOneCase = tag === tag.toLowerCase() || tag === tag.toUpperCase();
+  if (!(blocks && inOneCase) || outer.includes("a")) return tag;
+  return outer.replace(/./g, (c) => (blocks.includes(c) ? c.toUpperCase() : c)) + blocks;
 }

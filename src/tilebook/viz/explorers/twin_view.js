@@ -5,8 +5,8 @@ const MAX_CELLS = 256;
 const MAX_ROWS = 16;
 const MAX_PANELS = 32;
 
-/** Fields for a tag and a shape. Each layout that they spell goes to `show`. */
-function layoutForm({ tag, shape, grammar }, show) {
+/** Fields for a tag and a shape, named by `labels`. Each layout goes to `show`. */
+function layoutForm({ tag, shape, grammar }, labels, show) {
   const alert = element("p", { role: "alert" });
   const result = box("result");
   const tagInput = textInput(tag, update);
@@ -14,13 +14,15 @@ function layoutForm({ tag, shape, grammar }, show) {
 
   function update() {
     result.inert = !attempting(alert, () => {
-      const layout = makeLayout(
-        tagInput.value.trim(),
-        parseShape(shapeInput.value, grammar),
-        grammar,
-      );
+      const shape = parseShape(shapeInput.value, grammar);
+      const { tag, strides } = unwrap(tagInput.value, shape.length, grammar);
+      const layout = makeLayout(tag, shape, grammar);
+      const gaps =
+        `The log's tensor has gaps, and the strides ${strides}. ` +
+        "What follows is the same tag without gaps.";
       fill(
         result,
+        strides ? element("p", {}, gaps) : [],
         layout.span ? show(layout) : "An axis has size 0: no elements, and no memory.",
       );
     });
@@ -35,7 +37,7 @@ function layoutForm({ tag, shape, grammar }, show) {
     });
 
   update();
-  const fields = [labelled("Tag", tagInput), labelled("Shape", shapeInput)];
+  const fields = [labelled(labels.tag, tagInput), labelled(labels.shape, shapeInput)];
   return { fields, example, alert, result };
 }
 
@@ -66,31 +68,34 @@ const cellGrid = (columns, cells) =>
 
 /**
  * `paint(index)` gives an element's label and colour, and elements with the selected
- * one's label are marked too. `onselect(index, offset)` hears of each selection.
+ * one's label are marked too. A click, a tap or a key selects an element; a mouse that
+ * passes over one only shows it for that time. `onshow(index, offset)` hears of both,
+ * and `onselect(offset)` of the reader's selections alone.
  */
-function twinView(layout, { hues, titles, paint, onselect }) {
+function twinView(layout, { hues, titles, paint, onshow, onselect }) {
   const { padded, span, names } = layout;
-  const widest = span <= 1e3 ? 16 : span <= 1e7 ? 8 : 4; // long labels need wide cells
+  const widest = span <= 1e3 ? 16 : span <= 1e6 ? 8 : 4; // long labels need wide cells
   const run = fastestDigit(layout)?.extent ?? 1;
   const columns = Math.min(span, run > widest ? widest : widest - (widest % run));
   const allRows = Math.ceil(span / columns);
   const rows = Math.min(allRows, MAX_ROWS);
   const sizes = windowOn(padded, widest);
-  let [offset, firstRow, corner] = [0, 0, padded.map(() => 0)];
+  let [selected, offset] = [0, 0]; // the second is what is shown
+  let [firstRow, corner] = [0, padded.map(() => 0)];
 
   const captions = [box("caption"), box("caption")];
   const byIndex = steerable(titles[0], {
     row: padded.at(-1),
     page: product(padded.slice(-2)),
     step(by) {
-      const flat = ravel(indexAt(layout, offset), padded) + by;
-      if (flat >= 0 && flat < span) select(offsetOf(layout, unravel(flat, padded)));
+      const flat = ravel(indexAt(layout, selected), padded) + by;
+      if (flat >= 0 && flat < span) choose(offsetOf(layout, unravel(flat, padded)));
     },
   });
   const memory = steerable(titles[1], {
     row: columns,
     page: rows * columns,
-    step: (by) => offset + by >= 0 && offset + by < span && select(offset + by),
+    step: (by) => selected + by >= 0 && selected + by < span && choose(selected + by),
   });
 
   function cell(index) {
@@ -153,7 +158,17 @@ function twinView(layout, { hues, titles, paint, onselect }) {
   }
 
   function select(chosen, redraw = false) {
-    offset = chosen;
+    selected = chosen;
+    show(chosen, redraw);
+  }
+
+  function choose(chosen) {
+    select(chosen);
+    onselect?.(chosen);
+  }
+
+  function show(shown, redraw = false) {
+    offset = shown;
     const index = indexAt(layout, offset);
     const before = [String(corner), firstRow];
     corner = corner.map((start, axis) =>
@@ -167,7 +182,7 @@ function twinView(layout, { hues, titles, paint, onselect }) {
       each.classList.toggle("selected", Number(each.dataset.offset) === offset);
       each.classList.toggle("alike", each.textContent === label);
     }
-    onselect(index, offset);
+    onshow(index, offset);
   }
 
   const node = box(
@@ -176,9 +191,11 @@ function twinView(layout, { hues, titles, paint, onselect }) {
     box("half", captions[1], memory),
   );
   node.style = `--widest: ${widest}; --letters: ${Math.max(String(span - 1).length, 3)}`;
-  node.onpointermove = node.onpointerdown = ({ target }) => {
+  node.onpointermove = ({ target, pointerType }) => {
     const pointed = Number(target.dataset.offset ?? offset);
-    if (pointed !== offset) select(pointed);
+    if (pointerType === "mouse" && pointed !== offset) show(pointed);
   };
-  return { node, select, redraw: () => select(offset, true) };
+  node.onmouseleave = () => show(selected);
+  node.onclick = ({ target }) => choose(Number(target.dataset.offset ?? offset));
+  return { node, select, redraw: () => select(selected, true) };
 }
