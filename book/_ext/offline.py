@@ -5,11 +5,27 @@ from pathlib import Path
 
 import matplotlib
 from docutils import nodes
+from fontTools.ttLib import TTFont
 from math_core import LatexError, LatexToMathML
 from sphinx.util import logging
 from sphinx.util.math import get_node_equation_number
 
 CONVERTER = LatexToMathML(annotation=True)
+# In ems. DejaVu Serif leaves these at 0, which puts a subscript on the baseline.
+MATH_DISTANCES = {
+    "SubscriptShiftDown": 0.28,
+    "SubscriptBaselineDropMin": 0.14,
+    "SuperscriptShiftUp": 0.38,
+    "SuperscriptShiftUpCramped": 0.31,
+    "SuperscriptBaselineDropMax": 0.28,
+    "UpperLimitGapMin": 0.1,
+    "LowerLimitGapMin": 0.1,
+    "LowerLimitBaselineDropMin": 0.6,
+    "FractionNumeratorShiftUp": 0.4,
+    "FractionNumeratorDisplayStyleShiftUp": 0.68,
+    "FractionDenominatorShiftDown": 0.3,
+    "FractionDenominatorDisplayStyleShiftDown": 0.68,
+}
 
 
 def mathml(node, display):
@@ -48,8 +64,13 @@ def copy_math_font(app, error):
     """Browsers stretch brackets and sums only with a font that has a MATH table."""
     if error is None and app.builder.format == "html":
         fonts = Path(matplotlib.get_data_path(), "fonts", "ttf")
-        for name in "DejaVuSerif.ttf", "LICENSE_DEJAVU":
-            shutil.copy(fonts / name, Path(app.outdir, "_static"))
+        static = Path(app.outdir, "_static")
+        shutil.copy(fonts / "LICENSE_DEJAVU", static)
+        with TTFont(fonts / "DejaVuSerif.ttf") as font:
+            constants = font["MATH"].table.MathConstants
+            for name, ems in MATH_DISTANCES.items():
+                getattr(constants, name).Value = round(ems * font["head"].unitsPerEm)
+            font.save(static / "BookMath.ttf")
 
 
 def setup(app):

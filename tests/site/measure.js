@@ -1,7 +1,7 @@
 // What only the browser can tell about a page. reader.py calls these.
 window.measure = (() => {
   const CONTRAST = 4.5; // what WCAG asks of small text
-  const SMALLEST_FONT = 7.9;
+  const SMALLEST_FONT = 9.9;
 
   const main = () => document.querySelector("main") ?? document.body;
   const all = (selector, root = main()) => [...root.querySelectorAll(selector)];

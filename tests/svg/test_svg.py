@@ -71,11 +71,17 @@ def test_any_shape_fits_a_phone(rank, size):
     assert ("only" in words(svg)) == (len(cells(svg)) < 2 * size**rank)
 
 
-def test_a_wide_picture_does_not_shrink_its_letters_below_8_pixels():
+def test_a_wide_picture_does_not_shrink_its_letters_below_10_pixels():
     root = ElementTree.fromstring(draw_rows("", [Row("", [Cell("-0.125")] * 16)]))
     narrowest = int(re.search(r"min-width:(\d+)px", root.get("style"))[1])
     scale = narrowest / float(root.get("viewBox").split()[2])
-    assert 8 <= scale * float(root.get("font-size")) < 8.1
+    assert 10 <= scale * float(root.get("font-size")) < 10.1
+
+
+@pytest.mark.parametrize("label", ["-0.5", "-0.1234", "1" * 15])
+def test_long_labels_get_wide_cells_and_not_small_letters(label):
+    svg = draw_layout("", (16,), 16, sum, lambda i: (i,), lambda _: label)
+    assert set(re.findall(r'font-size="(.*?)"', svg)) == {"11"}
 
 
 @pytest.mark.parametrize(("page", "ink"), [("ffffff", "222832"), ("14181e", "ced6dd")])

@@ -17,9 +17,10 @@ LETTER = 6.7  # the width of a letter; the font is monospaced, so text can be me
 
 _FONT = 11
 _HUES = (0, 130, 215, 42, 280, 178, 325, 75)  # red, green and blue first, as channels
+_LINE_LETTERS = 54  # as many as fit across a phone
 _MARGIN = 3
 _ZOOM = 1.3  # where there is room
-_SMALLEST_FONT = 8  # on a narrow page, a picture scrolls rather than shrink below this
+_SMALLEST_FONT = 10  # on a narrow page, a picture scrolls rather than shrink below this
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -105,7 +106,7 @@ class Canvas:
 
     def paragraph(self, y: float, text: str, *, bold: bool = False) -> float:
         """Write wrapped text from height y down, and return the height it ends at."""
-        for line in textwrap.wrap(text, 60):
+        for line in textwrap.wrap(text, _LINE_LETTERS):
             self.text(0, y, line, bold=bold)
             y += LINE
         return y

@@ -59,7 +59,7 @@ def draw_layout(
         }
         strip = [cell(index(i), i) for i in range(min(span, columns * _MAX_LINES))]
         letters = max(len(c.text) for c in (*grid.values(), *strip))
-        if letters <= 64 // columns:
+        if LETTER * letters + 2 <= _WIDTH // columns:
             break
     width = min(_WIDTH // columns, max(CELL, round(LETTER * letters) + 4))
 
