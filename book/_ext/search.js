@@ -38,6 +38,9 @@
   const WORD = /([\p{L}\p{N}_]+)/gu;
   const words = (text) => text.toLowerCase().match(WORD) ?? [];
   const withParts = (word) => (word.includes("_") ? [word, ...word.split("_")] : [word]);
+  // The same for "What is a zero point?", "zero_point" and "zero points".
+  const phrase = (text) =>
+    words(text.replaceAll("_", " ")).filter((word) => !FILLER.has(word)).map(stem).join(" ");
 
   // For each term, its weighted count in each passage that has it.
   const counts = new Map();
@@ -87,10 +90,14 @@
     const name = query.trim().toLowerCase().replace(/^tb\./, "");
     const isNamed = ({ title }) => `.${title.toLowerCase()}`.endsWith(`.${name}`);
     const bonus = (passage, matched) => Math.sqrt(matched) * (isNamed(passage) ? 1.5 : 1);
-    return [...scores]
+    const ranked = [...scores]
       .map(([passage, [score, matched]]) => [passage, score * bonus(passage, matched)])
       .sort((a, b) => b[1] - a[1])
       .map(([passage]) => passage);
+    // Whoever asks for a term gets the section that teaches it first.
+    const asked = phrase(query);
+    const lesson = asked && ranked.find(({ defines }) => defines.map(phrase).includes(asked));
+    return lesson ? [lesson, ...ranked.filter((other) => other !== lesson)] : ranked;
   }
 
   // Thirty words from just before the first match. Text is never parsed as HTML.

@@ -24,6 +24,7 @@ class Passage:
     title: str
     prose: list[str] = field(default_factory=list)
     code: list[str] = field(default_factory=list)
+    defines: list[str] = field(default_factory=list)  # a new term is set in italics
 
 
 def heading(node):
@@ -62,6 +63,7 @@ def passages(node, passage):
         passage.code.append(node.astext())
     elif isinstance(node, nodes.TextElement):
         passage.prose.append(node.astext())
+        passage.defines += [term.astext() for term in node.findall(nodes.emphasis)]
     else:
         for child in children:
             yield from passages(child, passage)
@@ -88,6 +90,7 @@ def write_index(app, error):
             "title": passage.title,
             "prose": " ".join(" ".join(passage.prose).split()),
             "code": " ".join(" ".join(passage.code).split()),
+            "defines": passage.defines if page[0].isdigit() else [],  # chapters teach
         }
         for page in sorted(app.env.all_docs)
         for passage in list(passages(with_page_titles(app.env, page), Passage("", "")))

@@ -94,6 +94,19 @@ def test_a_term_finds_where_it_is_explained(search, term, pages):
     assert any(re.match(pages, url) for url, _ in first), first
 
 
+@pytest.mark.parametrize(
+    ("query", "section"),
+    [
+        ("zero point", "10-quantization.html#a-scale-and-a-zero-point"),
+        ("What are zero points?", "10-quantization.html#a-scale-and-a-zero-point"),
+        ("channels last", "01-strides.html#one-image-two-orders"),
+        ("channels_last", "01-strides.html#one-image-two-orders"),
+    ],
+)
+def test_the_section_that_teaches_a_term_comes_first(search, query, section):
+    assert search(query)[0][0] == section
+
+
 def test_nonsense_finds_nothing(search):
     assert search("xyzzy") == []
 
