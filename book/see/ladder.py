@@ -24,7 +24,7 @@ import onnxruntime
 import tilebook as tb
 from book import models
 from perf import machine
-from tilebook.backends import opencl
+from tilebook.backends.opencl.device import queue
 from tilebook.testing import race
 
 from . import in_onnx, pictures
@@ -121,7 +121,7 @@ def measure() -> dict[str, Any]:
         "recorded": date.today().isoformat(),
         "cpu": machine.cpu(),
         "isa": instruction_set(),
-        "device": opencl.describe()[0],
+        "device": queue().device.name,
         "versions": machine.versions() | {"onnxruntime": onnxruntime.__version__},
         "views": len(views),
         "independent": independent,

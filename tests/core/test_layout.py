@@ -134,10 +134,12 @@ def test_a_malformed_tag(tag):
         tb.Layout((2, 3, 4), tag)
 
 
-@pytest.mark.parametrize(("typo", "meant"), [("nchw16c", "nChw16c"), ("nhcww", "nchw")])
-def test_a_mistyped_tag_gets_a_suggestion(typo, meant):
-    with pytest.raises(ValueError, match=meant):
+@pytest.mark.parametrize(("typo", "meant"), [("nchw16c", "nChw16c"), ("nhcww", None)])
+def test_a_mistyped_tag_gets_a_suggestion_only_if_it_has_one_reading(typo, meant):
+    with pytest.raises(ValueError, match=typo) as caught:
         tb.Layout((2, 3, 4, 5), typo)
+    _, _, suggestion = str(caught.value).partition("Did you mean")
+    assert meant in suggestion if meant else not suggestion
 
 
 def test_a_tag_of_the_wrong_rank():

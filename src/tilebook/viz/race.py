@@ -86,7 +86,7 @@ def _bars(panel: Axes, cases: list[Result], names: list[str], rival: str) -> Non
         )
         label = f"{ratio:.{2 if ratio < 10 else 0}f}"
         label = f"→{label}" if ratio > LONGEST else label
-        panel.bar_label(bar, [label], padding=2, fontsize=7)
+        panel.bar_label(bar, [label], padding=2, fontsize=8)
     mean = geometric_mean(case.ratio(rival) for case in cases)
     threads = f"{cases[0].threads} thread{'s' * (cases[0].threads > 1)}"
     threads = "On the device" if cases[0].threads == DEVICE else threads
