@@ -153,6 +153,15 @@ def test_other_operands_are_copied_with_their_scales(backend):
         assert "for each of: out, q, k." in plan.explain()
 
 
+def test_a_cache_that_grows_gives_what_one_call_gives(backend):
+    q, k, v = normal((4, 20, 8)), normal((2, 20, 8), 1), normal((2, 20, 8), 2)
+    tokens = [
+        attend(backend, q[:, n - 1 : n], k[:, :n], v[:, :n], causal=True)
+        for n in range(1, 21)
+    ]
+    assert_admitted(bounds.attention(q, k, v, causal=True), np.concatenate(tokens, 1))
+
+
 def test_the_most_features(backend):
     for queries in 2, 70:
         k = tb.quantize(normal((100, 1024), 1), "s8", backend="reference")
@@ -174,7 +183,7 @@ def test_a_plan_runs_on_other_inputs_and_explains_itself(backend):
     assert plan.assembly()
 
 
-@pytest.mark.parametrize("queries", [1, 40, 300])
+@pytest.mark.parametrize("queries", [1, 20, 300])
 def test_the_same_bits_on_any_threads(queries):
     q, k, v = (
         normal((2, queries, 24)),
@@ -184,7 +193,7 @@ def test_the_same_bits_on_any_threads(queries):
     call, before = partial(tb.attention, q, k, v, causal=True), tb.get_num_threads()
     try:
         assert_right_on_any_threads(call, bounds.attention(q, k, v, causal=True))
-        assert "slices" in tb.plan(tb.attention, q, k, v).explain()
+        assert ("slices" in tb.plan(tb.attention, q, k, v).explain()) == (queries < 300)
     finally:
         tb.set_num_threads(before)
 

@@ -31,6 +31,8 @@ CALLS = {
     "softmax": (partial(tb.softmax, log=True, dtype="s8"), [(19, 35)]),
     "layer_norm": (partial(tb.layer_norm, axis=0, dtype="s8"), [(19, 35)]),
     "pool": (partial(tb.pool, "max", kernel_size=3, padding=1), [(2, 19, 6, 7)]),
+    # Equal scores, and as many keys as leave their mean exact.
+    "attention": (partial(tb.attention, scale=0), [(2, 19, 5), (2, 32, 5), (2, 32, 7)]),
 }
 
 

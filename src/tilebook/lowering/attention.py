@@ -5,6 +5,9 @@ that share one are its *members*. An operand that strides cannot describe is cop
 """
 
 from dataclasses import replace
+from functools import lru_cache
+from itertools import repeat
+from operator import gt, mul
 from typing import NamedTuple
 
 import numpy as np
@@ -47,25 +50,38 @@ def outer_extents(problem: Attention) -> tuple[int, ...]:
 def accesses(problem: Attention) -> list[Access]:
     """For OUT to V_SCALES. One that the problem lacks has only zeros."""
     depth, sharing = max(len(problem.dst.layout.shape) - 2, 1), problem.sharing
-
-    def access(buffer: int, spec: Spec, members: int, group: int = 1) -> Access:
-        shape, strides = spec.layout.shape, spec.layout.strides
-        # This is all there is to broadcasting: an axis of size 1 has the stride 0.
-        moving = [s if n > 1 else 0 for n, s in zip(shape, strides, strict=True)]
-        feature, position, head, *batch = moving[::-1] + [0] * (depth + 2 - len(shape))
-        origin = spec.layout._origin if shape and min(strides) < 0 else 0
-        outer = head * members, *batch
-        return Access(buffer, origin, head, position, feature, group, outer)
-
-    found = [Access(0, 0, 0, 0, 0, 0, (0,) * depth)] * (V_SCALES + 1)
+    found = [_access(0, (), 0, depth, 0, 0)] * (V_SCALES + 1)
     for buffer, spec in enumerate((problem.dst, *problem.srcs)):
-        found[buffer] = access(buffer, spec, 1 if buffer in (K, V) else sharing)
+        members = 1 if buffer in (K, V) else sharing
+        found[buffer] = _access(buffer, *_moves(spec.layout), depth, members, 1)
         if spec.scaling:
-            table, features = spec.tables[0], spec.layout.shape[-1]
+            table, features = spec.tables[0], max(spec.layout.shape[-1], 1)
             group = min(table.block[-1] or features, features)
-            scales = access(problem.first_table[buffer], table.spec, 1, max(group, 1))
-            found[K_SCALES if buffer == K else V_SCALES] = scales
+            found[K_SCALES if buffer == K else V_SCALES] = _access(
+                problem.first_table[buffer], *_moves(table.spec.layout), depth, 1, group
+            )
     return found
+
+
+def _moves(layout: Layout) -> tuple[tuple[int, ...], int]:
+    """The strides and the origin. An axis of size 1 gets the stride 0, and that is all
+    there is to broadcasting."""
+    strides = tuple(map(mul, layout.strides, map(gt, layout.shape, repeat(1))))
+    return strides, layout._origin if strides and min(strides) < 0 else 0
+
+
+@lru_cache(maxsize=256)  # a cache's strides stay the same while it grows
+def _access(
+    buffer: int,
+    strides: tuple[int, ...],
+    origin: int,
+    depth: int,
+    members: int,
+    group: int,
+) -> Access:
+    feature, position, head, *batch = strides[::-1] + (0,) * (depth + 2 - len(strides))
+    outer = head * members, *batch
+    return Access(buffer, origin, head, position, feature, group, outer)
 
 
 def obstacle(spec: Spec, operand: int) -> str | None:

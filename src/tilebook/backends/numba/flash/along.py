@@ -12,8 +12,12 @@ from tilebook.backends.numba.flash.block import LANES, MOST_KEYS
 from tilebook.backends.numba.flash.convert import STORED, widener
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.backends.numba.reduction.operations import array_at, exp_to_one
+from tilebook.core.storage import CACHE_LINE
 
 _CHAINS = 4  # sums that do not wait for each other
+# While the first row uses a block of narrow keys and values, it asks for the next.
+# That does not help f32, which the CPU's own prefetcher brings in time.
+_AHEAD = MOST_KEYS
 _WIDE, _HALF, _ROUNDS = _CHAINS * LANES, LANES // 2, LANES.bit_length() - 1
 
 
@@ -58,7 +62,7 @@ def _soften(block: Words, row: int, products: Any, weights: Any) -> Any:
 
 @cache
 def _multiplier(name: str) -> Any:
-    stored, widen = STORED[name], widener(name)
+    stored, widen, is_narrow = STORED[name], widener(name), name != "f32"
 
     @helper
     def multiply(block: Words, row: int, products: Any) -> None:
@@ -73,6 +77,8 @@ def _multiplier(name: str) -> Any:
                 query = simd.load(queries, (row, d), LANES)
                 for m in range(_CHAINS):
                     key = simd.load(keys, (min(j + m, count - 1), d), LANES)
+                    if is_narrow and row == 0:
+                        simd.prefetch(keys, (min(j + m, count - 1) + _AHEAD, d))
                     sums[m] = simd.fma(widen(key), query, sums[m])
             if whole < features:
                 query, left = simd.load(queries, (row, whole), LANES), features - whole
@@ -87,7 +93,8 @@ def _multiplier(name: str) -> Any:
 
 @cache
 def _mixer(name: str) -> Any:
-    stored, widen = STORED[name], widener(name)
+    stored, widen, is_narrow = STORED[name], widener(name), name != "f32"
+    line = CACHE_LINE // np.dtype(stored).itemsize
 
     @helper
     def mix(block: Words, row: int, weights: Any, fade: Any) -> None:
@@ -99,6 +106,9 @@ def _mixer(name: str) -> Any:
             if left >= _WIDE:
                 for j in range(count):
                     value = widen(simd.load(values, (j, d), _WIDE))
+                    if is_narrow and row == 0:
+                        for at in range(0, _WIDE, line):
+                            simd.prefetch(values, (j + _AHEAD, d + at))
                     sums = simd.fma(weights[j], value, sums)
             else:
                 for j in range(count):

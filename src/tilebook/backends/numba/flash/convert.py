@@ -70,6 +70,7 @@ def fetcher(name: str) -> Any:
                 else:
                     v = widen(simd.load(source, (i, j), LANES, count=length - j))
                 if is_scaled:
+                    simd.prefetch(source, (i + lines, j))  # for the next block
                     if j >= group_end:
                         group, group_end = group + 1, group_end + table[GROUP]
                     v *= _scale(table, scales_at, i, group)

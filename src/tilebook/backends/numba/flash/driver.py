@@ -20,7 +20,7 @@ from tilebook.backends.numba.reduction.operations import array_at, exp_to_one
 from tilebook.lowering.attention import K_SCALES, MASK, OUT, V_SCALES, K, Q, V
 
 # The table has these words, then the outer extents, and then the words of each operand.
-_QUERIES, _KEYS, _FEATURES, _WIDTH, _SHARING, _CAUSAL, _SCALE, _STEP = range(8)
+_SCALE, _QUERIES, _KEYS, _FEATURES, _WIDTH, _SHARING, _CAUSAL, _STEP = range(8)
 _HEADS, _BLOCKS, _SLICES, _SLICE, _PARTIALS, _DEPTH, _EXTENTS = range(8, 15)
 STATISTICS = 2  # a row of a partial result has its TOP and its TOTAL after its MIXED
 

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from math import prod
 from typing import Any, NamedTuple
 
@@ -16,11 +16,12 @@ from tilebook.backends.numba.pool import MAX_PARTS, in_turn, launcher
 from tilebook.core.storage import HostBuffer
 from tilebook.core.text import counted
 from tilebook.lowering import attention as lowering
-from tilebook.lowering.attention import NAMES, OUT, K, V
+from tilebook.lowering.attention import NAMES, OUT, Access, K, V
 from tilebook.problems.attention import Attention
 
-FEW_ROWS = MOST_ROWS // 2  # up to here, lanes along the features are quicker
+FEW_ROWS = MOST_ROWS // 4  # up to here, lanes along the features are quicker
 ENOUGH_UNITS = 64  # for a machine's threads, whose number must not change a result
+FEW_BLOCKS = 8  # with more, their partial results would outgrow a cache
 SLICE_KEYS = 8 * MOST_KEYS  # at least: a slice must outweigh its merging
 PART_PRODUCTS = 1 << 16  # some microseconds of work
 ROUND_PRODUCTS = 1 << 33  # some hundredths of a second, after which Ctrl-C is seen
@@ -43,7 +44,8 @@ class Cut(NamedTuple):
 def _cut(problem: Attention, heads: int) -> Cut:
     rows, keys = problem.queries * problem.sharing, problem.keys
     blocks = -(-rows // MOST_ROWS)
-    slices = max(min(keys // SLICE_KEYS, ENOUGH_UNITS // (heads * blocks)), 1)
+    wanted = ENOUGH_UNITS // (heads * blocks) if blocks <= FEW_BLOCKS else 1
+    slices = max(min(keys // SLICE_KEYS, wanted), 1)
     slice = -(-keys // (slices * MOST_KEYS)) * MOST_KEYS
     units = heads * blocks * slices
     products = heads * rows * keys * (problem.features + problem.width)
@@ -58,29 +60,14 @@ def flash(problem: Attention) -> Bindable:
         return in_turn([])
     extents = lowering.outer_extents(problem)
     cut, specs = _cut(problem, prod(extents)), (problem.dst, *problem.srcs)
-    types = [lowering.type_of(spec) for spec in specs]
-    readable = lowering.FLOATS if cut.is_along else ("f32",)
-    staged = [x for x in (K, V) if types[x] not in readable]
-    if cut.is_along:
-        step = along.step(*("f32" if x in staged else types[x] for x in (K, V)))
-    else:
-        step = across.step()
-
-    (scale,) = struct.unpack("q", struct.pack("2f", problem.scale, 0))
-    table = [problem.queries, problem.keys, problem.features, problem.width]
-    table += problem.sharing, problem.causal, scale, step.address
-    table += cut.heads, cut.blocks, cut.slices, cut.slice
-    table += 1 + len(problem.specs), len(extents), *extents
-    for operand, access in enumerate(lowering.accesses(problem)):
-        item, code = 4 * bool(access.buffer), 0  # of scales, or of nothing
-        if operand < len(specs):
-            item = specs[operand].dtype.itemsize
-            if operand == OUT:
-                code = convert.storer(types[operand]).address
-            elif operand in staged or operand not in (K, V):
-                code = convert.fetcher(types[operand]).address
-        table += *access[:-1], item, code, *access.outer
-    words = np.array(table, np.int64)
+    types = tuple(map(lowering.type_of, specs))
+    step, staged, operands = _operands(types, cut.is_along, *lowering.accesses(problem))
+    sizes = problem.queries, problem.keys, problem.features, problem.width
+    numbers = [*sizes, problem.sharing, problem.causal, step.address]
+    numbers += cut.heads, cut.blocks, cut.slices, cut.slice
+    numbers += 1 + len(problem.specs), len(extents), *extents
+    header = struct.pack(f"f4x{len(numbers)}q", problem.scale, *numbers)
+    words = np.frombuffer(header + operands, np.int64)
 
     kernel = launcher(
         driver.attend(), words, cut.parts, rounds=cut.rounds, scratch=True
@@ -97,6 +84,28 @@ def flash(problem: Attention) -> Bindable:
     return Bindable(bind, f"lanes {lanes}", partial(_account, cut, staged, step))
 
 
+@lru_cache(maxsize=256)  # none of this changes while a cache grows
+def _operands(
+    types: tuple[str, ...], is_along: bool, *accesses: Access
+) -> tuple[Any, tuple[int, ...], bytes]:
+    """The step, which of K and V it cannot read in place, and the operands' words."""
+    readable = lowering.FLOATS if is_along else ("f32",)
+    staged = tuple(x for x in (K, V) if types[x] not in readable)
+    words: list[int] = []
+    for operand, access in enumerate(accesses):
+        item, code = 4 * bool(access.buffer), 0  # of scales, or of nothing
+        if operand < len(types):
+            item = np.dtype(convert.STORED[types[operand]]).itemsize
+            if operand == OUT:
+                code = convert.storer(types[operand]).address
+            elif operand in staged or operand not in (K, V):
+                code = convert.fetcher(types[operand]).address
+        words += *access[:-1], item, code, *access.outer
+    read = ("f32" if x in staged else types[x] for x in (K, V))
+    step = along.step(*read) if is_along else across.step()
+    return step, staged, np.array(words, np.int64).tobytes()
+
+
 def _bind_with_partials(
     attend: Bindable, merge: Bindable, size: int, buffers: Sequence[HostBuffer]
 ) -> Bound:
@@ -111,7 +120,7 @@ def _bind_with_partials(
     return run
 
 
-def _account(cut: Cut, staged: list[int], step: Any, problem: Any) -> Account:
+def _account(cut: Cut, staged: Sequence[int], step: Any, problem: Any) -> Account:
     loops = (
         f"For each of {counted(cut.heads, 'head')} of k and v, "
         f"{counted(cut.rows, 'query row')} meet {counted(problem.keys, 'key')}. "
