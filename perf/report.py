@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from perf import goals, reduction_cases
+from perf import attention, goals, reduction_cases
 from perf.cases import ARITHMETIC
 from perf.goals import Goal
 from tilebook.testing.timing import Timing
@@ -19,7 +19,7 @@ class Targets(NamedTuple):
     worst: float | None = None
 
 
-GOALS = goals.GOALS | reduction_cases.GOALS
+GOALS = goals.GOALS | reduction_cases.GOALS | attention.GOALS
 OVER_ONEDNN = {
     "reorder": Targets(1.25, 0.7),
     "concat": Targets(1.2, 0.7),

@@ -8,6 +8,7 @@ from perf import onednn  # before NumPy
 # isort: split
 import tilebook as tb
 from perf import (
+    attention,
     blas,
     cases,
     clblast,
@@ -28,12 +29,15 @@ from perf.workloads import DEVICE_SUITES
 from tilebook.backends.numba.product.levels import CAP, level
 from tilebook.viz.results import DEVICE, Result
 
-_Contested = workloads.Workload | Rows | Pool | sizes.Sized | ladders.Ladder
+_Contested = (
+    workloads.Workload | Rows | Pool | attention.Heads | sizes.Sized | ladders.Ladder
+)
 AnyCase = cases.Case | _Contested
 SUITES: dict[str, Sequence[AnyCase]] = {
     **cases.SUITES,
     **workloads.SUITES,
     **reduction_cases.SUITES,
+    **attention.SUITES,
     sizes.SUITE: sizes.CASES,
     ladders.SUITE: ladders.CASES,
 }
@@ -51,6 +55,7 @@ _CONTESTS: dict[str, _Prepare] = {
     "conv": convolutions.layer,
     "conv_int8": convolutions.layer,
     **dict.fromkeys(reduction_cases.SUITES, reductions.contest),
+    **dict.fromkeys(attention.SUITES, attention.contest),
     sizes.SUITE: entrants.everyone,
     ladders.SUITE: ladders.contest,
 }
@@ -75,6 +80,8 @@ def thread_counts(suite: str, cores: int) -> Sequence[int]:
 
 def conditions(suite: str) -> dict[str, str]:
     """What a suite's figures depend on, beside the processor and the versions."""
+    if suite in attention.SUITES:
+        return attention.conditions()
     if suite not in DEVICE_SUITES:
         return {}
     from perf import on_device  # loads PyOpenCL
