@@ -25,6 +25,7 @@ parts:
       - file: 13-exact-tests
       - file: 14-convolution
       - file: 15-reductions
+      - file: 16-attention
       - file: 16-gpu
   - caption: IV. Two networks
     numbered: 1
