@@ -161,8 +161,7 @@ def _scan(
     table, extras = words(frame[_TABLE]), new_place()
     row = after(table, _AXES)
     group, apart = row[_GROUP], after(row, row[_LENGTH])[_DIGITS + 1]
-    extras[folds.GIVEN], extras[folds.NEXT] = memory, _AHEAD
-    extras[folds.RESULT], done = _AHEAD, 0
+    extras[folds.GIVEN], extras[folds.AHEAD], done = memory, _AHEAD, 0
     while done < length:
         run, offset = min(length - done, _RUN), origin + _offset(row, index + done)
         if row[_LENGTH] > _DIGITS + 2:

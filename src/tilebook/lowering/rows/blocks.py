@@ -13,7 +13,7 @@ from tilebook.lowering.rows.matrix import Dim
 RUNNING = 64  # the most terms of one running sum
 MOST_ROWS = 2048  # of a block
 _RUNS_IN_A_PIECE = 16
-_CACHED_ELEMENTS = 8192  # of a block that is read again: the first cache holds it
+_CACHED_BYTES = 16 << 10  # of a block that is read again: the first cache holds it
 _STREAMED_ELEMENTS = 1 << 15  # of a block that is read once
 _STREAMS = 16  # lines that are read side by side, which the prefetcher can follow
 _WIDE = 256  # rows, whose elements then make a long stretch of memory
@@ -52,16 +52,19 @@ def blocks(
     rereads: bool,
     lanes: int,
     keeps: bool = False,
+    item: int = 4,
 ) -> Blocks:
     """The dims are those of a transfer whose first source is x. Kernels that take
     `lanes` values at once can load x's type as it is if it is `readable`. `keeps`
-    says that a pass leaves terms, which the results are made from."""
+    says that a pass leaves terms, which the results are made from. An element of x
+    has `item` bytes."""
     count, length = (prod(dim.size for dim in x) for x in (rows, elements))
     run, whole = (elements[0], length) if along else (rows[0], count)
     short = run.run < min(whole, _SHORTEST_RUN if along else lanes // 2)
     staged = not readable or short or (whole > 1 and run.strides[1] != 1)
     row_run, element_run = (count, length) if staged else (rows[0].run, elements[0].run)
-    room = _CACHED_ELEMENTS if rereads or staged else _STREAMED_ELEMENTS
+    room = _CACHED_BYTES // (4 if keeps or staged else max(item, 2))
+    room = room if rereads or staged else _STREAMED_ELEMENTS
     if along:
         piece = min(element_run, _RUNS_IN_A_PIECE * RUNNING * lanes)
         height = room // piece

@@ -40,6 +40,12 @@ class Transfer(NamedTuple):
     streams: bool = False  # whether its stores go past the caches
 
     @property
+    def is_plain(self) -> bool:
+        """Whether two strides for each operand reach the whole matrix."""
+        dims = *self.rows, *self.elements
+        return len(dims) == 2 and not any(dim.bends for dim in dims)
+
+    @property
     def lane_strides(self) -> tuple[int, ...]:
         lanes, strides = self.rows, self.row_strides
         if self.along:

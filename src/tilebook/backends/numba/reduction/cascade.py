@@ -33,12 +33,10 @@ _SLACK = 128  # lanes, which whole vectors may touch past the end
 
 # The table of a reduction has these words, and then those of each statistic.
 READER, WRITER, ALONG, STAGED, PIECE, SLOT, NUMBERS = range(7)
-_PITCH, _SOURCE_PITCH, _SOURCE_ITEM, _AHEAD, _ALIKE, _KEEPS_ROW, _STATISTICS = range(
-    8, 15
-)
+_PITCH, _SOURCE_PITCH, _SOURCE_ITEM, _AHEAD, _KEEPS_ROW, _STATISTICS = range(8, 14)
 _FOLD, _MERGE, _FINISH, _ITEM, _STATISTIC_WORDS = range(5)
 # A thread's place in the work. It starts with a fold's extras.
-MEMORY, ROW, ROWS, _HELD, _PUSHED, _FETCHED, _PLACE_WORDS = range(5, 12)
+MEMORY, ROW, ROWS, _HELD, _PUSHED, _FETCHED, _PLACE_WORDS = range(4, 11)
 new_place = on_stack(_PLACE_WORDS)
 
 
@@ -67,19 +65,9 @@ def places(blocks: Blocks) -> dict[int, Local]:
 
 def ahead(blocks: Blocks, reader: Transfer) -> int:
     """The bytes from an element of the source to the one that is a block further on."""
-    rows = blocks.height * reader.row_strides[1]
-    long = blocks.along and blocks.length > blocks.piece
-    return 0 if blocks.staged else (0 if long else rows) * reader.epilogue.bits[1] // 8
-
-
-def lie_alike(reader: Transfer, writer: Transfer) -> bool:
-    """Whether a result's line is worth asking for, and lies where the source's does."""
-    return (
-        not writer.streams
-        and reader.epilogue.bits[1] == writer.epilogue.bits[0]
-        and reader.row_strides[1] == writer.row_strides[0]
-        and reader.element_strides[1] == writer.element_strides[0]
-    )
+    if blocks.staged or (blocks.along and blocks.length > blocks.piece):
+        return 0
+    return blocks.height * reader.row_strides[1] * reader.epilogue.bits[1] // 8
 
 
 def table_of(
@@ -96,7 +84,7 @@ def table_of(
     table = [0, 0, blocks.along, blocks.staged, blocks.piece, _slot(blocks)]
     table += struct.unpack("2q", struct.pack("4f", *numbers))
     table += _pitch(blocks), by_line[1], reader.epilogue.bits[1] // 8
-    table += ahead(blocks, reader), lie_alike(reader, writer), blocks.keeps_row
+    table += ahead(blocks, reader), blocks.keeps_row
     for statistic in statistics:
         merge = folds.folder(statistic.merging, False).address if merges else 0
         table += folds.folder(statistic, blocks.along).address, merge
@@ -113,17 +101,12 @@ def slot(table: Words, place: Words, number: int) -> int:
 
 
 @helper
-def enter(table: Words, frame: Words, place: Words, row: int, stop: int) -> int:
+def enter(table: Words, place: Words, row: int, stop: int) -> int:
     """Move to the block that starts with `row`, and return its number of rows."""
-    offset, run, _ = transfer.locate(after(table, table[READER]), 1, row, 0)
+    run = transfer.locate(after(table, table[READER]), 1, row, 0)[1]
     rows = stop - row if table[STAGED] else min(stop - row, run)
     place[ROW], place[ROWS], place[_FETCHED] = row, rows, -1
-    place[folds.KEPT_PITCH] = table[_PITCH]
-    place[folds.NEXT] = place[folds.RESULT] = table[_AHEAD]
-    if table[_ALIKE]:
-        dst = transfer.locate(after(table, table[WRITER]), 0, row, 0)[0]
-        place[folds.RESULT] = frame[1] - frame[SOURCE]
-        place[folds.RESULT] += (dst - offset) * table[_SOURCE_ITEM]
+    place[folds.KEPT_PITCH], place[folds.AHEAD] = table[_PITCH], table[_AHEAD]
     return rows
 
 

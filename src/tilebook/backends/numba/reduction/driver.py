@@ -128,6 +128,7 @@ def lower(problem: Problem, recipe: Recipe) -> Lowered:
         readable=is_readable(problem),
         rereads=maps,
         keeps=statistics[-1].keeps_terms,
+        item=problem.srcs[0].dtype.itemsize,
         lanes=folds.F32_LANES,
     )
     places = cascade.places(cut)
@@ -204,7 +205,7 @@ def _reduce_rows(frame: Words, first: int, stop: int, parts: int, memory: int) -
         row, last = block * job[_HEIGHT], min((block + 1) * job[_HEIGHT], job[_ROWS])
         start, end = slice * job[_SLICE], min((slice + 1) * job[_SLICE], job[_LENGTH])
         while row < last:
-            rows, pieces = cascade.enter(table, frame, place, row, last), 0
+            rows, pieces = cascade.enter(table, place, row, last), 0
             for k in range(job[_COUNT] if phase < 0 else min(phase + 1, job[_COUNT])):
                 cascade.begin(table, place, k)
                 result, partials = cascade.slot(table, place, 1 + k), 0

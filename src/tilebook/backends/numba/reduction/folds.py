@@ -19,8 +19,8 @@ FOLD = INT, INT, INT, INT, INT, WORDS  # the types of a fold's arguments
 FINISH = INT, INT, INT
 call_fold, call_finish = caller(*FOLD), caller(*FINISH)
 # A fold's extras: the addresses of the rows' given numbers and of the kept terms, the
-# pitch of those, and the bytes from an element to two lines that will be needed soon.
-GIVEN, KEPT, KEPT_PITCH, NEXT, RESULT = range(5)
+# pitch of those, and the bytes from an element to one that will be needed soon.
+GIVEN, KEPT, KEPT_PITCH, AHEAD = range(4)
 
 # Each variant of a kernel is compiled with values of its own for these.
 term: Any = None
@@ -39,9 +39,8 @@ def along(at: int, rows: int, length: int, pitch: int, to: int, extras: Words) -
         array_at(STORED, at, (rows, length), pitch),
         array_at(REGISTER, to, (rows,), 0),
     )
-    given = array_at(np.float32, extras[GIVEN], (rows,), 0)
+    given, ahead = array_at(np.float32, extras[GIVEN], (rows,), 0), extras[AHEAD]
     kept = array_at(REGISTER, extras[KEPT], (rows, length), extras[KEPT_PITCH])
-    soon = extras[NEXT], extras[RESULT]
     whole, nothing = length - length % WIDTH, simd.full(WIDTH, NOTHING, REGISTER)
     in_tail = simd.arange(WIDTH, "s32") < length - whole
     for i in range(rows):
@@ -55,7 +54,7 @@ def along(at: int, rows: int, length: int, pitch: int, to: int, extras: Words) -
                 if KEEPS_TERMS:
                     simd.store(kept, (i, j), terms)
                 if PREFETCHES:
-                    prefetch(x, (i, j), v, soon)
+                    prefetch(x, (i, j), v, ahead)
             total = combine(total, running)
         if whole < length:
             v = simd.load(x, (i, whole), WIDTH, count=length - whole)
@@ -72,9 +71,8 @@ def across(at: int, length: int, rows: int, pitch: int, to: int, extras: Words) 
         array_at(STORED, at, (length, rows), pitch),
         array_at(REGISTER, to, (rows,), 0),
     )
-    given = array_at(np.float32, extras[GIVEN], (rows,), 0)
+    given, ahead = array_at(np.float32, extras[GIVEN], (rows,), 0), extras[AHEAD]
     kept = array_at(REGISTER, extras[KEPT], (length, rows), extras[KEPT_PITCH])
-    soon = extras[NEXT], extras[RESULT]
     for j in range(0, rows, WIDTH):
         total, numbers = simd.full(WIDTH, NOTHING, REGISTER), simd.load(given, j, WIDTH)
         for i in range(length):
@@ -84,7 +82,7 @@ def across(at: int, length: int, rows: int, pitch: int, to: int, extras: Words) 
             if KEEPS_TERMS:
                 simd.store(kept, (i, j), terms)
             if PREFETCHES:
-                prefetch(x, (i, j), v, soon)
+                prefetch(x, (i, j), v, ahead)
         simd.store(results, j, total, count=rows - j)
 
 

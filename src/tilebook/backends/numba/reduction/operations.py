@@ -15,12 +15,13 @@ from tilebook.backends.numba.jit import WORDS
 from tilebook.core.storage import CACHE_LINE
 from tilebook.simd._addresses import address
 from tilebook.simd._definitions import Argument, Code, define_function, scalar_type
-from tilebook.simd._emit import convert, elementary, isa, llvm
+from tilebook.simd._emit import convert, elementary, isa
 from tilebook.simd._emit.llvm import I32, I64, call_llvm
 from tilebook.simd._emit.vec import Variable, Vec
 from tilebook.simd._rules import Kind
 
 _I16 = ir.IntType(16)
+_TO_FIRST_CACHE = I32(0), I32(3), I32(1)  # simd.prefetch stops at the second
 _ODD = 0xA1  # the classes of both kinds of NaN, and of subnormals
 
 
@@ -111,8 +112,8 @@ def evens(low: Any, high: Any) -> Any:
     """Every other lane of two vectors."""
 
 
-def prefetch(array: Any, index: Any, v: Any, distances: Any) -> None:
-    """Ask for as much memory as v took, at each distance in bytes from array[index]."""
+def prefetch(array: Any, index: Any, v: Any, distance: Any) -> None:
+    """Ask for as much memory as v took, at a distance in bytes from array[index]."""
 
 
 def as_bf16(v: Any) -> Any:
@@ -121,10 +122,10 @@ def as_bf16(v: Any) -> Any:
 
 def _prefetch(array: Argument, index: Argument, v: Argument, away: Argument) -> None:
     builder, kind = array.builder, v.type.kind
-    start = builder.ptrtoint(address(array, index), I64)
-    for distance in away.integers():
-        for line in range(0, kind.lanes * kind.bits // 8, CACHE_LINE):
-            llvm.prefetch(builder, builder.add(builder.add(start, distance), I64(line)))
+    start = builder.bitcast(address(array, index), cgutils.voidptr_t)
+    for line in range(0, kind.lanes * kind.bits // 8, CACHE_LINE):
+        at = builder.gep(start, [builder.add(away.cast(INT), I64(line))])
+        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), at, *_TO_FIRST_CACHE)
 
 
 def _exp_to_one(v: Vec) -> Vec:

@@ -166,11 +166,27 @@ def by_pixels(
     return bands.launch(problem, _kernel(), cut, own, reader, writer, explainer)
 
 
+@helper
+def _list_taps(table: Words, taps: Words, planes: int, height: int, width: int) -> int:
+    """Write each one's offset from the first, and return their number."""
+    deep, down, across = each_window(after(table, WINDOWS))
+    count = 0
+    for k in range(planes):
+        for i in range(height):
+            line = k * deep[DILATION] * table[BY_PLANE]
+            line += i * down[DILATION] * table[BY_LINE]
+            for j in range(width):
+                taps[count] = line + j * across[DILATION] * table[GROUP]
+                count += 1
+    return count
+
+
 def _pool_pixels(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
     table, taps = words(frame[0]), _new_taps()
     deep, down, across = each_window(after(table, WINDOWS))
     group, pad, code = table[GROUP], table[COUNTS_PAD], table[_FOLD_WINDOWS]
     units, step = table[UNITS], across[STRIDE] * group
+    pixel_bytes = group * table[_RESULT_ITEM]
     for unit in range(share(units, first, parts), share(units, stop, parts)):
         image, channel, od, oh, ow, lines, outputs = bands.band_of(table, unit)
         pixel, to = bands.pixel_of(table, OUTPUTS, image, od, oh, ow), memory
@@ -179,23 +195,26 @@ def _pool_pixels(frame: Words, first: int, stop: int, parts: int, memory: int) -
             to = frame[_DESTINATION] + offset * table[_RESULT_ITEM]
         corner = bands.corner(table, frame, image, channel)
         d, planes = reads(deep, od)
-        for line in range(oh, oh + lines):
+        line = oh
+        while line < oh + lines:  # in rectangles of windows that are alike
             (h, height), o = reads(down, line), ow
+            alike = min(run_of_windows(down, line), oh + lines - line)
             area = divisor(deep, od, pad) * divisor(down, line, pad)
             while o < ow + outputs:
-                (w, width), count = reads(across, o), 0
-                for k in range(planes):
-                    for i in range(height):
-                        tap = (d + k * deep[DILATION]) * table[BY_PLANE]
-                        tap += (h + i * down[DILATION]) * table[BY_LINE]
-                        for j in range(width):
-                            taps[count] = tap + j * across[DILATION] * group
-                            count += 1
+                w, width = reads(across, o)
+                count = _list_taps(table, taps, planes, height, width)
                 run = min(run_of_windows(across, o), ow + outputs - o)
-                at = corner + w * group * table[SOURCE_ITEM]
                 whole = int(area * divisor(across, o, pad))
-                _call_fold_windows(code, at, taps, count, run, step, group, to, whole)
-                o, to = o + run, to + run * group * table[_RESULT_ITEM]
+                for i in range(alike):
+                    offset = d * table[BY_PLANE] + w * group
+                    offset += (h + i * down[STRIDE]) * table[BY_LINE]
+                    at = corner + offset * table[SOURCE_ITEM]
+                    y = to + ((line + i - oh) * outputs + o - ow) * pixel_bytes
+                    _call_fold_windows(
+                        code, at, taps, count, run, step, group, y, whole
+                    )
+                o += run
+            line += alike
         if not table[_DIRECT]:
             bands.write(table, frame, memory, channel, pixel, lines * outputs)
     fence()

@@ -100,7 +100,7 @@ def _pool_windows(frame: Words, first: int, stop: int, parts: int, memory: int) 
             min((block + 1) * job[_HEIGHT], job[_CHANNELS]),
         )
         while row < last:
-            rows = cascade.enter(table, frame, place, row, last)
+            rows = cascade.enter(table, place, row, last)
             cascade.begin(table, place, 0)
             for k in range(planes * lines * ranges):
                 line, tap = divmod(k, ranges)

@@ -37,7 +37,9 @@ from tilebook.simd._emit.vec import Vec
 # (0 for scratch memory), its origin, its stride by row and its stride by element. Each
 # of the two lists of dims counts them, and a dim is its size, its number of bends, its
 # strides, and for each bend the period and the jumps.
-_WALK, _MOVER, _OPERANDS, _PARAMETERS, _ALONG, _ROWS, _ELEMENTS, _BUFFERS = range(8)
+_WALK, _MOVER, _OPERANDS, _PARAMETERS, _ALONG, _ROWS, _ELEMENTS, _PLAIN = range(8)
+_BUFFERS = 8
+_ENDLESS = 1 << 62
 _WALK_TYPES = WORDS, WORDS, INT, INT, INT, INT, INT
 _MOVER_TYPES = WORDS, WORDS, WORDS, WORDS, INT, INT, WORDS
 _call_walk, _call_mover = caller(*_WALK_TYPES), caller(*_MOVER_TYPES)
@@ -47,6 +49,7 @@ def table_of(transfer: Transfer, buffers: int, moves: bool = True) -> list[int]:
     """For a call with so many buffers. Unless it `moves`, it only serves `locate`."""
     code = [_walker().address, mover(transfer).address] if moves else [0, 0]
     table = [*code, len(transfer.buffers), 1 + buffers, transfer.along, 0, 0]
+    table.append(transfer.is_plain)
     table += (max(1 + buffer, 0) for buffer in transfer.buffers)
     table += *transfer.origins, *transfer.row_strides, *transfer.element_strides
     for at, dims in ((_ROWS, transfer.rows), (_ELEMENTS, transfer.elements)):
@@ -90,6 +93,10 @@ def locate(table: Words, operand: int, row: int, element: int) -> tuple[int, int
     """The offset of an element of one operand, and the rows and elements from
     there on that lie at one stride."""
     operands, offsets = table[_OPERANDS], scratch()
+    if table[_PLAIN]:
+        own = after(table, _BUFFERS + operand)
+        offset = own[operands] + row * own[2 * operands] + element * own[3 * operands]
+        return offset, _ENDLESS, _ENDLESS
     for k in range(operands):
         offsets[k] = table[_BUFFERS + operands + k]
     rows = _advance(after(table, table[_ROWS]), row, operands, offsets)
@@ -112,28 +119,22 @@ def _walk(
     origins, by_row = after(slots, operands), after(slots, 2 * operands)
     by_element, parameters = after(by_row, operands), after(frame, table[_PARAMETERS])
     buffers, offsets, i, j = scratch(), scratch(), 0, 0
+    plain = table[_PLAIN]  # then the whole block is one rectangle
     while i < rows and j < count:
         for k in range(operands):
+            buffers[k], down, right = memory, i, j
             if slots[k]:
-                buffers[k], offsets[k] = frame[slots[k]], origins[k]
-            else:
-                buffers[k] = memory
-                offsets[k] = origins[k] + i * by_row[k] + j * by_element[k]
-        height = _advance(after(table, table[_ROWS]), row + i, operands, offsets)
-        width = _advance(after(table, table[_ELEMENTS]), first + j, operands, offsets)
-        height, width, code = (
-            min(height, rows - i),
-            min(width, count - j),
-            table[_MOVER],
-        )
+                buffers[k], down, right = frame[slots[k]], plain * row, plain * first
+            offsets[k] = origins[k] + down * by_row[k] + right * by_element[k]
+        height, width, code = rows - i, count - j, table[_MOVER]
+        if not plain:
+            downs, rights = after(table, table[_ROWS]), after(table, table[_ELEMENTS])
+            height = min(height, _advance(downs, row + i, operands, offsets))
+            width = min(width, _advance(rights, first + j, operands, offsets))
+        by_line, by_lane, lines, lanes = by_element, by_row, width, height
         if table[_ALONG]:
-            _call_mover(
-                code, buffers, offsets, by_row, by_element, height, width, parameters
-            )
-        else:
-            _call_mover(
-                code, buffers, offsets, by_element, by_row, width, height, parameters
-            )
+            by_line, by_lane, lines, lanes = by_row, by_element, height, width
+        _call_mover(code, buffers, offsets, by_line, by_lane, lines, lanes, parameters)
         j += width
         if j == count:
             i, j = i + height, 0
