@@ -299,6 +299,7 @@ X = np.ones((2, 3, 4), "f4")
         ({"mask": np.ones((3, 3))}, TypeError, "mask has the type f64"),
         ({"mask": np.ones((3, 4), bool)}, ValueError, "mask of shape"),
         ({"mask": np.ones((2, 2, 3, 3), bool)}, ValueError, "mask of shape"),
+        ({"mask": True}, TypeError, "causal=True"),
         ({"scale": np.nan}, ValueError, "scale"),
         ({"scale": "1"}, TypeError, "scale"),
         ({"causal": "yes"}, TypeError, "causal"),

@@ -16,6 +16,10 @@ from tilebook.problems.attention import describe
 def _request(
     q: Any, k: Any, v: Any, mask: Any, causal: Any, scale: Any, dtype: Any, quant: Any
 ) -> Request:
+    if type(mask) is bool:  # as an operand it would be a number, and hide nothing
+        raise TypeError(
+            f"mask={mask} is no tensor. Pass an array of booleans, or causal=True."
+        )
     tensors = [q, k, v] if mask is None else [q, k, v, mask]
     scale = None if scale is None else real(scale, "scale")
     options = flag(causal, "causal"), scale, dtype
