@@ -16,12 +16,12 @@ import numpy as np
 
 from tilebook.backends import Bindable, Bound, Implementation
 from tilebook.backends.numba.intrinsics import address_of, after, fence, words
-from tilebook.backends.numba.jit import Words, compiled
+from tilebook.backends.numba.jit import Words, compiled, helper
 from tilebook.backends.numba.nest.traffic import is_large
 from tilebook.backends.numba.pool import KERNEL, in_turn
 from tilebook.backends.numba.reduction import cascade, folds, transfer
 from tilebook.backends.numba.reduction.account import account_of_rows, decline
-from tilebook.backends.numba.reduction.cascade import MEMORY, NUMBERS, WRITER
+from tilebook.backends.numba.reduction.cascade import MEMORY, NUMBERS, ROW, ROWS, WRITER
 from tilebook.backends.numba.reduction.operations import array_at
 from tilebook.backends.numba.reduction.statistics import LOADABLE, Statistic
 from tilebook.backends.numba.reduction.transfer import share
@@ -36,9 +36,9 @@ from tilebook.problems import Problem
 from tilebook.problems.reduction import Reduction
 
 # The table has these words, and then the cascade's.
-_PHASE, _COUNT, _ROWS, _LENGTH, _HEIGHT, _SLICE, _SLICES, _SHARES = range(8)
+_PHASE, _STATISTICS, _ROWS, _LENGTH, _HEIGHT, _SLICE, _SLICES, _SHARES = range(8)
 _WRITTEN, _LOSES_TERMS, _PARTIALS, _CASCADE = range(8, 12)
-_ALL_PHASES = -1
+_ALL_PHASES = -1  # rows that have no slices need only one
 
 
 class Recipe(NamedTuple):
@@ -191,54 +191,70 @@ def _with_partials(kernel: Bindable, size: int) -> Bindable:
 
 def _reduce_rows(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
     job, place = words(frame[0]), cascade.new_place()
-    table, phase, shares = after(job, _CASCADE), job[_PHASE], job[_SHARES]
+    table, phase, statistics = after(job, _CASCADE), job[_PHASE], job[_STATISTICS]
     numbers, place[MEMORY] = address_of(after(table, NUMBERS)), memory
     p = array_at(np.float32, numbers, (4,), 0)[3]
-    if p != 1:
+    if p != 1:  # the power is the first statistic's given number
         given = array_at(np.float32, memory, (job[_HEIGHT],), 0)
         for i in range(job[_HEIGHT]):
             given[i] = p
-    pitch = 4 * job[_ROWS]  # of the partial results
-    units = -(-job[_ROWS] // job[_HEIGHT]) * shares
+    units = -(-job[_ROWS] // job[_HEIGHT]) * job[_SHARES]
     for unit in range(share(units, first, parts), share(units, stop, parts)):
-        block, slice = divmod(unit, shares)
+        block, slice = divmod(unit, job[_SHARES])
         row, last = block * job[_HEIGHT], min((block + 1) * job[_HEIGHT], job[_ROWS])
-        start, end = slice * job[_SLICE], min((slice + 1) * job[_SLICE], job[_LENGTH])
         while row < last:
-            rows, pieces = cascade.enter(table, place, row, last), 0
-            for k in range(job[_COUNT] if phase < 0 else min(phase + 1, job[_COUNT])):
-                cascade.begin(table, place, k)
-                result, partials = cascade.slot(table, place, 1 + k), 0
-                if phase >= 0:
-                    partials = (
-                        frame[job[_PARTIALS]] + k * job[_SLICES] * pitch + 4 * row
-                    )
-                if k < phase:
-                    cascade.merge(
-                        table, place, k, partials, job[_SLICES], pitch, result
-                    )
-                else:
-                    at, pieces = start, 0
-                    while at < end or not pieces:
-                        at = cascade.fold_piece(table, frame, place, k, at, end)
-                        cascade.carry(table, place, k)
-                        pieces += 1
-                    to = partials + slice * pitch if k == phase else result
-                    cascade.settle(table, place, k, to)
+            row, pieces = row + cascade.enter(table, place, row, last), 0
+            for k in range(statistics if phase < 0 else min(phase + 1, statistics)):
+                pieces = _find(frame, place, k, slice)
                 if k != phase:
                     cascade.finish(table, place, k, numbers)
-            if phase < 0 or phase == job[_COUNT]:
-                at, written = start, min(end, job[_WRITTEN]) if job[_LENGTH] else 1
-                while at < written:
-                    upto = written
-                    if job[_LOSES_TERMS] and pieces != 1:  # they are no longer there
-                        cascade.set_aside(place)
-                        upto = cascade.fold_piece(table, frame, place, 1, at, end)
-                    writer = after(table, table[WRITER])
-                    transfer.run(writer, frame, memory, row, rows, at, upto - at)
-                    at = upto
-            row += rows
+            if phase < 0 or phase == statistics:
+                _write(frame, place, slice, pieces == 1)
     fence()
+
+
+@helper
+def _range_of(job: Words, slice: int) -> tuple[int, int]:
+    return slice * job[_SLICE], min((slice + 1) * job[_SLICE], job[_LENGTH])
+
+
+@helper
+def _find(frame: Words, place: Words, statistic: int, slice: int) -> int:
+    """Find a statistic of the block, or in its own phase the slice's partial result.
+    Returns the number of pieces that were read."""
+    job = words(frame[0])
+    table, phase, pitch = after(job, _CASCADE), job[_PHASE], 4 * job[_ROWS]
+    result, partials = cascade.slot(table, place, 1 + statistic), 0
+    cascade.begin(table, place, statistic)
+    if phase >= 0:
+        partials = frame[job[_PARTIALS]] + statistic * job[_SLICES] * pitch
+        partials += 4 * place[ROW]
+    if statistic < phase:
+        cascade.merge(table, place, statistic, partials, job[_SLICES], pitch, result)
+        return 0
+    (at, end), pieces = _range_of(job, slice), 0
+    while at < end or not pieces:  # an empty row is one empty piece
+        at = cascade.fold_piece(table, frame, place, statistic, at, end)
+        cascade.carry(table, place, statistic)
+        pieces += 1
+    to = partials + slice * pitch if statistic == phase else result
+    cascade.settle(table, place, statistic, to)
+    return pieces
+
+
+@helper
+def _write(frame: Words, place: Words, slice: int, in_one_piece: bool) -> None:
+    job = words(frame[0])
+    table, (at, end) = after(job, _CASCADE), _range_of(job, slice)
+    writer, row, rows = after(table, table[WRITER]), place[ROW], place[ROWS]
+    stop = min(end, job[_WRITTEN]) if job[_LENGTH] else 1
+    while at < stop:
+        upto = stop
+        if job[_LOSES_TERMS] and not in_one_piece:  # so work them out again
+            cascade.set_aside(place)
+            upto = cascade.fold_piece(table, frame, place, 1, at, end)
+        transfer.run(writer, frame, place[MEMORY], row, rows, at, upto - at)
+        at = upto
 
 
 @cache

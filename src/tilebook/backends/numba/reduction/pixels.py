@@ -56,7 +56,7 @@ from tilebook.lowering.rows.transfers import FIRST, Local
 from tilebook.problems.pooling import Pooling
 
 # So many vectors of results are made side by side: more where pixels lie far apart.
-_FEW, _MANY, _FAR = 4, 8, 2048  # the last counts bytes
+_FEW, _MANY, _FAR = 2, simd.REGISTERS // 2, 2048  # the last counts bytes
 _AHEAD = 1024  # bytes
 _FOLD_WINDOWS, _DIRECT, _RESULT_ITEM = range(OWN, OWN + 3)
 _DESTINATION = 1  # its word of the frame
@@ -71,7 +71,7 @@ def _window_folder(
     result: str,
     lanes: int,
     vectors: int,
-    large: bool,
+    prefetches: bool,
     streams: bool,
 ) -> Any:
     found = names(statistic)
@@ -79,19 +79,16 @@ def _window_folder(
     source, register, nothing = found["SOURCE"], statistic.register, found["NOTHING"]
     loaded, stored = found["STORED"], array_type(result)
 
+    narrow = as_bf16 if result == "bf16" else helper(lambda v: v.astype(result))
+
     @helper
     def average(total: Any, count: int) -> Any:
-        return (total.astype("f32") / np.float32(count)).astype(result)
+        v = total.astype("f32")
+        if count & count - 1:
+            return narrow(v / np.float32(count))
+        return narrow(v * np.float32(1 / count))  # exact, and quicker
 
-    @helper
-    def short_average(total: Any, count: int) -> Any:
-        return as_bf16(total / np.float32(count))
-
-    finished = (
-        (short_average if result == "bf16" and register == "f32" else average)
-        if statistic.combine == "sum"
-        else finish
-    )
+    finished = average if statistic.combine == "sum" else finish
 
     def fold_windows(
         at: int,
@@ -120,14 +117,14 @@ def _window_folder(
                 for m in range(vectors):
                     v = simd.load(x, sources[m] + taps[t], lanes)
                     terms = term(v.view(source).astype(register), None)
-                    if large:
+                    if prefetches:
                         prefetch(x, sources[m] + taps[t], v, _AHEAD)
                     totals[m] = combine(totals[m], terms)
             for m in range(vectors):
                 v = finished(totals[m], divisor).view(stored)
                 simd.store(y, targets[m], v, stream=streams)
 
-    variant = statistic, result, lanes, vectors, large, streams
+    variant = statistic, result, lanes, vectors, prefetches, streams
     return compiled(fold_windows, *_TYPES, variant=variant)
 
 
@@ -158,9 +155,12 @@ def by_pixels(
     item = dtypes.BY_NAME[result].itemsize
     far, large = cut.group * problem.srcs[0].dtype.itemsize >= _FAR, is_large(problem)
     streams = cut.direct and large and cut.group % lanes == 0
-    code = _window_folder(
-        statistic, result, lanes, _MANY if far else _FEW, large, streams
+    # Keys take so many instructions that the CPU does not look far ahead by itself.
+    prefetches = large or (statistic.term == "key" and not far)
+    side_by_side = (
+        _MANY // -(-lanes * statistic.item // (4 * simd.LANES)) if far else _FEW
     )
+    code = _window_folder(statistic, result, lanes, side_by_side, prefetches, streams)
     explainer = partial(account_of_pixels, cut, statistic, lanes, writer, code)
     own = [code.address, cut.direct, item]
     return bands.launch(problem, _kernel(), cut, own, reader, writer, explainer)

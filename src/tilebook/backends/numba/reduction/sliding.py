@@ -1,4 +1,4 @@
-"""Pooling by bands: `across` folds the input lines under a window into one, and `slide`
+"""Pooling by lines: `across` folds the input lines under a window into one, and `slide`
 moves the window along that. Outside the image a line holds a number that changes no
 result, so `slide` has no edges."""
 
