@@ -35,6 +35,7 @@ parts:
   - caption: Appendices
     chapters:
       - file: performance
+      - file: inside-a-product
       - file: reading-a-log
       - file: explorers
       - file: questions

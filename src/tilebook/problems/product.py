@@ -52,11 +52,11 @@ def scales_vary(spec: Spec, *axes: int) -> bool:
 def group_starts(a: Spec, b: Spec) -> list[int]:
     """Where along K the scale of either matrix changes, and 0."""
     depth = a.layout.shape[-1]
-    steps = _group_sizes(a, b) if a.layout.span and b.layout.span else [depth]
+    steps = group_sizes(a, b) if a.layout.span and b.layout.span else [depth]
     return sorted({k for n in steps for k in range(0, depth, n or 1)})
 
 
-def _group_sizes(a: Spec, b: Spec) -> list[int]:
+def group_sizes(a: Spec, b: Spec) -> list[int]:
     depth, axes = a.layout.shape[-1], (-1, max(-2, -len(b.layout.shape)))
     return [depth] + [
         table.block[axis] or depth
@@ -74,7 +74,7 @@ def check_sum(dst: Spec, length: int, argument: str) -> None:
 
 
 def check_groups(a: Spec, b: Spec) -> None:
-    longest = min(_group_sizes(a, b))  # the first: no scale lasts beyond its own group
+    longest = min(group_sizes(a, b))  # the first: no scale lasts beyond its own group
     if longest > MAX_GROUP:
         raise ValueError(
             f"the scales change along K after {longest} elements, but an integer "

@@ -11,8 +11,9 @@ from llvmlite import binding, ir
 import tilebook as tb
 from tests.backends.numba.emulation import at_level
 from tests.support import THOROUGH, TYPES, assert_same_bits
-from tilebook.backends.numba.product import amx, levels
-from tilebook.backends.numba.product.microkernel import emit_sweep
+from tilebook.backends.numba.product import levels
+from tilebook.backends.numba.product.microkernel import emit_tile
+from tilebook.backends.numba.product.operands import Operands, Tile
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.product.micro import Micro, Read
 from tilebook.simd._emit import isa
@@ -54,9 +55,9 @@ def _factors(dot, a_shape, b_shape):
 @pytest.mark.usefixtures("one_thread")
 @pytest.mark.parametrize(("level", "dot"), _newest_dots(), ids=_id)
 def test_each_dot_gives_the_references_bits(level, dot):
-    native = levels.is_here(level) and (dot.steps == 1 or levels.may_use_amx())
-    rows = dot.rows + (3 if THOROUGH or dot.steps > 1 else 0)
-    columns = dot.width + (5 if THOROUGH or dot.steps > 1 else 0)
+    native = levels.is_here(level) and (not dot.is_amx or levels.may_use_amx())
+    rows = dot.rows + (3 if THOROUGH or dot.is_amx else 0)
+    columns = dot.width + (5 if THOROUGH or dot.is_amx else 0)
     a, b = _factors(dot, (3 * rows, 128), (128, columns))
     x, w = _factors(dot, (1, 64, rows + 18), (columns, 64, 2))
     with at_level(level.name, emulated=not native):
@@ -79,14 +80,16 @@ def test_each_dot_compiles_to_its_instruction(level, dot):
     if level.features and ("neon" in level.features) != isa.ARM:
         pytest.skip("this LLVM has no code generator for the other architecture")
     factors = Read("a", dot.a, "broadcast"), Read("b", dot.b, "dense")
-    results, raw = (Read("dst", dot.sum, "dense"),), Epilogue(dot.sum, (dot.sum,))
-    micro = Micro(dot, dot.rows, 1, dot.width, factors, results, raw, dot.group)
+    results, raw = (Read("sums", dot.sum, "dense"),), Epilogue(dot.sum, (dot.sum,))
+    micro = Micro(
+        dot, dot.rows, 1, dot.width, factors, results, raw, dot.group, dot.lanes
+    )
     module = ir.Module()
-    kind = ir.FunctionType(ir.VoidType(), [I64.as_pointer()])
-    function = ir.Function(module, kind, "sweep")
+    kind = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), *[I64] * 4])
+    function = ir.Function(module, kind, "tile")
     builder = ir.IRBuilder(function.append_basic_block())
-    with amx.configured(builder, micro):
-        emit_sweep(builder, function.args[0], micro)
+    tiles, *tile = function.args
+    emit_tile(Operands(builder, micro, tiles, Tile(*tile)))
     builder.ret_void()
     features = ",".join(f"+{name}" for name in level.features)
     machine = binding.Target.from_default_triple().create_target_machine("", features)

@@ -1,7 +1,7 @@
-"""With tiny blocks, a small product has all the cuts and repeats of a huge one."""
+"""With tiny blocks, a small product has all the cuts of a huge one."""
 
 import tracemalloc
-from math import prod
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,16 +9,28 @@ import pytest
 import tilebook as tb
 from tests.backends.numba.emulation import at_level
 from tests.support import assert_same_bits, random_values
-from tilebook.backends.numba.product import levels
-from tilebook.lowering.product import blocks, calls
+from tilebook.api import call
+from tilebook.backends.numba.product import driver, levels
+from tilebook.lowering.product import blocks, schedule
 
 
 @pytest.fixture
 def tiny_blocks(monkeypatch):
-    for name, value in {"PASS_LANES": 32, "MOST_ROWS": 6, "B_BYTES": 1}.items():
-        monkeypatch.setattr(blocks, name, value)
+    monkeypatch.setattr(levels, "cache_bytes", lambda: (1 << 10, 8 << 10))
+    monkeypatch.setattr(blocks, "MOST_ROWS", 6)
     with at_level(levels.level().name, emulated=False):  # it forgets the plans
         yield
+
+
+@pytest.fixture
+def schedules(monkeypatch):
+    """Those that are made from now on."""
+    made = []
+    monkeypatch.setattr(
+        driver, "schedule", lambda *x: made.append(schedule.schedule(*x)) or made[-1]
+    )
+    with at_level(levels.level().name, emulated=False):
+        yield made
 
 
 def _tensor(shape, tag, dtype="f32", quant=None, seed=0):
@@ -94,20 +106,41 @@ def test_conv_in_many_groups(tag, groups, channels):
     agree(tb.conv, x, w, groups=groups)
 
 
-@pytest.mark.usefixtures("tiny_blocks", "restored_threads")
-def test_ten_times_the_blocks_need_no_more_planning(monkeypatch):
-    tb.set_num_threads(1)  # or the cuts would depend on the machine
-    planned, sweeps = [], calls.sweeps
-    monkeypatch.setattr(calls, "sweeps", lambda *x: planned.append(x) or sweeps(*x))
+def _bytes_to_plan(primitive, a_shape, b_shape, **options):
+    a, b = np.empty(a_shape, "f4"), np.empty(b_shape, "f4")
+    out = tb.plan(primitive, a, b, **options)._out
+    call.forget_plans()
+    tracemalloc.start()
+    tb.plan(primitive, a, b, out=out, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
-    def count(m, n, k):
-        planned.clear()
-        tb.plan(tb.matmul, np.ones((m, k), "f4"), np.ones((k, n), "f4"))
-        return len(planned)
 
-    usual = count(48, 256, 96)
-    for larger in (480, 256, 96), (48, 2560, 96), (48, 256, 960):
-        assert 0 < count(*larger) <= usual
+@pytest.mark.usefixtures("tiny_blocks")
+def test_a_plan_is_small_whatever_the_sizes():
+    for m, n, k in (
+        (48, 64, 96),
+        (1 << 16, 64, 96),
+        (48, 1 << 16, 96),
+        (48, 64, 1 << 16),
+    ):
+        assert _bytes_to_plan(tb.matmul, (m, k), (k, n)) < 64 << 10
+    volume, cube = (1, 1, 32, 32, 32), (1, 1, 19, 19, 19)
+    assert _bytes_to_plan(tb.conv, volume, cube, padding="same") < 64 << 10
+
+
+def test_all_shapes_share_a_few_kernels(monkeypatch):
+    tiles, some = set(), mock.Mock(address=0)
+    monkeypatch.setattr(driver, "micro_kernel", lambda x: tiles.add(x) or some)
+    with at_level(levels.level().name, emulated=False):
+        for n, k in (768, 768), (300, 100), (129, 33), (40, 64), (7, 5):
+            w = tb.pack_weights(np.ones((k, n), "f4"), backend="reference")
+            for m in (*range(1, 20), 49, 80):
+                tb.plan(tb.matmul, np.ones((m, k), "f4"), w)
+    # With few rows, the three heights of a whole strip have twins that prefetch b.
+    assert len({tile._replace(prefetch=0) for tile in tiles}) <= 7
+    assert len(tiles) <= 10
 
 
 @pytest.mark.usefixtures("tiny_blocks")
@@ -124,6 +157,48 @@ def test_sums_of_many_passes(dtype):
     agree(tb.brgemm, operand((20, 18, 8), "abc", 2), operand((20, 8, 16), "abc", 3))
     x, w = operand((1, 8, 90), "acb", 4), operand((16, 8, 24), "abc", 5)
     agree(tb.conv, x, w, dilation=2, padding=3)
+
+
+@pytest.mark.parametrize("columns", [32, 64])
+def test_a_whole_strip_is_rounded_and_saturated_to_bytes(columns):
+    odd = [np.nan, np.inf, -np.inf, 3e9, -3e9, 0.5, 1.5, -0.6, 254.5, 255.5]
+    b = np.append(odd, 4.5 * np.arange(columns - len(odd))).astype("f4")[None]
+    agree(tb.matmul, np.ones((6, 1), "f4"), b, dtype="u8")
+
+
+def test_a_scale_for_each_k_is_called_slow_with_the_cure():
+    a, stored = _tensor((4, 64), "ab", "u8"), _tensor((64, 16), "ab", "s8", seed=1)
+    by_k, by_column = (
+        tb.asarray(stored, tb.Quant(2.0 ** (np.arange(n) % 3), axis=axis))
+        for axis, n in enumerate(stored.shape)
+    )
+    ((_, why),) = tb.plan(tb.matmul, a, by_k).declined
+    assert "after every 1 element" in why
+    assert "axis=-1" in why
+    assert not tb.plan(tb.matmul, a, by_column).declined
+    agree(tb.matmul, a, by_k)
+
+
+@pytest.mark.parametrize(
+    ("rows", "left", "right", "block", "words"),
+    [
+        (1, "bf16", "bf16", None, "from bf16 in registers"),
+        (1, "s8", "s4", (32, 1), "from s4 in registers"),
+        (24, "bf16", "s8", (32, 1), "sums of bf16 x bf16"),
+        (24, "bf16", "u4", (None, 1), "sums of bf16 x bf16"),
+        (24, "u8", "s8", (32, 1), "sums of u8 x s8"),
+    ],
+)
+def test_narrow_weights_get_the_instruction_that_suits(rows, left, right, block, words):
+    shape = 96, levels.LEVELS["avx512_bf16"].dots[0].width
+    grid = tb.Granularity(shape, block=block).grid
+    scales = 2.0 ** np.random.default_rng(0).integers(0, 3, grid)
+    quant = block and tb.Quant(scales, 3 if right == "u4" else 0, block=block)
+    a, b = _tensor((rows, 96), "ab", left), _tensor(shape, "ab", right, quant, seed=1)
+    with at_level("avx512_bf16", not levels.is_here(levels.LEVELS["avx512_bf16"])):
+        b = tb.pack_weights(b, backend="reference") if right == "s4" else b
+        assert words in tb.plan(tb.matmul, a, b, dtype="f32").inner_loop
+        agree(tb.matmul, a, b, dtype="f32")
 
 
 def test_quantized_weights_are_never_expanded_whole():
@@ -150,20 +225,17 @@ def test_every_nibble_is_unpacked_in_every_place(name):
 
 
 @pytest.mark.usefixtures("restored_threads")
-def test_a_plan_follows_a_later_change_of_the_thread_count(monkeypatch):
-    cut_for, tasks = [], blocks.tasks
-    monkeypatch.setattr(blocks, "tasks", lambda *x: cut_for.append(x[-1]) or tasks(*x))
+def test_a_plan_follows_a_later_change_of_the_thread_count(schedules):
     a, b = _tensor((54, 64), "ab"), _tensor((64, 96), "ab", seed=1)
     tb.set_num_threads(1)
     plan = tb.plan(tb.matmul, a, b)
     tb.set_num_threads(2)
     assert_same_bits(plan.run(), np.asarray(a) @ np.asarray(b))
-    assert cut_for == [1, 2]
+    assert [x.task_count for x in schedules] == [1, 2]
 
 
-def test_a_left_operand_that_comes_from_memory(monkeypatch, tiny_blocks):
-    monkeypatch.setattr(blocks, "FAR_BYTES", 0)
-    a, b = _tensor((5, 18, 16), "abc"), _tensor((5, 16, 32), "abc", seed=1)
+def test_a_left_operand_that_comes_from_memory(tiny_blocks):
+    a, b = _tensor((2, 130, 128), "abc"), _tensor((2, 128, 32), "abc", seed=1)
     assert_same_bits(tb.brgemm(a, b), tb.brgemm(a, b, backend="reference"))
 
 
@@ -177,12 +249,19 @@ def test_a_depthwise_filter_reads_bytes_where_they_lie(dtype):
     assert_same_bits(plan.run(), expected)
 
 
+@pytest.mark.parametrize(("stride", "dilation"), [(1, 1), (2, 1), (1, 2), (2, 2)])
+def test_neighbouring_pixels_share_their_loads_in_a_depthwise_filter(stride, dilation):
+    x, w = _tensor((1, 16, 4, 31), "nhwc"), _tensor((16, 1, 3, 3), "hwio", seed=1)
+    agree(tb.conv, x, w, groups=16, padding=1, stride=stride, dilation=dilation)
+
+
 @pytest.mark.usefixtures("restored_threads")
-def test_two_threads_get_equal_shares(monkeypatch):
+def test_two_threads_get_equal_shares(schedules):
     """A copy of a holds fewer than half of these rows, but over a third."""
-    cuts, tasks = [], blocks.tasks
-    monkeypatch.setattr(blocks, "tasks", lambda *x: cuts.append(tasks(*x)) or cuts[-1])
     x = _tensor((1, 72, 28, 28), "nchw")
     tb.set_num_threads(2)
-    tb.plan(tb.conv, x, _tensor((16, 72, 1, 1), "oihw"), layout="nhwc")
-    assert [sum(prod(map(len, box)) for box in x.rows) for x in cuts[0]] == [392, 392]
+    with mock.patch.object(levels, "cache_bytes", return_value=(32 << 10, 768 << 10)):
+        tb.plan(tb.conv, x, _tensor((16, 72, 1, 1), "oihw"), layout="nhwc")
+    (plan,) = schedules
+    assert plan.task_count == 2
+    assert plan.tasks.stacks.longest * plan.tasks.block_rows == 392

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
-from tilebook.backends.numba.jit import WORDS
+from tilebook.backends.numba.jit import WORDS, Words, compiled
 from tilebook.lowering.nest.moves import MAX_OPERANDS
 from tilebook.simd._emit import isa
 from tilebook.simd._emit.llvm import I32, I64, call_llvm
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 INT = types.int64
 IEEE_MODE = 0x1F80 if isa.X86 else 0  # round to nearest, and keep subnormal numbers
 
@@ -33,6 +35,31 @@ def emitted(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]
         return intrinsic(choose_types)
 
     return wrap
+
+
+def emitted_kernel(emit: Callable[..., None], variant: Any) -> Any:
+    """A C function of a table and four numbers, all of whose code `emit` writes."""
+    arguments = WORDS, INT, INT, INT, INT
+    body = emitted(types.void, *arguments)(emit)
+
+    def kernel(table: Words, a: int, b: int, c: int, d: int) -> None:
+        body(table, a, b, c, d)
+
+    return compiled(kernel, *arguments, variant=variant)
+
+
+class _Subroutine(CPUDispatcher):  # type: ignore[misc]
+    def get_call_template(self, given: Any, keywords: Any) -> Any:
+        plain = [types.unliteral(each) for each in given]
+        return super().get_call_template(plain, keywords)
+
+
+def subroutine(function: _Function) -> _Function:
+    """Like `jit.helper`, for a long function with several callers. A helper would be
+    compiled again into each of them, and again for each constant that it is passed."""
+    options = {"nopython": True, "error_model": "numpy", "_nrt": False}
+    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(_Function, _Subroutine(function, {}, options))
 
 
 def read(builder: Any, table: Any, at: int) -> Any:
@@ -77,17 +104,56 @@ def loop(builder: Any, stop: Any, step: int = 1) -> Iterator[Any]:
     builder.position_at_end(done)
 
 
-@contextmanager
-def records(builder: Any, table: Any, size: int) -> Iterator[Any]:
-    """Emit a loop over a table that counts its records, each of `size` words."""
-    with loop(builder, constant(builder, table, 0)) as index:
-        yield builder.gep(table, [builder.add(builder.mul(index, I64(size)), I64(1))])
-
-
 @emitted(WORDS, INT)
 def words(builder: Any, address: Any) -> Any:
     """The table at an address."""
     return builder.inttoptr(address, I64.as_pointer())
+
+
+@intrinsic
+def get(typing: Any, kind: Any, table: Any, index: Any) -> Any:
+    """Record number `index` at an address. `kind` is a NamedTuple of ints: the same
+    class with which Python, or `put`, wrote it."""
+    record = types.NamedUniTuple(
+        INT, len(kind.instance_class._fields), kind.instance_class
+    )
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = context.get_value_type(record).as_pointer()
+        return builder.load(
+            builder.gep(builder.inttoptr(values[1], pointer), values[2:])
+        )
+
+    return record(kind, INT, INT), emit
+
+
+@intrinsic
+def put(typing: Any, table: Any, index: Any, record: Any) -> Any:
+    """Write record number `index` at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, number, fields = values
+        start = builder.inttoptr(address, fields.type.as_pointer())
+        builder.store(fields, builder.gep(start, [number]))
+
+    return types.void(INT, INT, record), emit
+
+
+def field(builder: Any, record: Any, kind: Any, name: str) -> Any:
+    """Emit the load of one field, from a pointer to a record of this kind."""
+    return constant(builder, record, kind._fields.index(name))
+
+
+@emitted(INT, INT)
+def unvectorized(builder: Any, number: Any) -> Any:
+    """The same number. A short loop that passes one through here stays a plain loop,
+    which is quicker both to compile and to start."""
+    return opaque(builder, number)
+
+
+@emitted(INT, INT)
+def trailing_zeros(builder: Any, number: Any) -> Any:
+    return builder.cttz(number, ir.IntType(1)(0))
 
 
 @emitted(INT, WORDS)

@@ -50,7 +50,7 @@ from tilebook.core.storage import HostBuffer
 from tilebook.core.threads import MAX_THREADS, get_num_threads
 
 KERNEL = WORDS, INT, INT, INT, INT  # the types of its arguments
-SCRATCH_BYTES = 4 << 20  # of addresses; a page takes memory only once it is used
+SCRATCH_BYTES = 16 << 20  # of addresses; a page takes memory only once it is used
 PART_BYTES = 96 << 10  # read and written; a few microseconds of work
 MAX_PARTS = 1 << 16  # so that a count times a part fits 64 bits
 ROUND_PARTS = 1 << 12  # of PART_BYTES: some hundredths of a second
@@ -77,11 +77,11 @@ def launcher(
     *,
     rounds: int = 0,
     scratch: bool = False,
-    keep: dict[bytes, NDArray[np.int64]] | None = None,
+    keep: Sequence["array[int]"] = (),
 ) -> Bindable:
     """Call `kernel` on its table and a call's buffers, in `parts` parts. With more
     `rounds` than that, each is a part. `keep` is whatever the table points at."""
-    kept.bytes += table.nbytes + 2 * sum(map(len, keep or ()))
+    kept.bytes += table.nbytes + 8 * sum(map(len, keep))
     rounds = rounds or -(-parts // ROUND_PARTS)
     parts = max(parts, rounds)
     edges = pairwise(parts * k // rounds for k in range(rounds + 1))

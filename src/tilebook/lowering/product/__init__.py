@@ -1,1 +1,8 @@
-"""One micro-kernel: every product in one form, and for a CPU as a list of calls."""
+"""How a product is cut up for a CPU, one decision to a module:
+
+contraction  matmul, brgemm and conv as one formula; OpenCL starts from it too
+views        each operand as a matrix, with digits that take an index to an offset
+method       the instruction, and which factors are copied first
+blocks       the sizes of the blocks, from those of the caches
+schedule     all of that in one record, with the kernels that it needs (`micro`)
+"""

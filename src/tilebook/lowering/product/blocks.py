@@ -1,258 +1,284 @@
 """Cut a product into blocks: a block of b stays in the second cache while rows of a
-stream past it. The cuts along the sum depend on the problem alone, so that the number
-of threads cannot change a result."""
+stream past it. The cuts along the sum depend on the problem and the caches alone, so
+that the number of threads cannot change a result."""
 
 from collections.abc import Sequence
-from itertools import pairwise, product
-from math import prod
+from math import gcd, lcm, prod
 from typing import NamedTuple
 
-from tilebook.core import dtypes
-from tilebook.lowering.product.contraction import Dim
-from tilebook.lowering.product.method import (
-    FEW_ROWS,
-    PACKED_STEP,
-    SMALL_B,
-    Method,
-    depth_walk,
-)
-from tilebook.lowering.product.views import Box
-from tilebook.problems.product import group_starts
+from tilebook.lowering.product.method import FEW_ROWS, PACKED_STEP, Method
+from tilebook.lowering.product.micro import MOST_INDICES, MOST_ROWS, Dot
+from tilebook.lowering.product.views import Axis, Matrices, Term, depth_walk, table_run
 
-PASS_LANES = 1024  # of depth, summed in registers before they are stored
-STREAMED_LANES = 16384  # with few rows, b is read once and needs no blocks
-STRIDED_LANES = 8  # rows of an unpacked b that are read side by side
-EXACT_TAPS = 256  # products of bytes that f32 sums exactly
-A_BYTES = 96 << 10
-B_BYTES = 128 << 10
-COPIED_A = 2  # so much shallower and larger a block of b is, for fewer copies of a
-FAR_A = 4  # so much shallower and wider it is, for fewer reads of a from memory
-FAR_BYTES = 8 << 20  # an a this large comes from memory
-SUM_BYTES = 512 << 10
-MOST_ROWS = 1024  # of one call
+WORD = 4  # bytes of one lane
+STRIDED_STEPS = 16  # rows of an unpacked b that the CPU fetches ahead side by side
 TASK_PRODUCTS = 100_000  # a few microseconds
 
 
-class Chunk(NamedTuple):
-    """A part of one term's sum."""
-
-    term: int
-    taps: Box
-    depth: range
+class Machine(NamedTuple):
+    dots: tuple[Dot, ...]  # the fastest first
+    first_cache: int  # bytes, of one core
+    second_cache: int
+    threads: int
 
     @property
-    def size(self) -> int:
-        return prod(map(len, self.taps)) * len(self.depth)
+    def room_for_a(self) -> int:
+        return self.second_cache // 8
+
+    @property
+    def room_for_b(self) -> int:
+        return self.second_cache // 4
+
+    @property
+    def room_for_sums(self) -> int:
+        return self.second_cache
 
 
-class Task(NamedTuple):
-    """A part of the result, which one thread finishes."""
+class Cut(NamedTuple):
+    """`size` indices in nearly equal parts, which start at multiples of `unit`.
 
-    group: int
-    columns: range
-    rows: tuple[Box, ...]
+    >>> cut(100, most=40, unit=16), cut(100, most=40, unit=16).longest
+    (Cut(size=100, parts=4, unit=16), 32)
+    """
 
+    size: int
+    parts: int = 1
+    unit: int = 1
 
-def cut(whole: range, parts: int, multiple: int = 1) -> list[range]:
-    """Nearly equal parts, which start a multiple apart."""
-    units = -(-len(whole) // multiple)
-    parts = min(parts, units)
-    edges = [multiple * -(-units * k // parts) for k in range(1, parts + 1)]
-    return [whole[a:b] for a, b in zip([0, *edges], edges, strict=False)]
+    @property
+    def units(self) -> int:
+        return -(-self.size // self.unit)
 
-
-def boxes(sizes: Sequence[int], most: int, multiple: int = 1) -> list[Box]:
-    """Boxes of about `most` elements at most, whole along the innermost axes."""
-    cuts = []
-    for size in reversed(sizes):
-        unit = multiple if most >= 2 * multiple else 1
-        parts = -(-size // max(most // unit * unit, 1)) if size > most else 1
-        cuts.append(cut(range(size), parts, unit))
-        most, multiple = most // max(size, 1), 1
-    return list(product(*reversed(cuts)))
+    @property
+    def longest(self) -> int:
+        return min(-(-self.units // self.parts) * self.unit, self.size)
 
 
-def patch(method: Method, rows: Box, taps: Box) -> Box:
-    """The indices of a that some rows read through some taps, without the padding."""
-    shape = method.terms[0].a.spec.layout.shape
-
-    def reach(dim: Dim, row: range, tap: range) -> range:
-        low, high = (
-            row[k] * dim.stride + tap[k] * dim.dilation - dim.before for k in (0, -1)
-        )
-        return range(
-            max(low, 0), min(high + 1, shape[dim.a or 0] if dim.b else high + 1)
-        )
-
-    return tuple(map(reach, method.form.rows, rows, taps))
+def cut(size: int, most: int, unit: int = 1) -> Cut:
+    """Into as few parts as hold `most` indices each, or else one unit."""
+    if size <= most:
+        return Cut(size, 1, unit)
+    return Cut(size, -(-size // (max(most // unit, 1) * unit)), unit)
 
 
-def passes(method: Method) -> list[list[Chunk]]:
-    """The sum, in order. A pass's chunks are alike, and share a visit to each tile."""
-    most = _pass_depth(method)
-    found: list[list[Chunk]] = []
-    for number, term in enumerate(method.terms):
-        for chunk in _chunks(method, number, most):
-            last = found[-1] if found else []
-            if (
-                last
-                and last[0][1:] == chunk[1:]
-                and (len(last) + 1) * max(chunk.size, method.step) <= most
-                and [x.spec for x in method.terms[last[0].term][:2]]
-                == [x.spec for x in term[:2]]
-            ):
-                last.append(chunk)
-            else:
-                found.append([chunk])
-    return found or [[]]
+class Passes(NamedTuple):
+    """How one term's sum is cut. A pass takes a part of the taps and of the depth."""
+
+    taps: tuple[Cut, ...]
+    depth: Cut
+    piece: int  # no factor jumps in memory, and no scale changes, within so many k
+
+    @property
+    def total(self) -> int:
+        return prod(x.parts for x in self.taps) * self.depth.parts
+
+    @property
+    def most_taps(self) -> int:
+        return prod(x.longest for x in self.taps)
 
 
-def _pass_depth(method: Method) -> int:
-    if method.lanewise:
-        return EXACT_TAPS
-    if method.lanes == "k":
-        one_tile = method.rows <= method.dot.rows and method.columns <= method.width
-        return STREAMED_LANES if one_tile else 2 * PASS_LANES
-    if method.rows > FEW_ROWS and not method.copy_a and _is_far(method):
-        return PASS_LANES * method.dot.group // FAR_A
-    if method.copy_b or method.rows > FEW_ROWS:
-        return PASS_LANES * method.dot.group // (COPIED_A if method.copy_a else 1)
-    if _is_strided(method):
-        return STRIDED_LANES * method.step
-    return STREAMED_LANES if method.rows <= method.dot.rows else PASS_LANES
-
-
-def _is_far(method: Method) -> bool:
-    """Whether a comes from memory for each block of b, in a sum of several passes."""
-    taps = prod(dim.taps for dim in method.form.rows)
-    depth = taps * sum(term.depth for term in method.terms)
-    return method.a_bytes >= FAR_BYTES and depth >= 2 * PASS_LANES * method.dot.group
-
-
-def _is_strided(method: Method) -> bool:
-    """Whether b is large, and read where it lies although it is not packed."""
-    if method.copy_b or method.lanewise or method.terms[0].b.spec.nbytes <= SMALL_B:
-        return False
-    data = method.b[0].data
-    stride, _ = depth_walk(data, method.b_group)
-    return abs(stride) * data.bits > 8 * PACKED_STEP
-
-
-def _chunks(method: Method, number: int, most: int) -> list[Chunk]:
-    term, dims = method.terms[number], method.form.rows
-    sliding = prod(dim.taps for dim in dims if dim.size > 1)
-    # A filter keeps its taps together, since they read the same patch of a.
-    longest = max(most // sliding, min(most, 64 * method.dot.group))
-    if method.grouped:
-        edges = [0]
-        starts = [*group_starts(term.a.spec, term.b.spec), term.depth]
-        for start, stop in pairwise(starts[1:]):
-            edges += [start] * (stop - edges[-1] > longest)
-        depths = list(map(range, edges, [*edges[1:], term.depth]))
+def cut_sum(m: Matrices, term: Term, method: Method, machine: Machine) -> Passes:
+    most = min(_pass_depth(m, term, method, machine), MOST_INDICES)
+    sliding = prod(axis.taps for axis in m.axes if axis.size > 1)
+    if sliding > 1:  # so that 3 x 3 taps get a round number of k each
+        most = min(most * 9 // 8, MOST_INDICES)
+    # A filter keeps its taps together, since they read the same rows of a.
+    deepest = max(most // sliding, min(most, 64 * method.dot.group))
+    piece = _piece(m, term, method)
+    if term.stretches:  # an exact sum is not cut
+        unit = min(term.stretches)
     else:
-        unit = max(method.step, min(longest, 32))
-        depths = cut(range(term.depth), -(-term.depth // longest), unit)
-    deepest = max(*map(len, depths), method.step)
-    count = 1 if method.grouped and len(depths) > 1 else max(most // deepest, 1)
-    while True:  # taps far apart may span more than a copy can hold
-        taps = boxes([dim.taps for dim in dims], count)
-        spans = (
-            (len(t) - 1) * d.dilation + 1 for d, t in zip(dims, taps[0], strict=True)
+        piece = gcd(piece, 256) if piece > deepest else piece
+        unit = lcm(piece or min(deepest, 32), method.step)
+    depth = cut(term.depth, deepest, unit)
+
+    line = _line_of_a(m, depth, method)
+    room = min(machine.room_for_a // line, MOST_INDICES) if method.copies_a else None
+    count = most // max(depth.longest, method.step)
+    if term.stretches and depth.parts > 1:  # the stretches are added in order
+        count = 1
+    taps = []
+    for axis in reversed(m.axes):
+        longest = max(count, 1)
+        if (
+            room is not None and axis.dilation
+        ):  # a copy holds what lies between taps too
+            longest = min(longest, max(room - 1, 0) // axis.dilation + 1)
+        taps.append(part := cut(axis.taps, longest))
+        count = count // axis.taps if part.parts == 1 else 1
+        room = room and room // axis.reach(1, part.longest)
+    return Passes(tuple(reversed(taps)), depth, piece or depth.longest)
+
+
+def _piece(m: Matrices, term: Term, method: Method) -> int:
+    """0 if the micro-kernel can walk all of the depth in one go."""
+    lengths: list[int | None] = [*term.stretches]
+    if not method.copies_b:
+        lengths.append(depth_walk(term.b.data, method.b_group).run)
+        lengths.append(term.b.zero_point and table_run(term.b.zero_point))
+    if term.b.scale and scales_runs(m, term, method):
+        lengths.append(table_run(term.b.scale))
+    piece = gcd(*(length for length in lengths if length and length < term.depth))
+    if not method.copies_a and (run := depth_walk(term.a.data).run):
+        piece = gcd(piece, run, term.depth if m.groups > 1 else 0)
+    return 1 if m.depthwise else piece
+
+
+def scales_runs(m: Matrices, term: Term, method: Method) -> bool:
+    """Whether the micro-kernel applies scales, to the sum of each run along k."""
+    if m.integer:
+        return bool(term.stretches)
+    in_the_copy = method.copies_b and method.dot.b == "f32"
+    return bool(term.b.scale) and not in_the_copy
+
+
+def _pass_depth(m: Matrices, term: Term, method: Method, machine: Machine) -> int:
+    """A tile's rows of a fit the first cache, and one strip of b its room."""
+    dot = method.dot
+    words = machine.room_for_b // (WORD * dot.width)
+    if not dot.is_amx:  # whose 32 rows come from the second cache in any case
+        words = min(words, 3 * machine.first_cache // (4 * WORD * dot.rows))
+    words = 1 << min(words, 1024).bit_length() - 1
+    if method.lanes == "k":
+        one_tile = m.rows <= dot.rows and m.columns <= method.width
+        return MOST_INDICES if one_tile or m.rows == 1 else 2 * words
+    if method.copies_b or m.rows > FEW_ROWS:
+        # A shallower block of b is wider, so that a is copied, or fetched, less often.
+        if method.copies_a:
+            return words * dot.group // 2
+        far = m.rows * term.depth * term.a.data.bits >= 8 * 8 * machine.second_cache
+        return (
+            words
+            * dot.group
+            // (4 if far and term.depth >= 2 * words * dot.group else 1)
         )
-        span = prod(spans) * max(deepest, method.width)
-        if count == 1 or not method.copy_a or 4 * span <= 2 * A_BYTES:
-            return [Chunk(number, box, depth) for box in taps for depth in depths]
-        count //= 2
+    if is_strided(m, term, method, machine):
+        return STRIDED_STEPS * method.step
+    return MOST_INDICES if m.rows <= dot.rows else words * dot.group
 
 
-def tasks(
-    method: Method, sums: list[list[Chunk]], repeats: int, threads: int
-) -> list[Task]:
-    """`repeats` is how many times the batch runs them all."""
-    dot, width = method.dot, method.dot.width
-    depth = max(sum(_padded(method, chunk) for chunk in each) for each in sums)
-    b_bytes = max(depth, 1) * dtypes.bits(dtypes.BY_NAME[dot.b]) // 8
-    room = B_BYTES * (COPIED_A if method.copy_a else 1)
-    widest = max(room // b_bytes // width, 1) * width
-    if (not method.copy_b and method.rows <= dot.rows) or _is_strided(method):
-        widest, width = 4096, 4 * width  # b is not used again
-    if method.lanewise and method.copy_a:
-        widest = max(64, width)
-    widest = min(widest, 4096)
-    across = -(-method.columns // widest)
-    kept = len(sums) > 1 or not method.fused
-    tallest = max(SUM_BYTES // (4 * min(widest, method.columns)), 1) if kept else 4096
-    down = -(-method.rows // tallest)
+def is_strided(m: Matrices, term: Term, method: Method, machine: Machine) -> bool:
+    """Whether b is large, and read where it lies although it is not packed."""
+    b = term.b.data
+    return (
+        not method.copies_b
+        and method.lanes == "columns"
+        and abs(depth_walk(b, method.b_group).stride) * b.bits > 8 * PACKED_STEP
+        and m.taps * term.depth * m.columns * b.bits > 8 * machine.first_cache
+    )
 
-    wanted = min(threads, products(method, sums) * repeats // TASK_PRODUCTS)
-    while wanted > 1:  # with few tasks, each thread must get as many as the others
-        count = repeats * method.groups * across * down
-        if count % wanted == 0 or count >= 8 * wanted:
-            break
-        columns, rows = method.columns / across, method.rows / down
-        wide = columns >= 2 * width
-        if wide and (columns >= rows or (method.copy_b and not method.copy_a)):
+
+def padded(depth: Cut, method: Method) -> int:
+    """The most k of a pass, in whole steps."""
+    return -(-depth.longest // method.step) * method.step
+
+
+def _line_of_a(m: Matrices, depth: Cut, method: Method) -> int:
+    """The bytes that one row takes in a copy of a."""
+    if m.depthwise:
+        return WORD * depth.longest * min(m.columns, method.dot.width)
+    return WORD * padded(depth, method) // method.dot.group
+
+
+def widest_block(
+    m: Matrices, term: Term, method: Method, passes: Passes, machine: Machine
+) -> int:
+    """The most columns that one task should take."""
+    if m.depthwise and method.copies_a:
+        return method.dot.width
+    if not method.copies_b and m.rows <= method.dot.rows:
+        return m.columns  # no part of b is used twice
+    words = passes.most_taps * padded(passes.depth, method)
+    words //= 1 if m.depthwise else method.dot.group
+    # A wider block means fewer copies of a.
+    return machine.room_for_b * (2 if method.copies_a else 1) // (WORD * words)
+
+
+class Tasks(NamedTuple):
+    """A task is a part of the columns, in a *stack* of blocks of rows."""
+
+    columns: Cut
+    rows: tuple[Cut, ...]
+    stacks: Cut  # of the blocks that share one b
+
+    @property
+    def block_rows(self) -> int:
+        return prod(x.longest for x in self.rows)
+
+
+class Copy(NamedTuple):
+    """What limits a block of rows, if a is copied."""
+
+    taps: tuple[Cut, ...]
+    most_rows: int  # of a
+
+
+def copy_of_a(m: Matrices, method: Method, passes: Passes, machine: Machine) -> Copy:
+    rows = machine.room_for_a // _line_of_a(m, passes.depth, method)
+    return Copy(passes.taps, min(rows, MOST_INDICES))
+
+
+def cut_result(
+    m: Matrices,
+    columns: Cut,
+    tallest: int,
+    tile_rows: int,
+    copies: Sequence[Copy],
+    threads: int,
+    by_columns: bool,
+) -> Tasks:
+    """Start from the largest tasks that the caches allow. While there are few, cut them
+    further, until each thread gets as many as the others: along the longer side, or
+    `by_columns`, since each stack of rows would copy the same b again."""
+    across, down = columns.parts, -(-m.rows // tallest)
+    repeats = m.groups * m.batch
+    while (count := repeats * across * down) % threads and count < 8 * threads:
+        wide, tall = columns.units >= 2 * across, m.rows >= 2 * tile_rows * down
+        # Threads that write parts of one cache line keep taking it from each other.
+        apart = m.columns % 16 == 0 or m.columns >= 512 * across
+        longer = m.columns * down >= m.rows * across
+        if wide and (not tall or (apart and (by_columns or longer))):
             across += 1
-        elif rows >= 2 * dot.rows:
+        elif tall:
             down += 1
-        elif wide:
-            across += 1
         else:
             break
 
-    blocks = _row_blocks(method, sums, down, widest)
-    height = max(prod(map(len, box)) for box in blocks)
-    stacks = cut(
-        range(len(blocks)), max(down, -(-len(blocks) // max(tallest // height, 1)))
-    )
+    rows = _cut_rows(m.axes, min(-(-m.rows // down), MOST_ROWS), tile_rows, copies)
+    sharing = [k for k, axis in enumerate(m.axes) if not axis.is_batch]
+    blocks = prod(rows[k].parts for k in sharing)
+    down = max(down, -(-blocks // max(tallest // prod(x.longest for x in rows), 1)))
+    for k in sharing:  # each stack should have as many blocks as the others
+        while blocks % down and blocks < 8 * down and rows[k].parts < rows[k].units:
+            blocks += blocks // rows[k].parts
+            rows[k] = rows[k]._replace(parts=rows[k].parts + 1)
+    stacks = Cut(blocks, min(down, blocks))
+    return Tasks(columns._replace(parts=across), tuple(rows), stacks)
+
+
+def _cut_rows(
+    axes: Sequence[Axis], most: int, tile_rows: int, copies: Sequence[Copy]
+) -> list[Cut]:
+    """Blocks that are whole along the innermost axes, as far as `most` rows go."""
+    cuts: list[Cut] = []
+    for k, axis in reversed(list(enumerate(axes))):
+        longest = 1 if axis.is_batch else most
+        for taps, room in copies:
+            extents = [1] * (k + 1) + [x.longest for x in cuts]
+            reaches = patch(axes, extents, taps)
+            room //= prod(reaches) // reaches[k]
+            if room < axis.length:
+                spare = room - axis.reach(1, taps[k].longest)
+                longest = min(longest, spare // axis.stride + 1)
+        unit = tile_rows if not cuts and longest >= 2 * tile_rows else 1
+        cuts.insert(0, cut(axis.size, max(longest, 1), unit))
+        most //= cuts[0].longest
+    return cuts
+
+
+def patch(axes: Sequence[Axis], rows: Sequence[int], taps: Sequence[Cut]) -> list[int]:
+    """Along each axis, the most indices of a that so many rows read in one pass."""
     return [
-        Task(group, columns, tuple(blocks[stack.start : stack.stop]))
-        for group in range(method.groups)
-        for stack in stacks
-        for columns in cut(method.group_columns(group), across, width)
+        max(min(axis.reach(count, part.longest), axis.length), 1)
+        for axis, count, part in zip(axes, rows, taps, strict=True)
     ]
-
-
-def products(method: Method, sums: list[list[Chunk]]) -> int:
-    """The work of one repeat. Loading and storing count as some products too."""
-    depth = sum(chunk.size for each in sums for chunk in each)
-    return (method.rows + 4) * method.groups * method.columns * (depth + 8)
-
-
-def _padded(method: Method, chunk: Chunk) -> int:
-    depth = len(chunk.depth)
-    return chunk.size // depth * (depth + -depth % method.step)
-
-
-def _row_blocks(
-    method: Method, sums: list[list[Chunk]], shares: int, columns: int
-) -> list[Box]:
-    """As many rows as a copy of a can hold; fewer if that makes the shares equal."""
-    sizes, tile = [dim.size for dim in method.form.rows], method.dot.rows
-    most = min(-(-method.rows // shares), MOST_ROWS)
-    while True:
-        blocks = boxes(sizes, most, tile)
-        fair = len(blocks) % shares == 0 or len(blocks) >= 8 * shares or most < 6 * tile
-        if most == 1 or (fair and _copied(method, sums, blocks, columns) <= A_BYTES):
-            return blocks
-        most = max(most * 3 // 4, 1)
-
-
-def _copied(
-    method: Method, sums: list[list[Chunk]], blocks: list[Box], columns: int
-) -> int:
-    """The most bytes of a that one block copies in one pass."""
-    if not (method.copy_a and method.terms):
-        return 0
-    dims, size = method.form.rows, dtypes.bits(dtypes.BY_NAME[method.dot.a]) // 8
-    extents = [max(len(box[k]) for box in blocks) for k in range(len(dims))]
-    needed = 0
-    for each in sums:
-        spans = (
-            (n - 1) * d.stride + (len(t) - 1) * d.dilation + 1
-            for d, n, t in zip(dims, extents, each[0].taps, strict=True)
-        )
-        inner = len(each[0].depth) + method.step - 1
-        inner = min(columns, method.columns) if method.lanewise else inner
-        needed = max(needed, len(each) * prod(spans) * inner * size)
-    return needed

@@ -1,11 +1,19 @@
-"""What is compiled into a micro-kernel. Sizes, strides and addresses are not."""
+"""What is compiled into a product's kernels. Sizes, strides and addresses are not."""
 
 from itertools import product
 from typing import Literal, NamedTuple, TypeAlias
 
 from tilebook.lowering.epilogue import Epilogue
 
+# What the lanes of a register hold: columns, which share an element of a; channels of
+# a depthwise filter, each with its own; or k, to be added up at the end.
 Lanes: TypeAlias = Literal["columns", "channels", "k"]
+Direction: TypeAlias = Literal["rows", "columns", "depth"]
+
+# What the kernels' tables of offsets have room for.
+MOST_ROWS = 2048  # of a block
+MOST_COLUMN_OFFSETS = 512
+MOST_INDICES = 8192  # the taps times the k of a pass; the rows of a in a copy
 
 
 class Dot(NamedTuple):
@@ -29,6 +37,14 @@ class Dot(NamedTuple):
     def depth(self) -> int:
         return self.group * self.steps
 
+    @property
+    def is_amx(self) -> bool:
+        return self.steps > 1
+
+    @property
+    def takes_bytes(self) -> bool:
+        return self.b == "s8"
+
 
 class Read(NamedTuple):
     """One operand of the micro-kernel, and how a strip of columns finds it."""
@@ -40,19 +56,12 @@ class Read(NamedTuple):
 
 
 class Micro(NamedTuple):
-    """A tile of `rows` by `strips` strips of `width` neighbouring columns.
-
-    Its arguments are those of HEAD, an address for each of `results`, and then the
-    batch: for each entry its depth in lanes, and an address for each of `factors`.
-    An operand's element lies at that address plus the offsets of its row and its strip.
-    The table of rows counts the tiles and lists, row by row, each operand's offset; so
-    does that of strips, where a gathered operand then has an offset for each column.
+    """A micro-kernel: a tile of `rows` by `strips` strips of `width` columns each.
 
     factors  a and b, unless the sum is empty. If there are scales (a_scale, b_scale),
-             they apply to each entry's own sum. b_zero_point is taken from b.
-    results  old, the sum of earlier passes, if there are any; column_sums and
-             a_zero_point, to correct for an a that is not centred; then the operands
-             of the epilogue, dst and sources, without the sum itself.
+             they apply to each run's own sum. b_zero_point is taken from b.
+    results  sums, which wait there between passes; a_zero_point, if a is multiplied as
+             it is stored; and if the kernel runs the epilogue, its dst and sources.
     """
 
     dot: Dot
@@ -63,48 +72,72 @@ class Micro(NamedTuple):
     results: tuple[Read, ...]
     epilogue: Epilogue
     b_group: int  # how many k of one column lie together in b
-    shift: int = 0  # what packing added to a, so that it has the dot's type
-    # What the lanes of a register hold: columns, which share an element of a; channels
-    # of a depthwise filter, each with its own; or k, to be added up at the end.
+    column_step: int  # the table of columns has an offset for every so many
     lanes: Lanes = "columns"
-    prefetch: bool = False
+    masked: bool = False  # it takes fewer columns too, as it always takes fewer rows
     packed: bool = False  # a strip's steps follow each other in b with no gap
-    unroll: int = 1  # steps in one turn of the inner loop
+    prefetch: int = 0  # bytes ahead in b, or in a depthwise a, if that comes from afar
+    integer: bool = False  # whether the factors are
+    shift: int = 0  # what packing added to a, so that it has the dot's type
+    scales_runs: bool = False  # each run's sum is scaled on its own, and added in f32
+
+    @property
+    def columns(self) -> int:
+        return self.strips * self.width
 
     @property
     def step(self) -> int:
-        """The k that one load of b holds."""
+        """The k that one turn of the inner loop takes."""
         return max(self.dot.depth, self.b_group)
-
-    @property
-    def lanes_a_turn(self) -> int:
-        return self.unroll * self.step // self.dot.group
-
-    @property
-    def ways(self) -> int:
-        """A sum waits four cycles for its last product. So a tile of under four
-        registers, whose b has many k in a lane, shares those out among copies."""
-        registers = self.rows * self.strips * -(-self.width // self.dot.lanes)
-        return max(4 // registers, 1) if self.b_group == 8 else 1
 
     @property
     def cells(self) -> list[tuple[int, int]]:
         return list(product(range(self.rows), range(self.strips)))
 
-    @property
-    def in_groups(self) -> bool:
-        """Whether each entry's sum is scaled on its own, and then added in f32."""
-        scaled = any(read.role.endswith("scale") for read in self.factors)
-        return scaled or self.dot.sum != self.epilogue.sources[0]
-
     def __str__(self) -> str:
         if not self.factors:
             return "an empty sum"
         b, dot = self.factors[1].type, self.dot
-        tile = f"{self.rows} x {self.strips * self.width} sums of {dot.a} x {dot.b}"
-        converted = f", from {b} in registers" * (b != dot.b)
-        along = f", with lanes along {self.lanes}" * (self.lanes != "columns")
-        return f"{tile} by {dot.instruction}{converted}{along}"
+        text = f"{self.rows} x {self.columns} sums of {dot.a} x {dot.b}"
+        text += f" by {dot.instruction}"
+        if b != dot.b:
+            text += f", from {b} in registers"
+        if self.lanes != "columns":
+            text += f", with lanes along {self.lanes}"
+        return text
 
 
-HEAD = ROWS, STRIPS, BATCH, B_STEP, PARAMETERS = range(5)
+class Stream(NamedTuple):
+    """One operand of a kernel that moves a block."""
+
+    role: str
+    type: str
+    step: (
+        int | None
+    )  # elements from lane to lane, as a rule; None if they lie far apart
+
+
+class Packer(NamedTuple):
+    """A kernel that copies a block of a factor into the dot's type, in 32-bit words.
+    It subtracts the zero_point and multiplies by the scale, if it is given them."""
+
+    streams: tuple[Stream, ...]  # the copy, the data, and then its tables
+    lanes: int
+    group: int  # elements in a word
+    words: Direction  # along which those lie: the depth, but for a depthwise a
+    lines: Direction  # the other side of the block: a's rows, or b's columns
+    along: Direction  # that one of the two along which it loads vectors
+    word_stride: int  # in the copy, from one word of a line to the next
+    multiple: int  # each line is padded with zeros to a multiple of so many elements
+    one_word: bool = False  # to a line, so that the lines are neighbours
+    whole_words: bool = False  # one load finds all the elements of a word
+    shift: int = 0
+
+
+class Finisher(NamedTuple):
+    """A kernel that takes a block of sums from scratch memory through the epilogue."""
+
+    streams: tuple[Stream, ...]  # dst, the sums, and then the epilogue's other sources
+    lanes: int
+    along: Direction
+    epilogue: Epilogue

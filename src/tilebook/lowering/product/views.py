@@ -1,119 +1,218 @@
-"""Views: an operand, or its copy in scratch memory, under a contraction's indices."""
+"""A product's operands as matrices. A *view* says where one of them lies in memory."""
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
+from typing import Literal, NamedTuple
 
 from tilebook.core import dtypes
-from tilebook.core.layout import Digit, offset_along
+from tilebook.core.layout import Digit
 from tilebook.lowering.epilogue import Epilogue
-from tilebook.lowering.nest.moves import Axis, Move
-from tilebook.lowering.nest.tiles import Offsets
 from tilebook.lowering.operand import Operand
+from tilebook.lowering.product.contraction import Dim, contraction, product_epilogue
+from tilebook.problems.product import Product, group_sizes
 
-# A view's axes are those of the rows (for b, of their taps), then these two.
-COLUMN, DEPTH = -2, -1
-# An address is a slot's, plus bytes. The call's buffers follow these two slots.
-ABSOLUTE, SCRATCH, BUFFERS = range(3)
+SCRATCH = -1  # in place of a buffer: the thread's own memory
+Digits = tuple[Digit, ...]
+STILL: Digits = (Digit(1, 1, 0),)  # along an axis that an operand lacks
 
-Box: TypeAlias = tuple[range, ...]  # some indices along each axis
+
+class Axis(NamedTuple):
+    """One of the axes that number the rows, such as an image's height. Along it, row r
+    and tap t read a at `r * stride + t * dilation - before`, if that is in `length`."""
+
+    size: int
+    length: int
+    taps: int = 1
+    stride: int = 1
+    dilation: int = 0
+    before: int = 0
+    is_batch: bool = False  # each index has a b of its own
+
+    def reach(self, rows: int, taps: int) -> int:
+        """How many indices of a lie between the first and the last that are read."""
+        return (rows - 1) * self.stride + (taps - 1) * self.dilation + 1
+
+    @property
+    def has_padding(self) -> bool:
+        return self.before > 0 or self.reach(self.size, self.taps) > self.length
 
 
 class View(NamedTuple):
-    slot: int
+    """An element lies at `origin`, plus what the digits of each index add."""
+
+    buffer: int
     type: str
-    origin: int  # in elements
-    digits: tuple[tuple[Digit, ...], ...]
-    first: tuple[int, ...]  # the index that lies at the origin
+    origin: int
+    rows: tuple[Digits, ...]  # for each Axis; b's go by its taps
+    columns: Digits
+    depth: Digits
 
     @property
     def bits(self) -> int:
         return dtypes.bits(dtypes.BY_NAME[self.type])
 
-    def along(self, axis: int, indices: Any) -> Any:
-        """What an index along one axis, or an array of them, adds to the offset."""
-        return offset_along(self.digits[axis], indices - self.first[axis])
 
-    def moves(self, axis: int) -> bool:
-        return any(digit.stride and digit.extent > 1 for digit in self.digits[axis])
-
-
-def view(operand: Operand, axes: Sequence[tuple[int | None, int]]) -> View:
-    """`axes` has, for each of the view's, the tensor's axis and its size."""
-    digits = tuple(operand.digits(axis, max(size, 1)) for axis, size in axes)
-    slot = BUFFERS + operand.buffer
-    return View(slot, operand.type, operand.origin, digits, (0,) * len(axes))
+class Factor(NamedTuple):
+    data: View
+    scale: View | None = None
+    zero_point: View | None = None
 
 
-def constant(slot: int, address: int, type: str, rank: int) -> View:
-    """One value, whatever the index."""
-    origin = address * 8 // dtypes.bits(dtypes.BY_NAME[type])
-    return View(slot, type, origin, ((Digit(1, 1, 0),),) * rank, (0,) * rank)
+class Term(NamedTuple):
+    a: Factor
+    b: Factor
+    depth: int
+    # Where an integer sum is `grouped`, a new stretch starts at each multiple of these.
+    stretches: tuple[int, ...] = ()
 
 
-def in_scratch(
-    at: int, type: str, box: Box, order: Sequence[tuple[int, int | None]]
-) -> View:
-    """A dense copy of a box, from byte `at` on. `order` lists (axis, extent) from the
-    innermost digit outwards; an extent of None takes the rest of its axis."""
-    digits: list[list[Digit]] = [[] for _ in box]
-    stride = 1
-    for axis, extent in order:
-        place = prod(digit.extent for digit in digits[axis])
-        extent = extent or max(-(-len(box[axis]) // place), 1)
-        digits[axis].append(Digit(place, extent, stride))
-        stride *= extent
-    whole = [[d for d in ds[:-1] if d.extent > 1] + ds[-1:] for ds in digits]
-    base = constant(SCRATCH, at, type, len(box))
-    return base._replace(
-        digits=tuple(tuple(ds) or (Digit(1, 1, 0),) for ds in whole),
-        first=tuple(indices.start for indices in box),
+class Matrices(NamedTuple):
+    """With several groups, group g has columns of its own, and reads a from the depth
+    g * depth on. In a `depthwise` product, each column has its own column of a."""
+
+    axes: tuple[Axis, ...]
+    columns: int  # of one group
+    groups: int
+    depthwise: bool
+    terms: tuple[Term, ...]  # without those that add nothing
+    integer: bool
+    epilogue: Epilogue
+    results: tuple[View, ...]  # dst, and then what the epilogue reads beside the sum
+
+    @property
+    def rows(self) -> int:
+        """How many share one b."""
+        return prod(axis.size for axis in self.axes if not axis.is_batch)
+
+    @property
+    def batch(self) -> int:
+        return prod(axis.size for axis in self.axes if axis.is_batch)
+
+    @property
+    def taps(self) -> int:
+        return prod(axis.taps for axis in self.axes)
+
+
+def matrices(problem: Product) -> Matrices:
+    form = contraction(problem)
+    depthwise = form.groups > 1 and form.columns.size == form.depth.size == 1
+    columns = form.groups * form.columns.size
+    dims, axes = (
+        [*form.batch],
+        [Axis(x.size, x.size, is_batch=True) for x in form.batch],
+    )
+    for dim in form.rows:
+        axis = _axis(dim, form.terms[0].a)
+        if axis.size > 1 or axis.taps > 1 or axis.has_padding:
+            dims.append(dim)
+            axes.append(axis)
+
+    def a_view(x: Operand, depth: int) -> View:
+        rows = [x.digits(d.a, axis.length) for d, axis in zip(dims, axes, strict=True)]
+        channels = x.digits(form.depth.a, form.groups * depth)
+        return _view(x, rows, *((channels, STILL) if depthwise else (STILL, channels)))
+
+    def b_view(x: Operand, depth: int) -> View:
+        taps = [x.digits(d.b, d.size if d in form.batch else d.taps) for d in dims]
+        across = x.digits(form.columns.b, columns)
+        return _view(x, taps, across, x.digits(form.depth.b, depth))
+
+    def result_view(x: Operand) -> View:
+        rows = [x.digits(dim.dst, dim.size) for dim in dims]
+        return _view(x, rows, x.digits(form.columns.dst, columns), STILL)
+
+    def with_tables(x: Operand) -> list[Operand]:
+        return [x, *Operand.tables(problem, x.buffer)]
+
+    terms = tuple(
+        Term(
+            Factor(*(a_view(x, depth) for x in with_tables(a))),
+            Factor(*(b_view(x, depth) for x in with_tables(b))),
+            depth,
+            tuple(sorted({*group_sizes(a.spec, b.spec)})) if problem.grouped else (),
+        )
+        for a, b, depth in form.terms
+        if a.spec.layout.span and depth
+    )
+    epilogue, (dst, _, *sources) = product_epilogue(problem, form)
+    return Matrices(
+        tuple(axes),
+        columns if depthwise else form.columns.size,
+        1 if depthwise else form.groups,
+        depthwise,
+        terms,
+        problem.integer,
+        epilogue,
+        tuple(map(result_view, (dst, *sources))),
     )
 
 
-def bytes_of(copy: View) -> int:
-    """The size of a copy in scratch memory, in whole cache lines."""
-    count = max(d.extent * d.stride for digits in copy.digits for d in digits)
-    return -(-count * copy.bits // 512) * 64
+def _axis(dim: Dim, a: Operand) -> Axis:
+    if dim.a is None or dim.b is None:  # it has no taps
+        return Axis(dim.size, dim.size)
+    length = a.spec.layout.shape[dim.a]
+    return Axis(dim.size, length, dim.taps, dim.stride, dim.dilation, dim.before)
 
 
-def window(
-    views: Sequence[View], box: Box, epilogue: Epilogue, padding: int = 0
-) -> tuple[Move, Offsets]:
-    """The move of one box, with `padding` along the depth, and its operands' addresses.
-    Whole periods go into the addresses, so that boxes of one size share their move."""
-    bases, axes = [0] * len(views), []
-    for axis, indices in enumerate(box):
-        starts, digits = [], []
-        for k, x in enumerate(views):
-            *inner, (period, extent, stride) = x.digits[axis]
-            skipped, start = divmod(indices.start - x.first[axis], period)
-            if stride < 0:  # offsets must not fall below the address
-                skipped, start = 0, start + skipped * period
-            bases[k] += skipped * stride
-            starts.append(start)
-            extent = max(extent, -(-(start + len(indices)) // period))
-            digits.append((*inner, Digit(period, extent, stride)))
-        zeros = padding * (axis == len(box) - 1)
-        axes.append(Axis(tuple(digits), tuple(starts), len(indices), zeros))
-    addresses, origins = [], []
-    for x, base in zip(views, bases, strict=True):
-        backwards = any(digits[-1].stride < 0 for digits in x.digits)
-        kept = x.origin * backwards
-        whole, bits = divmod((base + x.origin - kept) * x.bits, 8)
-        addresses.append((x.slot, whole))
-        origins.append(kept + bits // 4)
-    move = Move(tuple(range(len(views))), tuple(origins), tuple(axes), epilogue)
-    return move, np.array(addresses, np.int64)
+def _view(x: Operand, rows: Sequence[Digits], columns: Digits, depth: Digits) -> View:
+    return View(x.buffer, x.type, x.origin, tuple(rows), columns, depth)
 
 
-def across(x: View, columns: range, width: int, group: int = 1) -> str | None:
-    """How strips of `width` columns find a view whose neighbours lie `group` apart:
-    "dense", "broadcast", or None if neither."""
-    if not x.moves(COLUMN):
-        return "broadcast" if len(columns) > 1 else "dense"
-    offsets = x.along(COLUMN, np.arange(columns.start, columns.stop))
-    steps = np.delete(np.diff(offsets), slice(width - 1, None, width))
-    return "dense" if (steps == group).all() else None if steps.any() else "broadcast"
+def dense_rows(extents: Sequence[int], stride: int) -> tuple[Digits, ...]:
+    """The digits of rows that follow each other, `stride` elements apart.
+
+    >>> [digit.stride for (digit,) in dense_rows([2, 3, 4], 10)]
+    [120, 40, 10]
+    """
+    return tuple(
+        (Digit(1, extent, stride * prod(extents[axis + 1 :])),)
+        for axis, extent in enumerate(extents)
+    )
+
+
+def moves(digits: Digits) -> bool:
+    return any(digit.stride and digit.extent > 1 for digit in digits)
+
+
+def depth_group(b: View) -> int:
+    """How many k of one column lie together, where they are blocked."""
+    lowest, *higher = b.depth
+    return lowest.extent if higher and lowest.stride == 1 else 1
+
+
+class Walk(NamedTuple):
+    """A walk along k, a group of k at a time."""
+
+    stride: int
+    run: int | None  # the k after which it has to jump; None if it never does
+
+
+def depth_walk(x: View, group: int = 1) -> Walk:
+    first, *higher = x.depth[1:] if group > 1 and len(x.depth) > 1 else x.depth
+    return Walk(first.stride, higher[0].place if higher else None)
+
+
+def table_run(table: View) -> int | None:
+    """How many k share a scale or a zero point; None if all do."""
+    if not moves(table.depth):
+        return None
+    lowest = table.depth[0]
+    return 1 if lowest.stride else lowest.extent
+
+
+def across(
+    m: Matrices, x: View, width: int, group: int = 1
+) -> Literal["dense", "broadcast", "gather"]:
+    """How a strip of `width` columns finds a view: as neighbours, which lie `group`
+    elements apart; as one element for all; or one by one."""
+    if not moves(x.columns):
+        return "dense" if m.columns == 1 else "broadcast"
+    lowest, *higher = x.columns
+    aligned = lowest.extent % width == 0 and (m.groups == 1 or m.columns % width == 0)
+    whole = lowest.extent % m.columns == 0 or lowest.extent >= m.groups * m.columns
+    if m.columns == 1 or not higher or aligned or whole:  # no strip crosses a block
+        if m.columns == 1 or lowest.stride == group:
+            return "dense"
+        if lowest.stride == 0:
+            return "broadcast"
+    return "gather"

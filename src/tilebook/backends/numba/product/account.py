@@ -1,52 +1,75 @@
-"""A product's plan in words. It cuts the blocks again, since a plan keeps none."""
+"""A product's schedule in words."""
 
 from collections.abc import Iterator
-from math import prod
 
 from tilebook.backends import Account
 from tilebook.backends.numba.account import account, threads_in_words
-from tilebook.backends.numba.product import levels
+from tilebook.backends.numba.product.levels import Level
 from tilebook.backends.numba.product.microkernel import micro_kernel
 from tilebook.backends.words import epilogue_in_words, product_in_words
 from tilebook.core.text import counted
-from tilebook.lowering.product import blocks
-from tilebook.lowering.product.contraction import product_epilogue
+from tilebook.lowering.product.contraction import contraction, product_epilogue
 from tilebook.lowering.product.method import Method
 from tilebook.lowering.product.micro import Micro
-from tilebook.problems import Problem
+from tilebook.lowering.product.schedule import Schedule, Stage
+from tilebook.problems.product import Product
+
+
+def summary(plan: Schedule) -> str:
+    """One line."""
+    stage = plan.stages[-1]
+    text = str(_busiest(stage))
+    copied = [name for name, so in (("a", stage.pack_a), ("b", stage.pack_b)) if so]
+    if copied:
+        text += f"; blocks of {' and '.join(copied)} are copied first"
+    return text + "; the epilogue is a move of each block" if plan.finish else text
+
+
+def _busiest(stage: Stage) -> Micro:
+    return max(stage.tiles, key=lambda tile: (not tile.masked, tile.columns, tile.rows))
 
 
 def product_account(
-    method: Method, busiest: Micro, repeats: int, threads: int, parts: int, _: Problem
+    problem: Product, plan: Schedule, level: Level, parts: int
 ) -> Account:
-    facts = {"product": product_in_words(method.form)}
-    if busiest.factors:  # else the sum is empty
-        facts["loops"] = "\n".join(_loops(method, busiest, repeats, threads))
-        facts["copies"] = _copies(method)
-        facts["tile"] = _tile(busiest)
-        facts["instruction"] = _instruction(busiest)
-    facts["epilogue"] = _epilogue(method)
+    form, stage = contraction(problem), plan.stages[-1]
+    facts, tile = {"product": product_in_words(form)}, _busiest(stage)
+    if stage.term:  # else the sum is empty
+        facts["loops"] = "\n".join(_loops(plan, stage, tile))
+        facts["copies"] = _copies(stage.method)
+        facts["tile"] = _tile(tile)
+        facts["instruction"] = _instruction(tile, level)
+    buffers = [operand.buffer for operand in product_epilogue(problem, form)[1]]
+    facts["epilogue"] = epilogue_in_words(problem, plan.matrices.epilogue, buffers)
+    if plan.finish:
+        facts["epilogue"] += (
+            " The sums go through scratch memory first, a block at a time."
+        )
     facts["threads"] = threads_in_words(parts)
-    return account(facts, micro_kernel(busiest))
+    return account(facts, micro_kernel(tile))
 
 
-def _loops(method: Method, tile: Micro, repeats: int, threads: int) -> Iterator[str]:
-    passes = blocks.passes(method)
-    tasks = blocks.tasks(method, passes, repeats, threads)
-    columns = counted(max(len(task.columns) for task in tasks), "column")
-    depth = counted(max(sum(x.size for x in each) for each in passes), "product")
-    rows = counted(max(prod(map(len, box)) for x in tasks for box in x.rows), "row")
-    row_blocks = counted(max(len(task.rows) for task in tasks), "block")
+def _loops(plan: Schedule, stage: Stage, tile: Micro) -> Iterator[str]:
+    tasks, passes = plan.tasks, stage.passes
+    columns = counted(tasks.columns.longest, "column")
+    count = counted(sum(x.passes.total for x in plan.stages), "pass")
+    depth = counted(passes.most_taps * passes.depth.longest, "product")
     yield "Outermost first, with the largest size of each:"
-    yield f"  {counted(repeats * len(tasks), 'task')} of {columns}"
-    yield f"    {counted(len(passes), 'pass')} along the sum, of {depth}"
-    if method.copy_b:
+    yield f"  1: {counted(plan.task_count, 'task')} of {columns}"
+    yield f"    2: {count} along the sum, of {depth}"
+    if stage.pack_b:
         yield "      (copy a block of b)"
-    yield f"      {row_blocks} of {rows}"
-    if method.copy_a:
+    blocks, rows = (
+        counted(tasks.stacks.longest, "block"),
+        counted(tasks.block_rows, "row"),
+    )
+    yield f"      3: {blocks} of {rows}, in tiles of {counted(tile.rows, 'row')}"
+    if stage.pack_a:
         yield "        (copy a block of a)"
-    yield f"        tiles of {tile.rows} x {tile.strips * tile.width}, row by row"
-    yield "          the products of the pass"
+    if any(axis.has_padding for axis in plan.matrices.axes):
+        yield "        (split it into regions, by the taps that miss the padding)"
+    yield f"        4: strips of {counted(tile.columns, 'column')}"
+    yield "          5: the products of the pass, in the micro-kernel"
 
 
 def _copies(method: Method) -> str:
@@ -54,16 +77,14 @@ def _copies(method: Method) -> str:
     a = f"copied a block at a time, as {dot.a}"
     b = f"copied a block at a time, as {dot.b} in strips of {dot.width} columns"
     return (
-        f"The left factor, a, is {a if method.copy_a else 'read where it lies'}. "
-        f"The right factor, b, is {b if method.copy_b else 'read where it lies'}."
+        f"The left factor, a, is {a if method.copies_a else 'read where it lies'}. "
+        f"The right factor, b, is {b if method.copies_b else 'read where it lies'}."
     )
 
 
 def _tile(tile: Micro) -> str:
-    size = (
-        f"{counted(tile.rows, 'row')} by {counted(tile.strips * tile.width, 'column')}"
-    )
-    place = "AMX's tile registers" if tile.dot.steps > 1 else "vector registers"
+    size = f"{counted(tile.rows, 'row')} by {counted(tile.columns, 'column')}"
+    place = "AMX's tile registers" if tile.dot.is_amx else "vector registers"
     lanes = {
         "columns": "neighbouring columns",
         "channels": "neighbouring channels, each with its own filter",
@@ -75,19 +96,11 @@ def _tile(tile: Micro) -> str:
     return text
 
 
-def _instruction(tile: Micro) -> str:
+def _instruction(tile: Micro, level: Level) -> str:
     dot = tile.dot
     products = f"{counted(dot.depth, 'product')} of {dot.a} x {dot.b}"
-    sums = f"{dot.lanes} x {dot.lanes}" if dot.steps > 1 else dot.lanes
+    sums = f"{dot.lanes} x {dot.lanes}" if dot.is_amx else dot.lanes
     return (
-        f"{dot.instruction}, at the level {levels.level().name}. "
+        f"{dot.instruction}, at the level {level.name}. "
         f"It gives {products} to each of {sums} sums."
     )
-
-
-def _epilogue(method: Method) -> str:
-    _, operands = product_epilogue(method.problem, method.form)
-    buffers = [operand.buffer for operand in operands]
-    text = epilogue_in_words(method.problem, method.epilogue, buffers)
-    later = " The sums go through scratch memory first, a block at a time."
-    return text + later * (not method.fused)

@@ -3,22 +3,26 @@
 Four tile registers hold the sums of 32 x 32, two hold a, and two hold b.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from functools import cache, reduce
+from itertools import pairwise
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils
 
-from tilebook.backends.numba.intrinsics import constant, loop
+from tilebook.backends.numba.intrinsics import constant, emitted_kernel, loop
+from tilebook.backends.numba.product import finish
 from tilebook.backends.numba.product.operands import Operands
-from tilebook.lowering.product.micro import B_STEP, Micro
+from tilebook.backends.numba.product.records import Job
 from tilebook.simd._emit import vec
 from tilebook.simd._emit.llvm import F32, I32, I64, call_llvm
+from tilebook.simd._emit.vec import Vec
 
 SIDE, ROW_BYTES = 16, 64
 A, B = 4, 6  # the first register of each
 _I8 = ir.IntType(8)
+_KERNEL = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), *[I64] * 4])
 
 
 def instruction(builder: Any, name: str, *operands: Any) -> None:
@@ -29,65 +33,98 @@ def instruction(builder: Any, name: str, *operands: Any) -> None:
     call_llvm(builder, f"llvm.x86.{name}", ir.VoidType(), *values)
 
 
-def halves(size: int) -> list[int]:
-    return [min(size - first, SIDE) for first in range(0, size, SIDE)]
+def _on_the_stack(builder: Any, size: int) -> Any:
+    memory = cgutils.alloca_once(builder, I32, size=size // 4)
+    memory.align = ROW_BYTES
+    return builder.ptrtoint(memory, I64)
 
 
-def shapes(micro: Micro) -> dict[int, tuple[int, int]]:
-    """Each register's rows, and its bytes a row. At an edge they are smaller."""
-    down, across = (list(enumerate(halves(n))) for n in (micro.rows, micro.width))
-    found = {2 * i + j: (rows, 4 * n) for i, rows in down for j, n in across}
-    found |= {A + i: (rows, ROW_BYTES) for i, rows in down}
-    return found | {B + j: (SIDE, 4 * n) for j, n in across}
-
-
-@contextmanager
-def configured(builder: Any, micro: Micro) -> Iterator[None]:
-    if micro.dot.steps == 1:
-        yield
-        return
+def emit_with_tiles(builder: Any, frame: Any, *numbers: Any) -> None:
+    """Set up eight whole tiles, and run the loops, whose address follows the Job."""
     config = [1] + [0] * 63  # palette 1
-    for register, (rows, size) in shapes(micro).items():
-        config[16 + 2 * register], config[48 + register] = size, rows
-    cell = cgutils.alloca_once_value(builder, ir.VectorType(_I8, 64)(config))
+    for register in range(8):
+        config[16 + 2 * register], config[48 + register] = ROW_BYTES, SIDE
+    ours = cgutils.alloca_once_value(builder, ir.VectorType(_I8, 64)(config))
     # Another library may have set the tiles up once, and count on finding them so.
-    callers = builder.ptrtoint(cgutils.alloca_once(builder, _I8, size=64), I64)
+    callers = _on_the_stack(builder, 64)
     instruction(builder, "sttilecfg", callers)
-    instruction(builder, "ldtilecfg", builder.ptrtoint(cell, I64))
-    yield
+    instruction(builder, "ldtilecfg", builder.ptrtoint(ours, I64))
+    job = builder.inttoptr(constant(builder, frame, 0), I64.as_pointer())
+    loops = constant(builder, job, len(Job._fields))
+    builder.call(builder.inttoptr(loops, _KERNEL.as_pointer()), [frame, *numbers])
     instruction(builder, "ldtilecfg", callers)  # if that is empty, it releases them
 
 
-def emit_tile(
-    x: Operands, finish: Callable[[Operands, int, int, vec.Vec], None]
-) -> None:
+@cache
+def with_tiles(dot_instruction: str) -> Any:
+    return emitted_kernel(emit_with_tiles, ("with_tiles", dot_instruction))
+
+
+def emit_tile(x: Operands) -> None:
     builder, micro = x.builder, x.micro
-    down, across = range(len(halves(micro.rows))), range(len(halves(micro.width)))
+    down, across = range(micro.rows // SIDE), range(micro.columns // SIDE)
     sums = [(2 * i + j, i, j) for i in down for j in across]
     for register, _, _ in sums:
         instruction(builder, "tilezero", register)
-    with x.batch():
-        a_step = builder.sub(x.address(0, min(1, micro.rows - 1)), x.address(0))
-        b_step = constant(builder, x.frame, B_STEP)
-        with loop(builder, constant(builder, x.entry, 0), SIDE) as k:
+    with x.runs() as steps:
+        a_rows = [_RowsOfA(x, SIDE * i) for i in down]
+        b_stride = x.given("b_stride")
+        with loop(builder, steps) as step:
             for i in down:
-                a = builder.add(x.address(0, SIDE * i), builder.mul(k, I64(4)))
-                instruction(builder, "tileloadd64", A + i, a, a_step)
-            b = builder.add(x.address(1), builder.mul(b_step, k))
+                a_rows[i].load(A + i, builder.mul(step, I64(ROW_BYTES)))
+            ahead = builder.mul(builder.mul(step, I64(SIDE)), b_stride)
             for j in across:
-                half = builder.add(b, I64(ROW_BYTES * j))
-                instruction(builder, "tileloadd64", B + j, half, b_step)
+                b = builder.add(x.address("b", 0, SIDE * j), ahead)
+                instruction(builder, "tileloadd64", B + j, b, b_stride)
             for register, i, j in sums:
                 instruction(builder, micro.dot.instruction, register, A + i, B + j)
     # The epilogue needs vector registers, and the only way there is through memory.
-    block = cgutils.alloca_once(builder, I32, size=4 * SIDE * SIDE)
-    block.align, stride = ROW_BYTES, 2 * ROW_BYTES
-    start = builder.ptrtoint(block, I64)
+    stride = 2 * ROW_BYTES
+    block = _on_the_stack(builder, 2 * SIDE * stride)
     for register, i, j in sums:
-        corner = builder.add(start, I64(SIDE * stride * i + ROW_BYTES * j))
+        corner = builder.add(block, I64(SIDE * stride * i + ROW_BYTES * j))
         instruction(builder, "tilestored64", register, corner, I64(stride))
-    with loop(builder, I64(micro.rows)) as row:
+
+    def rows() -> Iterator[Any]:
+        with loop(builder, x.tile.rows) as row:
+            yield row
+
+    def total(row: Any, strip: int) -> Vec:
+        start = builder.add(block, I64(4 * strip * micro.width))
         address = builder.add(start, builder.mul(row, I64(stride)))
-        total = vec.load(builder, address, 32, micro.width)
-        total = total.cast("bitcast", F32) if micro.dot.sum == "f32" else total
-        finish(x.at_row(row), 0, 0, total)
+        found = vec.load(builder, address, 32, micro.width)
+        found = found.cast("bitcast", F32) if micro.dot.sum == "f32" else found
+        if finish.needs_correction(x):
+            found -= finish.correction(x, row, strip)
+        whole = vec.Variable(found)
+        with builder.if_then(x.is_set("resumes")):
+            whole.set(found + x.numbers("sums", row, strip, micro.dot.sum))
+        return whole.get()
+
+    finish.finish(x, rows, total)
+
+
+class _RowsOfA:
+    """A tile loads 16 rows that lie evenly apart. Where they do not, as at the edge of
+    an image or of a matrix, each step's piece of them is copied together first."""
+
+    def __init__(self, x: Operands, first: int) -> None:
+        self.builder = builder = x.builder
+        self.rows = [x.address("a", first + row) for row in range(SIDE)]
+        gaps = [builder.sub(after, before) for before, after in pairwise(self.rows)]
+        self.stride = gaps[0]
+        same = (builder.icmp_signed("==", gap, self.stride) for gap in gaps[1:])
+        self.is_even = reduce(builder.and_, same)
+
+    def load(self, register: int, ahead: Any) -> None:
+        builder = self.builder
+        with builder.if_else(self.is_even, likely=True) as (even, uneven):
+            with even:
+                first = builder.add(self.rows[0], ahead)
+                instruction(builder, "tileloadd64", register, first, self.stride)
+            with uneven:
+                copy = _on_the_stack(builder, SIDE * ROW_BYTES)
+                for number, row in enumerate(self.rows):
+                    piece = vec.load(builder, builder.add(row, ahead), 32, SIDE)
+                    vec.store(piece, builder.add(copy, I64(number * ROW_BYTES)), 32)
+                instruction(builder, "tileloadd64", register, copy, I64(ROW_BYTES))

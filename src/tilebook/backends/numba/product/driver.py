@@ -1,18 +1,16 @@
-"""Run a product: threads take tasks, and a task is a list of calls."""
+"""Plan a product, and hand its loops to the threads."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial, reduce
-from math import prod
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tilebook.backends import Account, Bindable, Bound
-from tilebook.backends.numba.intrinsics import after, call_kernel, words
-from tilebook.backends.numba.jit import Words, compiled
-from tilebook.backends.numba.nest.general import general, general_call
-from tilebook.backends.numba.nest.panels import tiled_call, zeroed
+from tilebook.backends.numba.jit import compiled
+from tilebook.backends.numba.nest.general import general
+from tilebook.backends.numba.nest.panels import zeroed
 from tilebook.backends.numba.pool import (
     KERNEL,
     MAX_PARTS,
@@ -20,198 +18,118 @@ from tilebook.backends.numba.pool import (
     in_turn,
     launcher,
 )
-from tilebook.backends.numba.product import levels
-from tilebook.backends.numba.product.account import product_account
+from tilebook.backends.numba.product import amx, levels
+from tilebook.backends.numba.product.account import product_account, summary
+from tilebook.backends.numba.product.loops import five_loops
 from tilebook.backends.numba.product.microkernel import micro_kernel
-from tilebook.core import dtypes
-from tilebook.core.layout import offset_along
-from tilebook.core.storage import HostBuffer, address_of
+from tilebook.backends.numba.product.tables import Tables
+from tilebook.core.storage import HostBuffer
+from tilebook.core.text import counted
 from tilebook.core.threads import get_num_threads
 from tilebook.lowering import Declined
 from tilebook.lowering.nest.loops import padding_nests
-from tilebook.lowering.nest.moves import Move, elementwise_moves
-from tilebook.lowering.nest.tiles import Offsets
-from tilebook.lowering.operand import Operand
-from tilebook.lowering.product import blocks
-from tilebook.lowering.product.calls import Scratch, calls
-from tilebook.lowering.product.contraction import (
-    Contraction,
-    contraction,
-    product_epilogue,
-)
-from tilebook.lowering.product.method import Method
-from tilebook.lowering.product.micro import Micro
-from tilebook.lowering.product.repeats import Repeats
-from tilebook.lowering.product.sweeps import Call
-from tilebook.lowering.product.views import ABSOLUTE, BUFFERS, SCRATCH
+from tilebook.lowering.nest.moves import elementwise_moves
+from tilebook.lowering.product.blocks import Machine
+from tilebook.lowering.product.schedule import Schedule, schedule
+from tilebook.lowering.product.views import Matrices, matrices
 from tilebook.problems import Problem
-from tilebook.problems.product import Product
+from tilebook.problems.product import Product, group_sizes
 from tilebook.problems.reorder import Reorder
 
-# The table has these words; where each task starts, and where the last one ends; each
-# repeat's bytes to add to each buffer; and the calls. A call is its code, a count, and
-# that many arguments, each a slot and an offset.
-_TASKS, _REPEATS, _BUFFERS, _PARAMETERS, _SLOTS_AT, _STARTS = range(6)
 ROUND_WORK = 1 << 16  # times TASK_PRODUCTS: about a tenth of a second of one thread
+SHORT_GROUP = 16
 
 
-def _run_tasks(frame: Words, first: int, stop: int, parts: int, scratch: int) -> None:
-    table = words(frame[0])
-    tasks, buffers = table[_TASKS], table[_BUFFERS]
-    slots = words(scratch + table[_SLOTS_AT])
-    arguments = after(slots, BUFFERS + buffers)
-    slots[ABSOLUTE], slots[SCRATCH] = 0, scratch
-    count = tasks * table[_REPEATS]
-    for number in range(count * first // parts, count * stop // parts):
-        repeat, task = divmod(number, tasks)
-        shifts = after(table, _STARTS + tasks + 1 + repeat * buffers)
-        for k in range(buffers):
-            slots[BUFFERS + k] = frame[1 + k] + shifts[k]
-        at = table[_STARTS + task]
-        while at < table[_STARTS + task + 1]:
-            call = after(table, at)
-            for k in range(call[1]):
-                arguments[k] = slots[call[2 + 2 * k]] + call[3 + 2 * k]
-            for k in range(table[_PARAMETERS]):
-                arguments[call[1] + k] = frame[1 + buffers + k]
-            call_kernel(call[0], arguments, 0, 1, 1, 0)
-            at += 2 + 2 * call[1]
+def build_unless_slow(problem: Product) -> Bindable:
+    """Say so where the caller's own choice of scales costs many times the product."""
+    pairs = zip(
+        problem.srcs[: problem.terms], problem.srcs[problem.terms :], strict=False
+    )
+    for a, b in pairs if problem.grouped else ():
+        if (
+            0
+            < (length := min(group_sizes(a, b)))
+            < min(SHORT_GROUP, a.layout.shape[-1])
+        ):
+            raise Declined(
+                f"a scale changes along K after every {counted(length, 'element')}, so "
+                "each short sum is scaled on its own. Give the weights one scale for "
+                "each column (axis=-1), or groups of 32 or more along K"
+            )
+    return build(problem)
 
 
 def build(problem: Product) -> Bindable:
     """Tasks are cut for the number of threads, which only a run knows."""
     if not problem.dst.layout.span:
         return in_turn([])
-    form, dots = contraction(problem), levels.level().dots
-    wants_amx = Method(problem, form, dots, set()).dot.steps > 1
-    if wants_amx and not levels.may_use_amx():
-        dots = tuple(dot for dot in dots if dot.steps == 1)
-    batches = [
-        (Method(problem, form, dots, odd), shifts)
-        for odd, shifts in _batch(problem, form)
-    ]
+    m, level = matrices(problem), levels.level()
+    padding = _zero_padding(problem)
+    planned: dict[int, tuple[Schedule, Bindable]] = {}
 
-    @cache
-    def for_threads(threads: int) -> Bindable:
-        kernels = [_program(*batch, threads) for batch in batches]
-        whole = in_turn([*kernels, *_zero_padding(problem)])
-        return replace(kernels[0], bind=whole.bind)
+    def for_threads() -> tuple[Schedule, Bindable]:
+        if (threads := get_num_threads()) not in planned:
+            plan = _schedule(m, level, threads)
+            planned[threads] = (
+                plan,
+                in_turn([_launch(problem, plan, threads), *padding]),
+            )
+        return planned[threads]
 
     def bind(buffers: Sequence[HostBuffer]) -> Bound:
         places = [HostBuffer(None, x.address, x.size, x.writable) for x in buffers]
         bound: dict[int, Bound] = {}
 
         def run(parameters: Sequence[float]) -> None:
-            if (threads := get_num_threads()) not in bound:
-                bound[threads] = for_threads(threads).bind(places)
-            bound[threads](parameters)
+            if (kernel := bound.get(threads := get_num_threads())) is None:
+                kernel = bound[threads] = for_threads()[1].bind(places)
+            kernel(parameters)
 
         return run
 
-    def explainer(problem: Problem) -> Account:
-        current = for_threads(get_num_threads()).explainer
-        assert current
-        return current(problem)
+    def explainer(_: Problem) -> Account:
+        plan, _kernel = for_threads()
+        return product_account(problem, plan, level, _parts(plan, get_num_threads()))
 
-    return Bindable(bind, for_threads(get_num_threads()).inner_loop, explainer)
-
-
-def _batch(problem: Product, form: Contraction) -> Iterator[tuple[set[int], Offsets]]:
-    """Every matrix of the batch has the same calls, on buffers moved by some bytes.
-    Four-bit matrices that start within a byte need calls of their own."""
-    if not form.batch:
-        yield set(), np.zeros((1, len(problem.specs)), np.int64)
-        return
-    sides = [(x, "dst") for x in product_epilogue(problem, form)[1] if x.buffer >= 0]
-    for term in form.terms:
-        for x, side in ((term.a, "a"), (term.b, "b")):
-            sides += [(each, side) for each in (x, *Operand.tables(problem, x.buffer))]
-    bits = np.zeros(
-        (prod(dim.size for dim in form.batch), len(problem.specs)), np.int64
-    )
-    for x, side in sides:
-        along = (
-            offset_along(x.digits(getattr(dim, side), dim.size), np.arange(dim.size))
-            for dim in form.batch
-            if x.spec.layout.span
-        )
-        offsets = reduce(np.add.outer, along, np.zeros((), np.int64))
-        bits[:, x.buffer] = np.ravel(offsets) * dtypes.bits(x.spec.dtype)
-    halves = bits % 8 > 0
-    for odd in np.unique(halves, axis=0) if halves.any() else halves[:1]:
-        yield set(np.flatnonzero(odd).tolist()), bits[(halves == odd).all(axis=1)] // 8
+    return Bindable(bind, summary(for_threads()[0]), explainer)
 
 
-def _program(method: Method, shifts: Offsets, threads: int) -> Bindable:
-    problem, passes = method.problem, blocks.passes(method)
+def _schedule(m: Matrices, level: levels.Level, threads: int) -> Schedule:
+    machine = Machine(level.dots, *levels.cache_bytes(), threads)
+    plan = schedule(m, machine)
+    if plan.amx_dot and not levels.may_use_amx():
+        others = tuple(dot for dot in level.dots if not dot.is_amx)
+        return schedule(m, machine._replace(dots=others))
+    return plan
+
+
+def _parts(plan: Schedule, threads: int) -> int:
     # Two threads must not write the halves of one byte.
-    threads = threads if method.results[0].bits >= 8 else 1
-    tasks = blocks.tasks(method, passes, len(shifts), threads)
-    scratch, linker = Scratch(), _Linker(problem.reads_dst)
-    repeats = Repeats(method)
-    each = (calls(method, task, passes, scratch, repeats) for task in tasks)
-    code = [np.concatenate([*map(linker.link, some)]) for some in each]
-    starts = np.cumsum([_STARTS + len(tasks) + 1 + shifts.size, *map(len, code)])
-    frames = 8 * (BUFFERS + len(problem.specs) + linker.longest + problem.parameters)
-    if scratch.most + frames > SCRATCH_BYTES:
+    if threads == 1 or plan.matrices.results[0].bits < 8:
+        return 1
+    return min(plan.task_count, max(plan.work, 1), MAX_PARTS)
+
+
+def _launch(problem: Product, plan: Schedule, threads: int) -> Bindable:
+    tables, parts = Tables(plan, problem.specs, micro_kernel), _parts(plan, threads)
+    if tables.scratch_bytes > SCRATCH_BYTES:
         raise Declined(f"its blocks need over {SCRATCH_BYTES} bytes of scratch memory")
-    head = [len(tasks), *shifts.shape, problem.parameters, scratch.most, *starts]
-    table = np.concatenate([head, shifts.ravel(), *code], dtype=np.int64)
-    work = blocks.products(method, passes) * len(shifts) // blocks.TASK_PRODUCTS
-    parts = min(len(tasks) * len(shifts), max(work, 1), MAX_PARTS) if threads > 1 else 1
     # Threads wait for each other after a round, so each gets several tasks in it.
-    most = parts // (8 * threads) if threads > 1 else len(tasks) * len(shifts)
-    rounds = max(min(work // (ROUND_WORK * threads), most, MAX_PARTS), 1)
-    kernel = launcher(
-        _kernel(), table, parts, rounds=rounds, scratch=True, keep=linker.tables
-    )
-    copied = [name for name, so in (("a", method.copy_a), ("b", method.copy_b)) if so]
-    busiest = max(linker.work, key=linker.work.__getitem__)
-    summary = str(busiest)
-    summary += f"; blocks of {' and '.join(copied)} are copied first" * bool(copied)
-    summary += "; the epilogue is a move of each block" * (not method.fused)
-    explainer = partial(product_account, method, busiest, len(shifts), threads, parts)
-    return replace(kernel, inner_loop=summary, explainer=explainer)
-
-
-class _Linker:
-    """Turns calls into words. It compiles their kernels, and keeps their tables."""
-
-    def __init__(self, reads_dst: bool) -> None:
-        self.reads_dst, self.longest = reads_dst, 0
-        self.tables: dict[bytes, Offsets] = {}
-        self.moves: dict[Move, tuple[Any, Offsets]] = {}
-        self.work: dict[Micro, int] = {}
-
-    def link(self, call: Call) -> Offsets:
-        kernel, others, tables = call
-        if isinstance(kernel, Micro):
-            code, (rows, strips) = micro_kernel(kernel), tables
-            sums = rows[0] * kernel.rows * strips[0] * kernel.strips * kernel.width
-            self.work[kernel] = self.work.get(kernel, 0) + sums
-        else:
-            code, table = self._move(kernel)
-            tables = (table,)
-        head = [code.address, len(tables) + len(others)]
-        self.longest = max(self.longest, head[1])
-        for x in tables:
-            head += ABSOLUTE, address_of(self.tables.setdefault(x.tobytes(), x))
-        return np.append(head, others)
-
-    def _move(self, move: Move) -> tuple[Any, Offsets]:
-        if move not in self.moves:
-            try:
-                self.moves[move] = tiled_call(move, once=self.reads_dst)
-            except Declined:
-                self.moves[move] = general_call(move)
-        return self.moves[move]
+    most = parts // (8 * threads) if parts > 1 else plan.task_count
+    rounds = max(min(plan.work // (ROUND_WORK * threads), most, MAX_PARTS), 1)
+    kernel = _loops()
+    # With AMX, a wrapper sets up the tiles and finds the loops behind the Job.
+    table = np.array([*tables.job, kernel.address], np.int64)
+    kernel = amx.with_tiles(plan.amx_dot.instruction) if plan.amx_dot else kernel
+    return launcher(kernel, table, parts, rounds=rounds, scratch=True, keep=tables.kept)
 
 
 def _zero_padding(problem: Product) -> list[Bindable]:
     """Tasks write only elements. Copying the result onto itself writes the rest."""
-    dst = replace(problem.dst, scaling=None)
-    if dst.layout.padded_shape == dst.layout.shape:
+    layout = problem.dst.layout
+    if layout.padded_shape == layout.shape:
         return []
+    dst = replace(problem.dst, scaling=None)
     copy = Reorder((dst,), dst)
     (move,) = elementwise_moves(copy)
     try:
@@ -221,5 +139,5 @@ def _zero_padding(problem: Product) -> list[Bindable]:
 
 
 @cache
-def _kernel() -> Any:
-    return compiled(_run_tasks, *KERNEL)
+def _loops() -> Any:
+    return compiled(five_loops, *KERNEL)

@@ -1,41 +1,38 @@
-"""The micro-kernel: sum a batch of products into a tile of registers, then finish it.
+"""The micro-kernel: sum some runs of products into a tile of registers, then finish it.
 
 This code runs while a kernel is compiled. A Python loop is unrolled, and `loop` emits
-one that runs.
+one that runs. One source then serves every instruction and every shape of tile, and
+the epilogue works on the sums while they are still in their registers.
 """
 
+from collections.abc import Iterator
+from contextlib import ExitStack
 from functools import cache
-from itertools import product
+from itertools import chain, pairwise, product
 from typing import Any
 
-from numba import types
+import numba
 
-from tilebook.backends.numba.epilogue.stages import run_epilogue
-from tilebook.backends.numba.intrinsics import constant, emitted, loop, records
-from tilebook.backends.numba.jit import WORDS, Words, compiled
-from tilebook.backends.numba.pool import KERNEL
-from tilebook.backends.numba.product import amx
-from tilebook.backends.numba.product.dots import DOTS, portable
-from tilebook.backends.numba.product.operands import Operands, strip_words
+from tilebook.backends.numba.intrinsics import emitted_kernel, loop, opaque
+from tilebook.backends.numba.product import amx, finish
+from tilebook.backends.numba.product.dots import DOTS
+from tilebook.backends.numba.product.operands import Operands, Tile
+from tilebook.backends.numba.product.streams import smaller
 from tilebook.backends.numba.product.unpack import load_columns, rows_of_b
-from tilebook.lowering.product import micro as head
+from tilebook.core import dtypes
 from tilebook.lowering.product.micro import Micro
-from tilebook.simd._emit import vec
+from tilebook.simd._emit import convert, vec
 from tilebook.simd._emit.llvm import F32, I32, I64, prefetch
 from tilebook.simd._emit.vec import Variable, Vec
 
-NEXT_TILE = 6 << 10  # bytes: past the pixels that a depthwise tile reads itself
 
-sweep: Any = None  # each variant of `_kernel` is compiled with its own
+class Sums:
+    """A tile's registers: for each row, the vectors of one strip after another."""
 
-
-class Tile:
-    """Sums in registers: for each row, the vectors of one strip after another."""
-
-    def __init__(self, builder: Any, micro: Micro, floats: bool = False) -> None:
-        element = F32 if floats or micro.dot.a in ("f32", "bf16") else I32
+    def __init__(self, builder: Any, micro: Micro, kind: str) -> None:
         self.micro, self.per_strip = micro, -(-micro.width // micro.dot.lanes)
-        first = vec.zeros(builder, 32, micro.dot.lanes).cast("bitcast", element)
+        zeros = vec.zeros(builder, 32, micro.dot.lanes)
+        first = zeros.cast("bitcast", F32 if kind == "f32" else I32)
         self.rows = [
             [Variable(first) for _ in range(micro.strips * self.per_strip)]
             for _ in range(micro.rows)
@@ -54,16 +51,17 @@ class Tile:
             variable.set(part)
 
 
-def multiply(x: Operands, sums: Tile) -> None:
-    """One entry of the batch: for each k, a row of b meets each row's element of a."""
+def multiply(x: Operands, steps: Any, sums: Sums) -> None:
+    """One run: for each k, a row of b meets each row's element of a."""
     builder, micro, dot = x.builder, x.micro, x.micro.dot
-    a_rows = [x.address(0, row=row) for row in range(micro.rows)]
-    tiles = [sums, *(Tile(builder, micro) for _ in range(micro.ways - 1))]
-    with loop(builder, constant(builder, x.entry, 0), micro.lanes_a_turn) as k:
-        for lane, strips in enumerate(rows_of_b(x, k)):
+    a_rows = [x.address("a", row) for row in range(micro.rows)]
+    words = micro.step // dot.group  # of a, in one step
+    tiles = [sums, *(Sums(builder, micro, dot.sum) for _ in range(_ways(micro) - 1))]
+    for step in each_step(builder, steps, _unroll(micro)):
+        for word, strips in enumerate(rows_of_b(x, step)):
             b_row = [part for strip in strips for part in in_registers(strip, micro)]
-            a_at = builder.mul(builder.add(k, I64(lane)), I64(4))
-            for a_row, row in zip(a_rows, tiles[lane % micro.ways].rows, strict=True):
+            a_at = builder.add(builder.mul(step, I64(4 * words)), I64(4 * word))
+            for a_row, row in zip(a_rows, tiles[word % len(tiles)].rows, strict=True):
                 a = vec.load(builder, builder.add(a_row, a_at), 32, 1)
                 a = a.pick([0] * dot.lanes)
                 for total, b in zip(row, b_row, strict=True):
@@ -72,33 +70,102 @@ def multiply(x: Operands, sums: Tile) -> None:
         sums.set(*cell, sums.get(*cell) + tile.get(*cell))
 
 
-def multiply_channels(x: Operands, sums: Tile) -> None:
-    """Depthwise: an entry is one tap, and every lane has an element of a of its own."""
-    for cell in x.micro.cells:
-        if x.micro.prefetch:
-            prefetch(x.builder, x.builder.add(x.address(0, *cell), I64(NEXT_TILE)))
-        a = x.words(0, *cell)
-        if x.micro.factors[0].type != x.micro.dot.a:  # bytes, read where they lie
-            a = x.numbers("a", *cell).cast("bitcast", I32)
-        b = x.words(1, *cell)
-        sums.set(*cell, portable(x.micro.dot, sums.get(*cell), a, b))
+def each_step(builder: Any, steps: Any, unroll: int) -> Iterator[Any]:
+    """Emit a loop that takes `unroll` steps a turn, and then any that are left over."""
+    most = builder.and_(steps, I64(-unroll))
+    with ExitStack() as branches:
+        if unroll > 1:
+            branches.enter_context(
+                builder.if_then(builder.icmp_signed(">", most, I64(0)))
+            )
+        with loop(builder, most, unroll) as first:
+            yield from (builder.add(first, I64(n)) for n in range(unroll))
+    with ExitStack() as branches:
+        for step in (builder.add(most, I64(n)) for n in range(unroll - 1)):
+            branches.enter_context(
+                builder.if_then(builder.icmp_signed("<", step, steps))
+            )
+            yield step
 
 
-def multiply_along_k(x: Operands, sums: Tile) -> None:
+def _unroll(micro: Micro) -> int:
+    """The CPU predicts the end of a loop only if that has few turns."""
+    return 1 if micro.masked or micro.step > 4 else 4
+
+
+def _ways(micro: Micro) -> int:
+    """A sum waits four cycles for its last product. So one row of under four
+    registers, whose b has eight k in a lane, shares those out among copies."""
+    if micro.rows > 1 or micro.b_group != 8:
+        return 1
+    return max(4 * micro.dot.lanes // micro.columns, 1)
+
+
+def multiply_channels(x: Operands, steps: Any, sums: Sums) -> None:
+    """Depthwise: a step is one tap, and every lane has an element of a of its own."""
+    builder, micro, dot = x.builder, x.micro, x.micro.dot
+    registers = range(micro.columns // dot.lanes)
+
+    def load(role: str, row: int, register: int, tap: Any) -> Vec:
+        name = x.reads[x.roles[role]].type
+        bits, column = dtypes.bits(dtypes.BY_NAME[name]), register * dot.lanes
+        within = column % micro.width * bits // 8  # its strip
+        ahead = builder.add(builder.mul(tap, x.given(f"{role}_stride")), I64(within))
+        address = builder.add(
+            x.address(role, row, column - column % micro.width), ahead
+        )
+        if micro.prefetch and role == "a" and not within:
+            prefetch(builder, builder.add(address, I64(micro.prefetch)))
+        widen = convert.to_f32 if dot.sum == "f32" else convert.to_s32
+        v = widen(x.load(address, bits, x.count(role), dot.lanes), name).cast(
+            "bitcast", I32
+        )
+        # If a lane takes several products, only the first is wanted.
+        return v & (1 << 32 // dot.group) - 1 if role == "b" and dot.group > 1 else v
+
+    def add(row: int, register: int, a: Vec, b: Vec) -> None:
+        total = sums.rows[row][register]
+        total.set(DOTS[dot.instruction](dot, total.get(), a, b))
+
+    # Where the rows are neighbouring pixels, each pixel serves three taps in turn.
+    # But an a that comes from memory must be read in order, for the CPU to fetch ahead.
+    slides = builder.icmp_signed("==", steps, I64(0 if micro.prefetch else 3))
+    for one, following in pairwise(x.address("a", row) for row in range(micro.rows)):
+        gap = builder.sub(following, one)
+        slides = builder.and_(
+            slides, builder.icmp_signed("==", gap, x.given("a_stride"))
+        )
+    with builder.if_else(slides) as (sliding, tap_by_tap):
+        with sliding:
+            for register in registers:
+                taps = [load("b", 0, register, I64(tap)) for tap in range(3)]
+                for pixel in range(micro.rows + 2):
+                    a = load("a", 0, register, I64(pixel))
+                    for tap, b in enumerate(taps):
+                        if 0 <= pixel - tap < micro.rows:
+                            add(pixel - tap, register, a, b)
+        with tap_by_tap, loop(builder, steps) as step:
+            b_row = [load("b", 0, register, step) for register in registers]
+            for row, register in product(range(micro.rows), registers):
+                add(row, register, load("a", row, register, step), b_row[register])
+
+
+def multiply_along_k(x: Operands, steps: Any, sums: Sums) -> None:
     """For a b that has its k side by side, and is used too little to be transposed:
     every sum has a register of its own, whose lanes are added up at the end."""
     builder, micro, lanes = x.builder, x.micro, x.micro.step
     zero = vec.zeros(builder, 32, lanes).cast("bitcast", F32)
     tile = [[Variable(zero) for _ in range(micro.width)] for _ in range(micro.rows)]
-    with loop(builder, constant(builder, x.entry, 0), lanes) as k:
+    with loop(builder, builder.mul(steps, I64(lanes)), lanes) as k:
         a_at = builder.mul(k, I64(4))
-        starts = (builder.add(x.address(0, row), a_at) for row in range(micro.rows))
+        starts = (builder.add(x.address("a", row), a_at) for row in range(micro.rows))
         a_rows = [
             vec.load(builder, at, 32, lanes).cast("bitcast", F32) for at in starts
         ]
-        for column, b in enumerate(load_columns(x, k)):
-            for a, row in zip(a_rows, tile, strict=True):
-                row[column].set(a.mul_add(b, row[column].get()))
+        b_columns = list(load_columns(x, k))
+        for a, row in zip(a_rows, tile, strict=True):
+            for total, b in zip(row, b_columns, strict=True):
+                total.set(a.mul_add(b, total.get()))
     for number, row in enumerate(tile):
         v = vec.join([total.get() for total in row])
         while v.lanes > micro.width:
@@ -106,7 +173,7 @@ def multiply_along_k(x: Operands, sums: Tile) -> None:
         sums.set(number, 0, sums.get(number, 0) + v)
 
 
-ENTRIES = {"columns": multiply, "channels": multiply_channels, "k": multiply_along_k}
+ONE_RUN = {"columns": multiply, "channels": multiply_channels, "k": multiply_along_k}
 
 
 def in_registers(values: Vec, micro: Micro) -> list[Vec]:
@@ -118,23 +185,44 @@ def in_registers(values: Vec, micro: Micro) -> list[Vec]:
     ]
 
 
-def sum_batch(x: Operands) -> Tile:
-    """The tile's sums over the whole batch."""
-    micro = x.micro
-    one_entry = ENTRIES[micro.lanes]
-    totals = Tile(x.builder, micro, floats=micro.in_groups)
-    if not micro.factors:
-        return totals
-    if not micro.in_groups:
-        with x.batch():
-            one_entry(x, totals)
-        return totals
-    # Scales that change along K: each entry has a sum of its own, which is scaled.
-    for cell in micro.cells:
-        zero = totals.get(*cell).like(-0.0 if micro.dot.sum == "s32" else 0.0)
-        totals.set(*cell, x.numbers("old", *cell) if "old" in x.roles else zero)
-    with x.batch():
-        one_entry(x, sums := Tile(x.builder, micro))
+def sum_runs(x: Operands) -> Sums:
+    """This pass's sums, with those of the earlier passes added."""
+    builder, micro, kind = x.builder, x.micro, x.micro.epilogue.sources[0]
+    sums = Sums(builder, micro, micro.dot.sum)
+    if micro.factors:
+        with x.runs() as steps:
+            ONE_RUN[micro.lanes](x, steps, sums)
+    if kind != micro.dot.sum:  # integers, which f32 has summed exactly
+        floats, sums = sums, Sums(builder, micro, kind)
+        for cell in micro.cells:
+            sums.set(*cell, floats.get(*cell).cast("fptosi", I32))
+    if finish.needs_correction(x):
+        for row, strip in micro.cells:
+            excess = finish.correction(x, x.within(row, x.tile.rows), strip)
+            sums.set(row, strip, sums.get(row, strip) - excess)
+    with builder.if_then(x.is_set("resumes")):
+        for row, strip in micro.cells:
+            earlier = x.numbers("sums", x.within(row, x.tile.rows), strip, kind)
+            sums.set(row, strip, sums.get(row, strip) + earlier)
+    return sums
+
+
+def sum_scaled_runs(x: Operands) -> Sums:
+    """The same where scales change along K: each run has a sum of its own to scale."""
+    builder, micro = x.builder, x.micro
+    totals = Sums(builder, micro, "f32")
+    if micro.rows > 1:  # keep them in memory, or the inner loop runs out of registers
+        for total in chain(*totals.rows):
+            total.cell = builder.inttoptr(
+                opaque(builder, builder.ptrtoint(total.cell, I64)), total.cell.type
+            )
+    for cell in micro.cells:  # adding to -0 changes nothing, not even a sign
+        totals.set(*cell, totals.get(*cell).like(-0.0 if micro.integer else 0.0))
+    with builder.if_then(x.is_set("resumes")):
+        for row, strip in micro.cells:
+            totals.set(row, strip, x.numbers("sums", x.within(row, x.tile.rows), strip))
+    with x.runs() as steps:
+        ONE_RUN[micro.lanes](x, steps, sums := Sums(builder, micro, micro.dot.sum))
         for cell in micro.cells:
             value = sums.get(*cell)
             value = value if value.is_float else value.cast("sitofp", F32)
@@ -144,58 +232,58 @@ def sum_batch(x: Operands) -> Tile:
     return totals
 
 
-def finish(x: Operands, row: int, strip: int, total: Vec) -> None:
-    """One strip of one row, from its sum through the epilogue to memory."""
-    builder, micro, kind = x.builder, x.micro, x.micro.epilogue.sources[0]
-    if kind == "s32" and total.is_float:
-        total = total.cast("fptosi", I32)
-    if "column_sums" in x.roles:  # sum((a - z) * b) is sum(a * b) - z * sum(b)
-        z = total.like(micro.shift)
-        if "a_zero_point" in x.roles:
-            z += x.numbers("a_zero_point", row, strip, kind)
-        total -= z * x.numbers("column_sums", 0, strip, kind)
-    if "old" in x.roles and not micro.in_groups:
-        total += x.numbers("old", row, strip, kind)
-    dst = x.roles["dst"]
-    sources = [x.words(k, row, strip) for k in range(dst + 1, len(x.reads))]
-    parameters = builder.gep(x.frame, [constant(builder, x.frame, head.PARAMETERS)])
-    words = run_epilogue(
-        [total.cast("bitcast", I32), *sources], micro.epilogue, parameters
-    )
-    vec.store(words, x.address(dst, row, strip), micro.epilogue.bits[0])
+def emit_tile(x: Operands) -> None:
+    builder, micro = x.builder, x.micro
+    if finish.needs_correction(x):
+        finish.sum_columns(x)
+    if micro.dot.is_amx:
+        amx.emit_tile(x)
+        return
+
+    def rows() -> Iterator[int]:
+        """Those that the tile really has."""
+        with ExitStack() as branches:
+            yield 0
+            for row in range(1, micro.rows):
+                exists = builder.icmp_signed(">", x.tile.rows, I64(row))
+                branches.enter_context(builder.if_then(exists, likely=True))
+                yield row
+
+    sums = sum_scaled_runs(x) if micro.scales_runs else sum_runs(x)
+    finish.finish(x, rows, sums.get)
 
 
-def emit_sweep(builder: Any, frame: Any, micro: Micro) -> None:
-    """Each tile of rows meets every strip of b, while its a is in the first cache."""
-    rows, strips = (
-        builder.inttoptr(constant(builder, frame, at), I64.as_pointer())
-        for at in (head.ROWS, head.STRIPS)
-    )
-    row_words = len(micro.factors + micro.results)
+def emit_sweep(builder: Any, micro: Micro, tiles: Any, part: Tile) -> None:
+    """A call costs as much as a short tile, so one call sweeps many of the same shape.
+    Each tile of rows meets every strip of b, while its a is in the first cache."""
     with (
-        records(builder, rows, micro.rows * row_words) as down,
-        records(builder, strips, micro.strips * strip_words(micro)) as along,
+        loop(builder, part.rows, micro.rows) as row,
+        loop(builder, part.columns, micro.columns) as column,
     ):
-        x = Operands(builder, micro, frame, down, along)
-        if micro.dot.steps > 1 and micro.factors:
-            amx.emit_tile(x, finish)
-        else:
-            totals = sum_batch(x)
-            for cell in micro.cells:
-                finish(x, *cell, totals.get(*cell))
-
-
-def _kernel(frame: Words, first: int, stop: int, parts: int, scratch: int) -> None:
-    sweep(frame)
+        tile = Tile(
+            builder.add(part.row, row),
+            smaller(builder, builder.sub(part.rows, row), I64(micro.rows)),
+            builder.add(part.column, column),
+            smaller(builder, builder.sub(part.columns, column), I64(micro.columns)),
+        )
+        emit_tile(Operands(builder, micro, tiles, tile))
 
 
 @cache
 def micro_kernel(micro: Micro) -> Any:
-    """Compile a micro-kernel, or load it from the disk."""
+    """Compile a micro-kernel, or load it from the disk. Any compiled code may call it
+    with a `records.Tiles`: `call_kernel(code, tiles, row, rows, column, columns)`."""
 
-    @emitted(types.void, WORDS)
-    def emit(builder: Any, frame: Any) -> None:
-        with amx.configured(builder, micro):
-            emit_sweep(builder, frame, micro)
+    def emit(builder: Any, tiles: Any, *part: Any) -> None:
+        emit_sweep(builder, micro, tiles, Tile(*part))
 
-    return compiled(_kernel, *KERNEL, variant=micro, sweep=emit)
+    return emitted_kernel(emit, micro)
+
+
+def _compiled_anew(micro: Micro) -> Any:
+    code = micro_kernel(micro)
+    return numba.cfunc(code._sig, error_model="numpy")(code._pyfunc)
+
+
+# The first release's notebooks read its assembly, which code from the disk has lost.
+micro_kernel.__wrapped__ = _compiled_anew

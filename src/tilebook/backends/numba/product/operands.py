@@ -1,95 +1,148 @@
-"""Where a tile finds its operands: at an address, plus offsets of row and strip."""
+"""Where a tile finds its operands: at the offsets of a run, a row and a column."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
+
+from numba.core import cgutils
 
 from tilebook.backends.numba.epilogue.stages import Picked
-from tilebook.backends.numba.intrinsics import constant, loop
+from tilebook.backends.numba.intrinsics import constant, field, loop
+from tilebook.backends.numba.product.records import COLUMN_PITCH, ROW_PITCH, Tiles
 from tilebook.core import dtypes
-from tilebook.lowering.product.micro import BATCH, HEAD, Micro
-from tilebook.simd._emit import convert, vec
+from tilebook.lowering.product.micro import Micro
+from tilebook.simd._emit import convert, masked, vec
 from tilebook.simd._emit.llvm import I64
+from tilebook.simd._emit.masked import Place
 from tilebook.simd._emit.vec import Vec
 
 
-class Operands:
-    """Emits the addresses and loads of one tile. Operands go by role or by number."""
+class Tile(NamedTuple):
+    """Some rows and columns of a region. Each is a value of the running kernel."""
 
-    def __init__(
-        self, builder: Any, micro: Micro, frame: Any, rows: Any, strips: Any
-    ) -> None:
-        self.builder, self.micro, self.frame = builder, micro, frame
-        self.rows, self.strips = rows, strips
+    row: Any
+    rows: Any
+    column: Any
+    columns: Any
+
+
+class Operands:
+    """Emits the addresses and loads of one tile. Operands go by their role; the
+    epilogue's sources, which share one, by their number."""
+
+    def __init__(self, builder: Any, micro: Micro, tiles: Any, tile: Tile) -> None:
+        self.builder, self.micro, self.tiles, self.tile = builder, micro, tiles, tile
         self.reads = micro.factors + micro.results
         self.roles = {read.role: k for k, read in enumerate(self.reads)}
-        self.entry: Any = None  # of the batch, while it is being summed
+        self.run: Any = None  # while it is being summed
+        self._rows = self._table("rows", tile.row)
+        offsets = builder.udiv(tile.column, I64(micro.column_step))
+        self._columns = self._table("columns", offsets)
         self._for_all_rows: dict[tuple[int, int], Vec] = {}
 
+    def given(self, name: str) -> Any:
+        """A field of the Tiles."""
+        return field(self.builder, self.tiles, Tiles, name)
+
+    def is_set(self, name: str) -> Any:
+        return self.builder.icmp_signed("!=", self.given(name), I64(0))
+
+    def _table(self, name: str, start: Any) -> Any:
+        table = self.builder.inttoptr(self.given(name), I64.as_pointer())
+        return self.builder.gep(table, [start])
+
     @contextmanager
-    def batch(self) -> Iterator[None]:
-        """Emit a loop over the entries of the batch."""
+    def runs(self) -> Iterator[Any]:
+        """Emit a loop over the runs, which yields each one's steps."""
+        builder, words = self.builder, I64(1 + len(self.micro.factors))
+        with (
+            builder.if_then(self.is_set("run_count"), likely=True),
+            loop(builder, self.given("run_count")) as number,
+        ):
+            self.run = self._table("runs", builder.mul(number, words))
+            yield constant(builder, self.run, 0)
+
+    def within(self, index: Any, count: Any) -> Any:
+        """A tile that is short of rows or columns reads its last one again."""
+        builder, last = self.builder, self.builder.sub(count, I64(1))
+        index = I64(index) if isinstance(index, int) else index
+        return builder.select(builder.icmp_signed("<", index, last), index, last)
+
+    def address(self, operand: str | int, row: Any = 0, column: int = 0) -> Any:
         builder, micro = self.builder, self.micro
-        first = builder.gep(self.frame, [I64(len(HEAD) + len(micro.results))])
-        with loop(builder, constant(builder, self.frame, BATCH)) as number:
-            words = builder.mul(number, I64(1 + len(micro.factors)))
-            self.entry = builder.gep(first, [words])
-            yield
+        k = self.roles[operand] if isinstance(operand, str) else operand
+        read, columns = self.reads[k], self._columns
+        if read.columns == "gather" and micro.masked:
+            columns, column = (
+                builder.gep(columns, [self.within(column, self.tile.columns)]),
+                0,
+            )
+        offsets = [
+            constant(builder, columns, k * COLUMN_PITCH + column // micro.column_step)
+        ]
+        if read.by_row:
+            if k < len(micro.factors) and row != 0:
+                row = self.within(row, self.tile.rows)
+            rows = builder.gep(self._rows, [I64(row) if isinstance(row, int) else row])
+            offsets.append(constant(builder, rows, k * ROW_PITCH))
+        if k < len(micro.factors):
+            offsets.append(constant(builder, self.run, 1 + k))
+        address = I64(0)
+        for bits in offsets:  # each is whole bytes, and most stay the same in a loop
+            address = builder.add(address, builder.ashr(bits, I64(3)))
+        return address
 
-    def at_row(self, row: Any) -> "Operands":
-        """The same, counting rows from one that is known only at run time."""
-        words = self.builder.mul(row, I64(len(self.reads)))
-        rows = self.builder.gep(self.rows, [words])
-        return Operands(self.builder, self.micro, self.frame, rows, self.strips)
-
-    def address(self, k: int, row: int = 0, strip: int = 0) -> Any:
-        builder, factors, read = self.builder, len(self.micro.factors), self.reads[k]
-        offset = I64(0)
-        if read.role[0] != "b":
-            offset = constant(builder, self.rows, row * len(self.reads) + k)
-        if read.role != "a" or self.micro.lanes == "channels":
-            word = strip * strip_words(self.micro) + k
-            offset = builder.add(offset, constant(builder, self.strips, word))
-        if k < factors:
-            return builder.add(constant(builder, self.entry, 1 + k), offset)
-        return builder.add(
-            constant(builder, self.frame, len(HEAD) + k - factors), offset
-        )
-
-    def words(self, k: int, row: int, strip: int) -> Vec:
+    def words(self, operand: str | int, row: Any, strip: int) -> Vec:
         """An operand's elements for the columns of one strip."""
-        if self.reads[k].by_row:
+        k = self.roles[operand] if isinstance(operand, str) else operand
+        if self.reads[k].by_row or k < len(self.micro.factors):
             return self._load(k, row, strip)
         if (k, strip) not in self._for_all_rows:
             self._for_all_rows[k, strip] = self._load(k, 0, strip)
         return self._for_all_rows[k, strip]
 
-    def _load(self, k: int, row: int, strip: int) -> Vec:
-        builder, width = self.builder, self.micro.width
-        address, (_, name, columns, _) = self.address(k, row, strip), self.reads[k]
-        bits = dtypes.bits(dtypes.BY_NAME[name])
-        if columns == "dense":
-            return vec.load(builder, address, bits, width)
-        if columns == "broadcast":
-            return Picked(vec.load(builder, address, bits, 1), [0] * width)
-        return vec.join(
-            [vec.load(builder, at, bits, 1) for at in self.columns(k, row, strip)]
-        )
+    def _load(self, k: int, row: Any, strip: int) -> Vec:
+        builder, width, read = self.builder, self.micro.width, self.reads[k]
+        bits, first = dtypes.bits(dtypes.BY_NAME[read.type]), strip * width
+        if read.columns == "gather":
+            addresses = (self.address(k, row, first + n) for n in range(width))
+            return vec.join([vec.load(builder, at, bits, 1) for at in addresses])
+        if read.columns == "broadcast":
+            one = vec.load(builder, self.address(k, row, first), bits, 1)
+            return Picked(one, [0] * width)
+        return self.load(self.address(k, row, first), bits, self.count(read.role))
 
-    def columns(self, k: int, row: int, strip: int) -> list[Any]:
-        """A gathered operand's address for each column of a strip."""
-        builder, width = self.builder, self.micro.width
-        before = sum(read.columns == "gather" for read in self.reads[:k])
-        first = strip * strip_words(self.micro) + len(self.reads) + before * width
-        offsets = (constant(builder, self.strips, first + n) for n in range(width))
-        return [builder.add(self.address(k, row, strip), at) for at in offsets]
-
-    def numbers(self, role: str, row: int, strip: int, kind: str = "f32") -> Vec:
-        k = self.roles[role]
+    def numbers(self, role: str, row: Any, strip: int, kind: str = "f32") -> Vec:
         widen = convert.to_f32 if kind == "f32" else convert.to_s32
-        return widen(self.words(k, row, strip), self.reads[k].type)
+        return widen(self.words(role, row, strip), self.reads[self.roles[role]].type)
 
+    def count(self, role: str) -> Any:
+        """How many of a strip's columns may be touched; None if all may."""
+        if not self.micro.masked or role == "sums":
+            return None
+        if role == "b":
+            whole = I64(self.micro.width)
+            return self.builder.select(
+                self.is_set("b_is_padded"), whole, self.tile.columns
+            )
+        return self.tile.columns
 
-def strip_words(micro: Micro) -> int:
-    reads = micro.factors + micro.results
-    return len(reads) + micro.width * sum(read.columns == "gather" for read in reads)
+    def load(self, address: Any, bits: int, count: Any, columns: int = 0) -> Vec:
+        """One strip, or so many of its `columns`, with `bits` for each."""
+        builder, width = self.builder, columns or self.micro.width
+        if count is None:
+            return vec.load(builder, address, bits, width)
+        pointer = builder.inttoptr(address, cgutils.voidptr_t)
+        if bits > 4:
+            return masked.load(Place(pointer, count), vec.zeros(builder, bits, width))
+        pairs = masked.load(
+            Place(pointer, builder.lshr(count, I64(1))),
+            vec.zeros(builder, 8, width // 2),
+        )
+        zipped = (n // 2 + n % 2 * pairs.lanes for n in range(width))
+        return (pairs & 15).pick(zipped, pairs >> 4)
+
+    def store(self, role: str, row: Any, strip: int, words: Vec) -> None:
+        address = self.address(role, row, strip * self.micro.width)
+        pointer = self.builder.inttoptr(address, cgutils.voidptr_t)
+        masked.store(Place(pointer, self.count(role)), words, None)

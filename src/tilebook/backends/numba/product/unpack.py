@@ -1,59 +1,52 @@
 """Weights as they are stored, made into the dot's type in registers."""
 
 from collections.abc import Iterator
-from itertools import count, repeat
 from typing import Any
 
 from llvmlite import ir
 
-from tilebook.backends.numba.intrinsics import constant, opaque
+from tilebook.backends.numba.intrinsics import opaque
 from tilebook.backends.numba.product.dots import field
 from tilebook.backends.numba.product.operands import Operands
 from tilebook.core import dtypes
-from tilebook.lowering.product.micro import B_STEP
 from tilebook.simd._emit import convert, vec
 from tilebook.simd._emit.llvm import F32, I32, I64, prefetch
 from tilebook.simd._emit.vec import Vec
 
-AHEAD = 2048  # bytes
 
-
-def rows_of_b(x: Operands, k: Any) -> Iterator[tuple[Vec, ...]]:
-    """For each lane of depth in one turn of the loop, from lane `k` on: all strips."""
+def rows_of_b(x: Operands, step: Any) -> Iterator[tuple[Vec, ...]]:
+    """For each word of a in one step: all strips of b."""
     builder, micro = x.builder, x.micro
-    lanes = micro.lanes_a_turn // micro.unroll
-    bits = dtypes.bits(dtypes.BY_NAME[micro.factors[1].type])
-    step = constant(builder, x.frame, B_STEP)
-    if micro.packed:
-        step = I64(micro.width * micro.b_group * bits // 8)
-    first = builder.mul(builder.udiv(k, I64(lanes), flags=["exact"]), step)
-    for number in range(micro.unroll):
-        at = builder.add(first, builder.mul(step, I64(number)))
-        starts = (builder.add(x.address(1, strip=n), at) for n in range(micro.strips))
-        yield from zip(*map(load_b, repeat(x), count(), starts), strict=True)
+    stride = x.given("b_stride")
+    if micro.packed:  # a constant goes into each load's address for free
+        bits = dtypes.bits(dtypes.BY_NAME[micro.factors[1].type])
+        stride = I64(micro.width * micro.b_group * bits // 8)
+    ahead = builder.mul(step, stride)
+    starts = (x.address("b", 0, strip * micro.width) for strip in range(micro.strips))
+    strips = [load_b(x, n, builder.add(at, ahead)) for n, at in enumerate(starts)]
+    return zip(*strips, strict=True)
 
 
 def load_b(x: Operands, strip: int, address: Any) -> Iterator[Vec]:
     """A strip's lanes for one step: one vector for each k that a dot takes."""
     builder, micro = x.builder, x.micro
     name, group, width = micro.factors[1].type, micro.b_group, micro.width
-    bits = dtypes.bits(dtypes.BY_NAME[name])
+    bits = group * dtypes.bits(dtypes.BY_NAME[name])  # of one column
     if micro.prefetch:
-        for line in range(0, width * group * bits // 8, 64):
-            prefetch(builder, builder.add(address, I64(AHEAD + line)))
+        for line in range(0, width * bits // 8, 64):
+            prefetch(builder, builder.add(address, I64(micro.prefetch + line)))
+    words = x.load(address, bits, x.count("b"))
     if micro.dot.b == "s16" and name != "s16":
-        pairs = vec.load(builder, address, 8, 2 * width)
-        return iter([pairs.resize(16, signed=name == "s8").regrouped(32)])
+        return iter([words.regrouped(8).resize(16, signed=name == "s8").regrouped(32)])
     if micro.dot.b != "f32":
-        return iter([vec.load(builder, address, 32, width)])
-    words = vec.load(builder, address, group * bits, width)
+        return iter([words])
     centre = x.numbers("b_zero_point", 0, strip) if "b_zero_point" in x.roles else None
     if group == 8 and name in ("s4", "u4"):
         return (v.cast("bitcast", I32) for v in nibbles(words, name == "s4", centre))
     if group == 8:
         return (_e2m1(words << 28 - 4 * k) for k in range(group))
     values = (
-        field(words.resize(32), name, k, group, bits)
+        field(words.resize(32), name, k, group, bits // group)
         if group > 1
         else convert.to_f32(words, name)
         for k in range(group)
@@ -66,7 +59,8 @@ def load_columns(x: Operands, k: Any) -> Iterator[Vec]:
     builder, name, lanes = x.builder, x.micro.factors[1].type, x.micro.step
     bits = dtypes.bits(dtypes.BY_NAME[name])
     at = builder.mul(k, I64(bits // 8)) if bits > 4 else builder.lshr(k, I64(1))
-    for column, start in enumerate(x.columns(1, 0, 0)):
+    for column in range(x.micro.width):
+        start = x.address("b", 0, column)
         b = convert.to_f32(vec.load(builder, builder.add(start, at), bits, lanes), name)
         if "b_zero_point" in x.roles:
             b -= x.numbers("b_zero_point", 0, 0).pick([column] * lanes)

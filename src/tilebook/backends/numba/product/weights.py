@@ -6,7 +6,7 @@ from tilebook.core import dtypes
 
 def weight_blocks(stored: str, source: str | None, lanewise: bool) -> tuple[int, int]:
     """The columns of a strip, and how many k of one column lie together."""
-    dots = [dot for dot in levels.level().dots if dot.steps == 1]
+    dots = [dot for dot in levels.level().dots if not dot.is_amx]
     width, bits = dots[0].width, dtypes.bits(dtypes.BY_NAME[stored])
     if lanewise or bits == 4:
         return width, 1 if lanewise else 8

@@ -1,0 +1,109 @@
+"""The end of a tile: from a pass's sums to scratch memory, or through the epilogue."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from llvmlite import ir
+
+from tilebook.backends.numba.epilogue.stages import run_epilogue
+from tilebook.backends.numba.intrinsics import loop
+from tilebook.backends.numba.product.operands import Operands
+from tilebook.lowering.epilogue import Epilogue, Stage
+from tilebook.simd._emit import dots, isa, vec
+from tilebook.simd._emit.llvm import F32, I32, I64
+from tilebook.simd._emit.vec import Variable, Vec
+
+# Emits what runs for each of a tile's rows in turn, and yields the row's number.
+Rows = Callable[[], Iterator[Any]]
+
+
+def finish(x: Operands, rows: Rows, sums: Callable[[Any, int], Vec]) -> None:
+    """`sums(row, strip)` are this pass's, with those of the earlier ones added."""
+    builder, micro, strips = x.builder, x.micro, range(x.micro.strips)
+
+    def keep() -> None:
+        for row in rows():
+            for strip in strips:
+                x.store("sums", row, strip, sums(row, strip))
+
+    if "dst" not in x.roles:
+        return keep()
+    with builder.if_else(x.is_set("finishes")) as (last, earlier):
+        with earlier:
+            keep()
+        with last:
+            parameters = builder.inttoptr(x.given("parameters"), I64.as_pointer())
+            sources = range(x.roles["dst"] + 1, len(x.reads))
+            for row in rows():
+                for strip in strips:
+                    words = [sums(row, strip).cast("bitcast", I32)]
+                    words += (x.words(k, row, strip) for k in sources)
+                    x.store(
+                        "dst",
+                        row,
+                        strip,
+                        _result(words, micro.epilogue, parameters),
+                    )
+    return None
+
+
+def _result(words: list[Vec], epilogue: Epilogue, parameters: Any) -> Vec:
+    """With a short sum, making bytes is much of a tile's work. On AVX-512 LLVM narrows
+    each register on its own, in twice the instructions that packing them takes."""
+    lanes = words[0].lanes
+    to_u8 = epilogue.stages[-1:] == (Stage("round", "u8"),)
+    if not (to_u8 and isa.NAME == "avx512" and lanes in (32, 64)):
+        return run_epilogue(words, epilogue, parameters)
+    unrounded = epilogue._replace(dst="f32", stages=epilogue.stages[:-1])
+    v = run_epilogue(words, unrounded, parameters).cast("bitcast", F32)
+    whole = v.at_least(-0.25).at_most(255).apply("rint").cast("fptosi", I32).split(16)
+    whole *= 64 // lanes
+
+    def pack(name: str, low: Vec, high: Vec) -> Vec:
+        narrower = low.regrouped(low.element.width // 2)
+        return dots.instruction(f"llvm.x86.avx512.{name}.512", narrower, low, high)
+
+    halves = pack("packssdw", *whole[:2]), pack("packssdw", *whole[2:])
+    packed = pack("packuswb", *halves).regrouped(
+        32
+    )  # each 128 bits has 4 bytes of each
+    return packed.pick(n % 4 * 4 + n // 4 for n in range(lanes // 4)).regrouped(8)
+
+
+def needs_correction(x: Operands) -> bool:
+    return bool(x.micro.shift) or "a_zero_point" in x.roles
+
+
+def correction(x: Operands, row: Any, strip: int) -> Vec:
+    """The sum of (a - z) * b is the sum of a * b, less z times the sum of b."""
+    column_sums = vec.load(x.builder, _place(x, strip), 32, x.micro.width)
+    z = column_sums.like(x.micro.shift)
+    if "a_zero_point" in x.roles:
+        z += x.numbers("a_zero_point", row, strip, "s32")
+    return z * column_sums
+
+
+def sum_columns(x: Operands) -> None:
+    """All rows of a region need the same sums of b, so its first tiles leave them."""
+    builder, micro = x.builder, x.micro
+    with builder.if_then(builder.icmp_signed("==", x.tile.row, I64(0))):
+        zeros = vec.zeros(builder, 32, micro.width)
+        totals = [Variable(zeros) for _ in range(micro.strips)]
+        with (
+            x.runs() as steps,
+            loop(builder, builder.mul(steps, I64(micro.dot.steps))) as k,
+        ):
+            ahead = builder.mul(k, x.given("b_stride"))
+            for strip, total in enumerate(totals):
+                address = builder.add(x.address("b", 0, strip * micro.width), ahead)
+                b = x.load(address, 32, x.count("b"))
+                total.set(
+                    dots.byte_dot(total.get(), b.like(0x01010101), b, micro.dot.a)
+                )
+        for strip, total in enumerate(totals):
+            vec.store(total.get(), _place(x, strip), 32)
+
+
+def _place(x: Operands, strip: int) -> ir.Value:
+    column = x.builder.add(x.tile.column, I64(strip * x.micro.width))
+    return x.builder.add(x.given("column_sums"), x.builder.mul(column, I64(4)))

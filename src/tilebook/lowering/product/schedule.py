@@ -1,0 +1,456 @@
+"""The planner: from a product and a machine to a schedule, which the loops follow."""
+
+from collections.abc import Iterator, Sequence
+from math import prod
+from typing import NamedTuple
+
+from tilebook.core.layout import Digit
+from tilebook.lowering.product import blocks
+from tilebook.lowering.product.blocks import WORD, Cut, Machine, Passes, Tasks
+from tilebook.lowering.product.method import (
+    FEW_ROWS,
+    Method,
+    choose_method,
+    corrects_a,
+    shift_of,
+)
+from tilebook.lowering.product.micro import (
+    MOST_COLUMN_OFFSETS,
+    MOST_ROWS,
+    Direction,
+    Dot,
+    Finisher,
+    Micro,
+    Packer,
+    Read,
+    Stream,
+)
+from tilebook.lowering.product.views import (
+    SCRATCH,
+    STILL,
+    Digits,
+    Factor,
+    Matrices,
+    Term,
+    View,
+    across,
+    dense_rows,
+    depth_walk,
+    moves,
+)
+
+Roles = list[tuple[str, View]]
+FAR_BYTES = 8 << 20  # an a so large comes from memory
+
+
+class Transfer(NamedTuple):
+    """A kernel that moves a block, and a view for each of its streams."""
+
+    kernel: Packer | Finisher
+    views: tuple[View, ...]
+
+
+class Stage(NamedTuple):
+    """All that is decided about one term of the sum."""
+
+    term: Term | None  # None if the sum is empty
+    method: Method
+    passes: Passes
+    pack_a: Transfer | None
+    pack_b: Transfer | None
+    tiles: tuple[Micro, ...]  # the loops take the first that fits
+    views: tuple[View, ...]  # of a tile's factors and results
+
+
+class Schedule(NamedTuple):
+    matrices: Matrices
+    tasks: Tasks
+    stages: tuple[Stage, ...]
+    finish: Transfer | None  # unless the micro-kernel runs the epilogue itself
+    sums_bytes: int  # of one block, if each of a task's keeps its sums between passes
+    work: int  # in units of TASK_PRODUCTS
+
+    @property
+    def task_count(self) -> int:
+        m, tasks = self.matrices, self.tasks
+        return m.batch * m.groups * tasks.stacks.parts * tasks.columns.parts
+
+    @property
+    def amx_dot(self) -> Dot | None:
+        return next((x.method.dot for x in self.stages if x.method.dot.is_amx), None)
+
+
+def schedule(m: Matrices, machine: Machine) -> Schedule:
+    """Its cost does not depend on the sizes, and it compiles nothing.
+
+    >>> from tilebook.lowering.product.views import Axis
+    >>> from tilebook.lowering.epilogue import Epilogue
+    >>> down, along = (Digit(1, 2048, 2048),), (Digit(1, 2048, 1),)
+    >>> dst = View(0, "f32", 0, (down,), along, STILL)
+    >>> a = View(1, "f32", 0, (down,), STILL, along)
+    >>> b = View(2, "f32", 0, (STILL,), along, down)
+    >>> terms, raw = (Term(Factor(a), Factor(b), 2048),), Epilogue("f32", ("f32",))
+    >>> m = Matrices((Axis(2048, 2048),), 2048, 1, False, terms, False, raw, (dst,))
+    >>> fma = Dot("fma", "f32", "f32", "f32", group=1, lanes=8, rows=6, vectors=2)
+    >>> (stage,) = schedule(m, Machine((fma,), 32 << 10, 512 << 10, threads=1)).stages
+    >>> stage.method.copies_a, stage.method.copies_b, stage.passes.depth
+    (False, True, Cut(size=2048, parts=8, unit=32))
+    """
+    methods = [choose_method(m, term, machine.dots) for term in m.terms]
+    sums = [blocks.cut_sum(m, *x, machine) for x in zip(m.terms, methods, strict=True)]
+    parts: list[tuple[Term | None, Method, Passes]]
+    parts = list(zip(m.terms, methods, sums, strict=True)) or [_empty_sum(m, machine)]
+    last = parts[-1][1]
+    fused = _fuses(m, min(last.width, last.dot.lanes))
+    kept = sum(passes.total for _, _, passes in parts) > 1
+    depth = m.taps * sum(term.depth for term in m.terms)
+    # Loading and storing count as some products too.
+    work = m.batch * (m.rows + 4) * m.groups * m.columns * (depth + 8)
+    work //= blocks.TASK_PRODUCTS
+
+    tasks = _tasks(m, parts, fused, kept, work, machine)
+    pitch = -(-tasks.columns.longest // tasks.columns.unit) * tasks.columns.unit
+    pitch += 16 if pitch % 256 == 0 else 0  # or its rows would share sets of the cache
+    rows = dense_rows([x.longest for x in tasks.rows], pitch)
+    held = View(SCRATCH, m.epilogue.sources[0], 0, rows, (Digit(1, pitch, 1),), STILL)
+    stages = tuple(
+        _stage(m, *part, tasks, held, fused and part is parts[-1]) for part in parts
+    )
+    finish = None if fused else _finish(m, held, tasks, last.dot.lanes)
+    sums_bytes = WORD * tasks.block_rows * pitch if kept else 0
+    return Schedule(m, tasks, stages, finish, sums_bytes, work)
+
+
+def _empty_sum(m: Matrices, machine: Machine) -> tuple[None, Method, Passes]:
+    kind = m.epilogue.sources[0]
+    dot = next(dot for dot in machine.dots if dot.a == dot.sum == kind)
+    method = Method(dot, "columns", dot.width, 1, copies_a=False, copies_b=False)
+    return None, method, Passes(tuple(Cut(x.taps) for x in m.axes), Cut(0), 1)
+
+
+def _fuses(m: Matrices, width: int) -> bool:
+    """The epilogue runs on a tile's registers if strips can reach its operands.
+    Otherwise the sums go to scratch memory, and another kernel finishes them."""
+    return across(m, m.results[0], width) == "dense" and all(
+        x.bits >= 8 and across(m, x, width) != "gather" for x in m.results
+    )
+
+
+def _tasks(
+    m: Matrices,
+    parts: Sequence[tuple[Term | None, Method, Passes]],
+    fused: bool,
+    kept: bool,
+    work: int,
+    machine: Machine,
+) -> Tasks:
+    dots = [method.dot for _, method, _ in parts]
+    unit, widest, copies = max(dot.width for dot in dots), m.columns, []
+    for term, method, passes in parts:
+        widest = min(widest, MOST_COLUMN_OFFSETS * _column_step(m, term, method))
+        if term:
+            widest = min(widest, blocks.widest_block(m, term, method, passes, machine))
+        if method.copies_a:
+            copies.append(blocks.copy_of_a(m, method, passes, machine))
+    if not fused:
+        widest = min(widest, machine.room_for_a // (WORD * min(m.rows, 256)), 1024)
+    columns = blocks.cut(m.columns, widest, unit)
+    tallest = 2 * MOST_ROWS
+    if kept or not fused:
+        tallest = machine.room_for_sums // (WORD * max(columns.longest, unit))
+    # Two threads must not write the halves of one byte.
+    threads = min(machine.threads, max(work, 1)) if m.results[0].bits >= 8 else 1
+    by_columns = not copies and any(method.copies_b for _, method, _ in parts)
+    return blocks.cut_result(
+        m, columns, max(tallest, 1), dots[0].rows, copies, threads, by_columns
+    )
+
+
+def _kernels_tables(m: Matrices, term: Term, method: Method) -> Roles:
+    """The scales and zero points that the micro-kernel reads with a run of the sum."""
+    found = {}
+    if blocks.scales_runs(m, term, method):
+        found = {
+            "a_scale": term.a.scale if m.integer else None,
+            "b_scale": term.b.scale,
+        }
+    if not method.copies_b:
+        found["b_zero_point"] = term.b.zero_point
+    return [(role, x) for role, x in found.items() if x]
+
+
+def _column_step(m: Matrices, term: Term | None, method: Method) -> int:
+    """One offset serves a register of columns, unless some operand is gathered."""
+    tables = _kernels_tables(m, term, method) if term else []
+    gathers = any(across(m, x, method.dot.lanes) == "gather" for _, x in tables)
+    return 1 if gathers or method.lanes == "k" else method.dot.lanes
+
+
+def _stage(
+    m: Matrices,
+    term: Term | None,
+    method: Method,
+    passes: Passes,
+    tasks: Tasks,
+    sums: View,
+    fused: bool,
+) -> Stage:
+    dot, pack_a, pack_b, shift = method.dot, None, None, 0
+    factors: Roles = []
+    results: Roles = [("sums", sums)]
+    if term:
+        shift = shift_of(term.a.data.type, dot)
+        pack_a = _pack_a(m, term, method, passes, tasks) if method.copies_a else None
+        pack_b = _pack_b(m, term, method, passes, tasks) if method.copies_b else None
+        factors += [("a", pack_a.views[0] if pack_a else term.a.data)]
+        factors += [("b", pack_b.views[0] if pack_b else term.b.data)]
+        factors += _kernels_tables(m, term, method)
+        if term.a.zero_point and corrects_a(term, dot):
+            results.append(("a_zero_point", term.a.zero_point))
+    if fused:
+        results += [("dst", m.results[0]), *(("source", x) for x in m.results[1:])]
+
+    step, width = _column_step(m, term, method), method.width
+    others = [x for _, x in factors[2:] + results[1:]]
+    if width > dot.lanes and any(across(m, x, width) == "gather" for x in others):
+        width = dot.lanes
+    packed = _is_packed(factors, method, width)
+    micro = Micro(
+        dot,
+        dot.rows,
+        1,
+        width,
+        tuple(_read(m, role, x, method, width) for role, x in factors),
+        tuple(_read(m, role, x, method, width) for role, x in results),
+        m.epilogue,
+        method.b_group,
+        step,
+        method.lanes,
+        packed=packed,
+        prefetch=_prefetch(m, method, packed),
+        integer=m.integer,
+        shift=shift,
+        scales_runs=bool(term and blocks.scales_runs(m, term, method)),
+    )
+    views = tuple(x for _, x in factors + results)
+    tiles = tuple(_tiles(m, micro, tasks))
+    return Stage(term, method, passes, pack_a, pack_b, tiles, views)
+
+
+def _is_packed(factors: Roles, method: Method, width: int) -> bool:
+    """Whether a strip's steps follow each other in b with no gap."""
+    strides = (depth_walk(b, method.b_group).stride for _, b in factors[1:2])
+    return method.lanes == "columns" and width * method.b_group in strides
+
+
+def _prefetch(m: Matrices, method: Method, packed: bool) -> int:
+    """A packed strip is one stream. Otherwise the next tile lies beside this one."""
+    if method.lanes == "channels":  # past the pixels that a tile reads itself
+        pixels = prod(axis.length for axis in m.axes)
+        is_far = pixels * m.columns * m.terms[0].a.data.bits > 8 * FAR_BYTES
+        return 6 << 10 if is_far and not method.copies_a else 0
+    if method.copies_b or method.lanes == "k":
+        return 0
+    if packed:
+        return 2048
+    return WORD * method.dot.width if m.rows <= FEW_ROWS else 0
+
+
+def _read(m: Matrices, role: str, x: View, method: Method, width: int) -> Read:
+    if role == "b":
+        return Read(role, x.type, "gather" if method.lanes == "k" else "dense", False)
+    if role in ("sums", "dst") or (role == "a" and m.depthwise):
+        return Read(role, x.type, "dense")
+    way = across(m, x, width) if moves(x.columns) else "broadcast"
+    if role == "source":
+        return Read(role, x.type, way, any(map(moves, x.rows)))
+    return Read(role, x.type, way, by_row=role not in ("b_scale", "b_zero_point"))
+
+
+def _tiles(m: Matrices, full: Micro, tasks: Tasks) -> Iterator[Micro]:
+    """Those of a small, fixed set of shapes that this product can use, shortest and
+    then widest first. A tile that is missing costs some speed, and nothing else."""
+    dot = full.dot
+    along_k = full.lanes == "k"
+    tallest = dot.rows * dot.vectors // 4 if along_k and full.width > 1 else dot.rows
+    if dot.is_amx:
+        heights = [dot.lanes] if m.rows <= dot.lanes else [tallest]
+    elif m.rows == 1:
+        heights = [1]
+    else:  # the loops share the last rows of a block out evenly, among these
+        heights = list(range(2 * tallest // 3, tallest + 1))
+        if any(axis.has_padding for axis in m.axes):
+            # The corners of an image; but one row adds up four-bit weights differently.
+            heights = [1, *heights] if full.b_group < 8 else heights
+        elif m.rows <= tallest:
+            heights = [max(m.rows, heights[0])]
+        elif m.rows % tallest == 0 and len(tasks.rows) == 1:
+            heights = [tallest]
+    if along_k:
+        yield from (full._replace(rows=rows, masked=True) for rows in heights)
+        return
+
+    def shaped(rows: int, columns: int) -> Micro:
+        width = min(full.width, columns)
+        tile = full._replace(rows=rows, strips=columns // width, width=width)
+        tile = tile._replace(masked=columns == dot.lanes)
+        if m.depthwise or columns == dot.width:
+            # With many rows, b is soon near.
+            is_near = m.rows > FEW_ROWS and not m.depthwise
+            return tile._replace(prefetch=0) if is_near else tile
+        # The CPU follows several strips by itself; an edge serves any layout of b.
+        return tile._replace(packed=tile.packed and columns > dot.width, prefetch=0)
+
+    # One row has registers to spare, unless it unpacks eight k at a time.
+    if m.rows == 1 and tasks.columns.longest >= 4 * dot.width and full.b_group < 8:
+        yield shaped(1, 4 * dot.width)
+    whole, rest = divmod(m.columns, dot.width)
+    if whole:
+        yield from (shaped(rows, dot.width) for rows in heights)
+    if dot.lanes < dot.width // 2 <= rest:
+        yield shaped(tallest, dot.width // 2)
+        rest -= dot.width // 2
+    if rest:
+        yield shaped(tallest, dot.lanes)
+
+
+def _pack_a(
+    m: Matrices, term: Term, method: Method, passes: Passes, tasks: Tasks
+) -> Transfer:
+    """The rows of a that a block reads, once, each with its k side by side. It is no
+    im2col buffer: the taps share it."""
+    dot = method.dot
+    extents = blocks.patch(m.axes, [x.longest for x in tasks.rows], passes.taps)
+    depth = blocks.padded(passes.depth, method)
+    columns = tasks.columns.longest if m.depthwise else 1
+    copy = View(
+        SCRATCH,
+        dot.sum if m.depthwise else dot.a,
+        0,
+        dense_rows(extents, depth * columns),
+        (Digit(1, columns, 1),) if m.depthwise else STILL,
+        (Digit(1, depth, columns),),
+    )
+    sources = _sources(term.a, zero_point=not dot.takes_bytes, scale=not m.integer)
+    words: Direction = "columns" if m.depthwise else "depth"
+    one_word = not m.depthwise and depth == dot.group
+    steps = {x: _step(term.a.data, x, extents) for x in (words, "rows")}
+    by_rows = steps["rows"] and (one_word or steps[words] != 1)
+    along: Direction = "rows" if by_rows else words
+    streams = _streams([("copy", copy), *sources], along, extents)
+    packer = Packer(
+        streams,
+        dot.lanes,
+        1 if m.depthwise else dot.group,
+        words,
+        "rows",
+        along,
+        word_stride=1,
+        multiple=1 if m.depthwise else method.step,
+        one_word=one_word,
+        whole_words=_has_whole_words(term, sources, streams, dot.group)
+        and not m.depthwise
+        if along == "rows"
+        else len(sources) == 1
+        and not m.depthwise
+        and depth_walk(term.a.data) == (1, None),
+        shift=shift_of(term.a.data.type, dot),
+    )
+    return Transfer(packer, (copy, *(x for _, x in sources)))
+
+
+def _pack_b(
+    m: Matrices, term: Term, method: Method, passes: Passes, tasks: Tasks
+) -> Transfer:
+    """Strips of columns, one after another, with the k of each lane together."""
+    dot, group = method.dot, method.b_group
+    depth = (
+        blocks.padded(passes.depth, method) if not m.depthwise else passes.depth.longest
+    )
+    strips = -(-tasks.columns.longest // dot.width)
+    words = Digit(group, depth // group, group * dot.width)
+    strip = passes.most_taps * depth * dot.width
+    copy = View(
+        SCRATCH,
+        dot.sum if m.depthwise else dot.b,
+        0,
+        dense_rows([x.longest for x in passes.taps], depth * dot.width),
+        (Digit(1, dot.width, group), Digit(dot.width, strips, strip)),
+        (Digit(1, group, 1), words) if group > 1 else (words,),
+    )
+    scale = not m.integer and not blocks.scales_runs(m, term, method)
+    sources = _sources(term.b, zero_point=True, scale=scale)
+    by_depth = not _step(term.b.data, "columns") and _step(term.b.data, "depth") == 1
+    along: Direction = "depth" if by_depth else "columns"
+    streams = _streams([("copy", copy), *sources], along)
+    # If it can, it moves a whole strip at a time, and so reads several cache lines.
+    steps = zip(sources, streams[1:], strict=True)
+    wide = not by_depth and all(
+        x.step is not None and across(m, view, dot.width, x.step) != "gather"
+        for (_, view), x in steps
+    )
+    packer = Packer(
+        streams,
+        dot.width if wide and m.groups == 1 else dot.lanes,
+        group,
+        "depth",
+        "columns",
+        along,
+        word_stride=dot.width,
+        multiple=1 if m.depthwise else method.step,
+        whole_words=not by_depth and _has_whole_words(term, sources, streams, group),
+    )
+    return Transfer(packer, (copy, *(x for _, x in sources)))
+
+
+def _has_whole_words(
+    term: Term, sources: Roles, streams: Sequence[Stream], group: int
+) -> bool:
+    """Whether a word's elements are neighbours in the source too, as they are."""
+    (_, data), *tables = sources
+    step, walk = streams[1].step, depth_walk(data)
+    return (
+        group > 1
+        and not tables
+        and data.bits * group == 32
+        and (data.type == streams[0].type or group == 4)
+        and walk.stride == 1
+        and (walk.run or 0) % group == 0
+        and (step == group or step == term.depth < group)
+    )
+
+
+def _sources(x: Factor, zero_point: bool, scale: bool) -> Roles:
+    found = [("data", x.data)]
+    found += [("zero_point", x.zero_point)] if zero_point and x.zero_point else []
+    return found + ([("scale", x.scale)] if scale and x.scale else [])
+
+
+def _finish(m: Matrices, sums: View, tasks: Tasks, lanes: int) -> Transfer:
+    dst, *sources = m.results
+    extents = [x.longest for x in tasks.rows]
+    by_rows = _step(dst, "columns") != 1 and _step(dst, "rows", extents) == 1
+    along: Direction = "rows" if by_rows else "columns"
+    roles = [("dst", dst), ("sums", sums), *(("source", x) for x in sources)]
+    finisher = Finisher(_streams(roles, along, extents), lanes, along, m.epilogue)
+    return Transfer(finisher, (dst, sums, *sources))
+
+
+def _streams(
+    roles: Roles, along: Direction, extents: Sequence[int] = ()
+) -> tuple[Stream, ...]:
+    return tuple(
+        Stream(role, x.type, None if x.buffer == SCRATCH else _step(x, along, extents))
+        for role, x in roles
+    )
+
+
+def _step(x: View, along: Direction, extents: Sequence[int] = ()) -> int | None:
+    """The distance between neighbours, if it is short enough for one load to get a
+    vector of them. It is a guess, which the kernel checks for each vector."""
+    digits: Digits = x.columns if along == "columns" else x.depth
+    if along == "rows":
+        longer = [each for each, n in zip(x.rows, extents, strict=True) if n > 1]
+        digits = longer[-1] if longer else STILL
+    stride = digits[0].stride if moves(digits) else 0
+    return stride if stride in ((0, 1, 8) if x.bits == 4 else range(5)) else None
