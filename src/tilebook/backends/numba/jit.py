@@ -58,18 +58,18 @@ def helper(function: _Function) -> _Function:
 
 
 @building.uninterrupted()
-def compiled(function: Any, *arguments: Any, variant: Any = (), **names: Any) -> Any:
+def compiled(function: Any, *arguments: Any, variant: Any = ()) -> Any:
     """`function` as a C function, with `.address`.
 
     What its closure holds must follow from `variant`, the plain data under which the
-    code is found on disk. So must `names`, which stand in for globals of the function.
+    code is found on disk.
     """
     # Each variant has a cache file of its own, for each CPU: two processes that add to
     # one index at once can leave it pointing at each other's code.
     target = numba.__version__, cpu_target.target_context.codegen().magic_tuple()
     digest = sha256(repr((_SOURCES, target, variant)).encode()).hexdigest()[:20]
     twin = FunctionType(
-        function.__code__, function.__globals__ | names, closure=function.__closure__
+        function.__code__, function.__globals__, closure=function.__closure__
     )
     twin.__qualname__ = twin.__name__ = f"{function.__name__}_{digest}"
     code = CFunc(twin, (arguments, types.void), {}, {"error_model": "numpy"})

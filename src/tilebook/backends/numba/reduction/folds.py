@@ -2,6 +2,7 @@
 number for each row: `along` where a row's elements are neighbours, and `across` where
 the rows are. `statistics` has the functions that they are compiled with."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -11,7 +12,7 @@ from tilebook import simd
 from tilebook.backends.numba.intrinsics import INT
 from tilebook.backends.numba.jit import WORDS, Words, compiled
 from tilebook.backends.numba.reduction.operations import array_at, caller, prefetch
-from tilebook.backends.numba.reduction.statistics import Statistic, names
+from tilebook.backends.numba.reduction.statistics import Parts, Statistic, parts_of
 from tilebook.lowering.rows.blocks import RUNNING
 
 F32_LANES = 2 * simd.LANES  # two registers, so that two chains are in flight
@@ -22,85 +23,96 @@ call_fold, call_finish = caller(*FOLD), caller(*FINISH)
 # pitch of those, and the bytes from an element to one that will be needed soon.
 GIVEN, KEPT, KEPT_PITCH, AHEAD = range(4)
 
-# Each variant of a kernel is compiled with values of its own for these.
-term: Any = None
-combine: Any = None
-fold_lanes: Any = None
-finish: Any = None
-STORED: Any = None
-VALUE: Any = None
-REGISTER: Any = None
-SOURCE, NOTHING, WIDTH, KEEPS_TERMS, PREFETCHES = "f32", 0, 0, False, False
 
-
-def along(at: int, rows: int, length: int, pitch: int, to: int, extras: Words) -> None:
+def along(parts: Parts, width: int) -> Callable[..., None]:
     """Each lane has a running sum of its own, and the lanes meet at the row's end."""
-    x, results = (
-        array_at(STORED, at, (rows, length), pitch),
-        array_at(REGISTER, to, (rows,), 0),
-    )
-    given, ahead = array_at(np.float32, extras[GIVEN], (rows,), 0), extras[AHEAD]
-    kept = array_at(REGISTER, extras[KEPT], (rows, length), extras[KEPT_PITCH])
-    whole, nothing = length - length % WIDTH, simd.full(WIDTH, NOTHING, REGISTER)
-    in_tail = simd.arange(WIDTH, "s32") < length - whole
-    for i in range(rows):
-        total, number = nothing, given[i]
-        for start in range(0, whole, RUNNING * WIDTH):
-            running = nothing
-            for j in range(start, min(start + RUNNING * WIDTH, whole), WIDTH):
-                v = simd.load(x, (i, j), WIDTH)
-                terms = term(v.view(SOURCE).astype(VALUE), number)
-                running = combine(running, terms)
-                if KEEPS_TERMS:
-                    simd.store(kept, (i, j), terms)
-                if PREFETCHES:
-                    prefetch(x, (i, j), v, ahead)
-            total = combine(total, running)
-        if whole < length:
-            v = simd.load(x, (i, whole), WIDTH, count=length - whole)
-            terms = term(v.view(SOURCE).astype(VALUE), number)
-            total = combine(total, simd.where(in_tail, terms, nothing))
-            if KEEPS_TERMS:
-                simd.store(kept, (i, whole), terms)
-        results[i] = fold_lanes(total)
+    term, combine, nothing = parts.term, parts.combine, parts.nothing
+    stored, source, value, register = parts.types
+    keeps_terms, prefetches = parts.keeps_terms, parts.prefetches
+    fold_lanes = parts.fold_lanes
+
+    def fold_along(
+        at: int, rows: int, length: int, pitch: int, to: int, extras: Words
+    ) -> None:
+        x = array_at(stored, at, (rows, length), pitch)
+        results = array_at(register, to, (rows,), 0)
+        given, ahead = array_at(np.float32, extras[GIVEN], (rows,), 0), extras[AHEAD]
+        kept = array_at(register, extras[KEPT], (rows, length), extras[KEPT_PITCH])
+        whole, neutral = length - length % width, simd.full(width, nothing, register)
+        in_tail = simd.arange(width, "s32") < length - whole
+        for i in range(rows):
+            total, number = neutral, given[i]
+            for start in range(0, whole, RUNNING * width):
+                running = neutral
+                for j in range(start, min(start + RUNNING * width, whole), width):
+                    v = simd.load(x, (i, j), width)
+                    terms = term(v.view(source).astype(value), number)
+                    running = combine(running, terms)
+                    if keeps_terms:
+                        simd.store(kept, (i, j), terms)
+                    if prefetches:
+                        prefetch(x, (i, j), v, ahead)
+                total = combine(total, running)
+            if whole < length:
+                v = simd.load(x, (i, whole), width, count=length - whole)
+                terms = term(v.view(source).astype(value), number)
+                total = combine(total, simd.where(in_tail, terms, neutral))
+                if keeps_terms:
+                    simd.store(kept, (i, whole), terms)
+            results[i] = fold_lanes(total)
+
+    return fold_along
 
 
-def across(at: int, length: int, rows: int, pitch: int, to: int, extras: Words) -> None:
+def across(parts: Parts, width: int) -> Callable[..., None]:
     """Each lane is a row of its own, so the lanes never meet."""
-    x, results = (
-        array_at(STORED, at, (length, rows), pitch),
-        array_at(REGISTER, to, (rows,), 0),
-    )
-    given, ahead = array_at(np.float32, extras[GIVEN], (rows,), 0), extras[AHEAD]
-    kept = array_at(REGISTER, extras[KEPT], (length, rows), extras[KEPT_PITCH])
-    for j in range(0, rows, WIDTH):
-        total, numbers = simd.full(WIDTH, NOTHING, REGISTER), simd.load(given, j, WIDTH)
-        for i in range(length):
-            v = simd.load(x, (i, j), WIDTH, count=rows - j)
-            terms = term(v.view(SOURCE).astype(VALUE), numbers)
-            total = combine(total, terms)
-            if KEEPS_TERMS:
-                simd.store(kept, (i, j), terms)
-            if PREFETCHES:
-                prefetch(x, (i, j), v, ahead)
-        simd.store(results, j, total, count=rows - j)
+    term, combine, nothing = parts.term, parts.combine, parts.nothing
+    stored, source, value, register = parts.types
+    keeps_terms, prefetches = parts.keeps_terms, parts.prefetches
+
+    def fold_across(
+        at: int, length: int, rows: int, pitch: int, to: int, extras: Words
+    ) -> None:
+        x = array_at(stored, at, (length, rows), pitch)
+        results = array_at(register, to, (rows,), 0)
+        given, ahead = array_at(np.float32, extras[GIVEN], (rows,), 0), extras[AHEAD]
+        kept = array_at(register, extras[KEPT], (length, rows), extras[KEPT_PITCH])
+        for j in range(0, rows, width):
+            total = simd.full(width, nothing, register)
+            numbers = simd.load(given, j, width)
+            for i in range(length):
+                v = simd.load(x, (i, j), width, count=rows - j)
+                terms = term(v.view(source).astype(value), numbers)
+                total = combine(total, terms)
+                if keeps_terms:
+                    simd.store(kept, (i, j), terms)
+                if prefetches:
+                    prefetch(x, (i, j), v, ahead)
+            simd.store(results, j, total, count=rows - j)
+
+    return fold_across
 
 
-def _finish_rows(at: int, rows: int, numbers_at: int) -> None:
-    results = array_at(REGISTER, at, (rows,), 0)
-    numbers = array_at(np.float32, numbers_at, (3,), 0)
-    for j in range(0, rows, WIDTH):
-        simd.store(results, j, finish(simd.load(results, j, WIDTH), numbers))
+def _finishing(parts: Parts, width: int) -> Callable[..., None]:
+    finish, register = parts.finish, parts.types.register
+
+    def finish_rows(at: int, rows: int, numbers_at: int) -> None:
+        results = array_at(register, at, (rows,), 0)
+        numbers = array_at(np.float32, numbers_at, (3,), 0)
+        for j in range(0, rows, width):
+            simd.store(results, j, finish(simd.load(results, j, width), numbers))
+
+    return finish_rows
 
 
 def lanes_of(statistic: Statistic) -> int:
     return 4 * F32_LANES // statistic.item
 
 
-def variant_of(function: Any, arguments: Any, statistic: Statistic, **more: Any) -> Any:
-    """A kernel, compiled with the functions and types of a statistic."""
-    given = names(statistic) | {"WIDTH": lanes_of(statistic)} | more
-    return compiled(function, *arguments, variant=(statistic, RUNNING), **given)
+def variant_of(make: Any, arguments: Any, statistic: Statistic, width: int) -> Any:
+    """Compile the kernel that `make` builds from the parts of a statistic."""
+    kernel = make(parts_of(statistic), width)
+    return compiled(kernel, *arguments, variant=(statistic, RUNNING, width))
 
 
 def folder(statistic: Statistic, is_along: bool) -> Any:
@@ -109,7 +121,9 @@ def folder(statistic: Statistic, is_along: bool) -> Any:
 
 @cache
 def _folder(statistic: Statistic, is_along: bool) -> Any:
-    return variant_of(along if is_along else across, FOLD, statistic)
+    return variant_of(
+        along if is_along else across, FOLD, statistic, lanes_of(statistic)
+    )
 
 
 def finisher(statistic: Statistic) -> int:
@@ -122,4 +136,4 @@ def finisher(statistic: Statistic) -> int:
 @cache
 def _finisher(statistic: Statistic) -> Any:
     lanes = lanes_of(statistic) // 2
-    return variant_of(_finish_rows, FINISH, statistic, WIDTH=lanes)
+    return variant_of(_finishing, FINISH, statistic, lanes)

@@ -36,7 +36,7 @@ from tilebook.backends.numba.reduction.statistics import (
     LOADABLE,
     Statistic,
     array_type,
-    names,
+    parts_of,
 )
 from tilebook.backends.numba.reduction.transfer import share
 from tilebook.backends.numba.reduction.windows import (
@@ -74,10 +74,10 @@ def _window_folder(
     prefetches: bool,
     streams: bool,
 ) -> Any:
-    found = names(statistic)
-    term, combine, finish = found["term"], found["combine"], found["finish"]
-    source, register, nothing = found["SOURCE"], statistic.register, found["NOTHING"]
-    loaded, stored = found["STORED"], array_type(result)
+    found = parts_of(statistic)
+    term, combine, finish = found.term, found.combine, found.finish
+    source, register, nothing = found.types.source, statistic.register, found.nothing
+    loaded, stored = found.types.stored, array_type(result)
 
     narrow = as_bf16 if result == "bf16" else helper(lambda v: v.astype(result))
 

@@ -2,6 +2,7 @@
 moves the window along that. Outside the image a line holds a number that changes no
 result, so `slide` has no edges."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -31,7 +32,7 @@ from tilebook.backends.numba.reduction.bands import (
 from tilebook.backends.numba.reduction.cascade import new_place
 from tilebook.backends.numba.reduction.folds import call_fold
 from tilebook.backends.numba.reduction.operations import array_at, caller, evens
-from tilebook.backends.numba.reduction.statistics import Statistic
+from tilebook.backends.numba.reduction.statistics import Parts, Statistic
 from tilebook.backends.numba.reduction.transfer import share
 from tilebook.backends.numba.reduction.windows import (
     BEFORE,
@@ -56,48 +57,57 @@ _PLANES_AT, _STAGE_AT = (1 << 20) + 3072, (5 << 19) + 512
 _SLIDE_TYPES = INT, INT, INT, INT, INT, WORDS, INT
 _call_slide = caller(*_SLIDE_TYPES)
 
-# Each variant of `slide` is compiled with values of its own for these.
-combine: Any = None
-finish: Any = None
-REGISTER: Any = None
-WIDTH = 0
 
-
-def slide(
-    at: int, lines: int, pitch: int, outputs: int, group: int, window: Words, to: int
-) -> None:
+def _sliding(parts: Parts, width: int) -> Callable[..., None]:
     """A line has `group` channels for each position. Vectors that run past the end of
     a result's lanes need no mask: the next store writes over what they leave."""
-    taps, stride, gap = window[TAPS], window[STRIDE], window[DILATION] * group
-    x = array_at(REGISTER, at, (lines, pitch), pitch)
-    y = array_at(REGISTER, to, (lines, outputs * group), outputs * group)
-    for i in range(lines):
-        if group == 1 and stride == 2:  # the lanes are outputs, and take every other
-            for j in range(0, outputs, WIDTH):
-                low, high = (
-                    simd.load(x, (i, 2 * j), WIDTH),
-                    simd.load(x, (i, 2 * j + WIDTH), WIDTH),
-                )
-                for t in range(2 * j + gap, 2 * j + taps * gap, gap):
-                    low = combine(low, simd.load(x, (i, t), WIDTH))
-                    high = combine(high, simd.load(x, (i, t + WIDTH), WIDTH))
-                simd.store(y, (i, j), finish(evens(low, high), None))
-            continue
-        # With a stride of 1, all outputs together are one run of lanes.
-        runs, lanes = (1, outputs * group) if stride == 1 else (outputs, group)
-        for o in range(runs):
-            for c in range(0, lanes, WIDTH):
-                first = o * stride * group + c
-                total = simd.load(x, (i, first), WIDTH)
-                for t in range(1, taps):
-                    total = combine(total, simd.load(x, (i, first + t * gap), WIDTH))
-                simd.store(y, (i, o * group + c), finish(total, None))
+    combine, finish, register = parts.combine, parts.finish, parts.types.register
+
+    def slide(
+        at: int,
+        lines: int,
+        pitch: int,
+        outputs: int,
+        group: int,
+        window: Words,
+        to: int,
+    ) -> None:
+        taps, stride, gap = window[TAPS], window[STRIDE], window[DILATION] * group
+        x = array_at(register, at, (lines, pitch), pitch)
+        y = array_at(register, to, (lines, outputs * group), outputs * group)
+        for i in range(lines):
+            if (
+                group == 1 and stride == 2
+            ):  # the lanes are outputs, and take every other
+                for j in range(0, outputs, width):
+                    low, high = (
+                        simd.load(x, (i, 2 * j), width),
+                        simd.load(x, (i, 2 * j + width), width),
+                    )
+                    for t in range(2 * j + gap, 2 * j + taps * gap, gap):
+                        low = combine(low, simd.load(x, (i, t), width))
+                        high = combine(high, simd.load(x, (i, t + width), width))
+                    simd.store(y, (i, j), finish(evens(low, high), None))
+                continue
+            # With a stride of 1, all outputs together are one run of lanes.
+            runs, lanes = (1, outputs * group) if stride == 1 else (outputs, group)
+            for o in range(runs):
+                for c in range(0, lanes, width):
+                    first = o * stride * group + c
+                    total = simd.load(x, (i, first), width)
+                    for t in range(1, taps):
+                        total = combine(
+                            total, simd.load(x, (i, first + t * gap), width)
+                        )
+                    simd.store(y, (i, o * group + c), finish(total, None))
+
+    return slide
 
 
 @cache
 def _slider(statistic: Statistic) -> Any:
     lanes = folds.lanes_of(statistic) // 2
-    return folds.variant_of(slide, _SLIDE_TYPES, statistic, WIDTH=lanes)
+    return folds.variant_of(_sliding, _SLIDE_TYPES, statistic, lanes)
 
 
 def by_lines(

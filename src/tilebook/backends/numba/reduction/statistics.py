@@ -138,8 +138,29 @@ _FINISHES = {
 }
 
 
-def names(statistic: Statistic) -> dict[str, Any]:
-    """The globals of a kernel that finds this statistic."""
+class Types(NamedTuple):
+    """Of an element on its way into a sum. For bf16: u16, bf16, f32 and f32."""
+
+    stored: Any  # as it is loaded
+    source: str  # what those bits mean
+    value: str  # as `term` takes it
+    register: Any  # as `term` gives it
+
+
+class Parts(NamedTuple):
+    """What a kernel that finds one statistic is compiled with."""
+
+    term: Any
+    combine: Any
+    fold_lanes: Any
+    finish: Any
+    nothing: float  # the value that changes no result
+    types: Types
+    keeps_terms: bool
+    prefetches: bool
+
+
+def parts_of(statistic: Statistic) -> Parts:
     source, term, combine, finish, register, keeps_terms, prefetches = statistic
     if term == "key":
         to_term = to_result = key_of(source, register)
@@ -148,19 +169,17 @@ def names(statistic: Statistic) -> dict[str, Any]:
         to_term, to_result = _TERMS[term], _FINISHES.get(finish)
     if finish.startswith("lp "):
         to_result = _lp_finish(*finish.split()[1:])
-    return {
-        "term": to_term,
-        "combine": _COMBINES[combine],
-        "fold_lanes": _lane_folder(combine, register),
-        "finish": to_result,
-        "NOTHING": _identity(combine, register),
-        "STORED": array_type(source),
-        "SOURCE": source,
-        "VALUE": "f32" if term.endswith("bits") else register,
-        "REGISTER": dtypes.BY_NAME[register].type,
-        "KEEPS_TERMS": keeps_terms,
-        "PREFETCHES": prefetches,
-    }
+    value = "f32" if term.endswith("bits") else register
+    return Parts(
+        term=to_term,
+        combine=_COMBINES[combine],
+        fold_lanes=_lane_folder(combine, register),
+        finish=to_result,
+        nothing=_identity(combine, register),
+        types=Types(array_type(source), source, value, dtypes.BY_NAME[register].type),
+        keeps_terms=keeps_terms,
+        prefetches=prefetches,
+    )
 
 
 def array_type(name: str) -> Any:
