@@ -26,12 +26,12 @@ parts:
       - file: 14-convolution
       - file: 15-reductions
       - file: 16-attention
-      - file: 16-gpu
+      - file: 17-gpu
   - caption: IV. Two networks
     numbered: 1
     chapters:
-      - file: 17-see
-      - file: 18-speak
+      - file: 18-see
+      - file: 19-speak
   - caption: Appendices
     chapters:
       - file: performance

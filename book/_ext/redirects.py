@@ -16,9 +16,9 @@ MOVED = {
     "11-brgemm": "12-brgemm",
     "12-exact-tests": "13-exact-tests",
     "13-convolution": "14-convolution",
-    "14-gpu": "16-gpu",
-    "15-see": "17-see",
-    "16-speak": "18-speak",
+    "14-gpu": "17-gpu",
+    "15-see": "18-see",
+    "16-speak": "19-speak",
 }
 
 # Only a script can keep the anchor. A relative address works from a folder too.

@@ -39,7 +39,7 @@ def test_a_notebook_alone_says_what_it_lacks(homework, tmp_path):
 
 def test_without_a_device_it_says_so_and_goes_on(homework, monkeypatch):
     monkeypatch.setenv("PYOPENCL_CTX", "no such platform")
-    notebook = read(homework, "16-gpu")
+    notebook = read(homework, "17-gpu")
     assert "need an OpenCL device" in notebook.cells[0].source
     returned = "from IPython.display import Markdown\nMarkdown(':::{note}\\nHi\\n:::')"
     notebook.cells[2:] = [nbformat.v4.new_code_cell(returned)]

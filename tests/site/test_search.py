@@ -26,7 +26,7 @@ QUESTIONS = [
     ),
     ("05", "layouts", "concat different layouts", "why is concat slow"),
     ("07|10", "mask", "what mask for per channel scales", "how many scales do I need"),
-    ("12|18", "faster", "int8 slower than fp32", "why is my int8 matmul not faster?"),
+    ("12|19", "faster", "int8 slower than fp32", "why is my int8 matmul not faster?"),
     ("12|13", "CPUs", "int8 results differ on another CPU", "int8 mismatch avx2 vnni"),
     ("09|10", "off by 1", "quantized result off by one", "rounding ties zero point"),
     (
