@@ -16,7 +16,7 @@ MAX_INTERLEAVED = 2**22
 _LARGE = 2**30  # bytes
 
 
-class Table(NamedTuple):
+class TableSpec(NamedTuple):
     """Scales or zero points: a small tensor with one element for each block."""
 
     spec: "Spec"
@@ -29,7 +29,7 @@ class Table(NamedTuple):
 class Scaling(NamedTuple):
     """What a problem knows of a Quant: everything but its numbers."""
 
-    tables: tuple[Table, ...]  # the scales, then the zero points unless all are 0
+    tables: tuple[TableSpec, ...]  # the scales, then the zero points unless all are 0
     convention: str
     saturate: bool
 
@@ -49,7 +49,7 @@ class Spec:
     scaling: Scaling | None = None
 
     @property
-    def tables(self) -> tuple[Table, ...]:
+    def tables(self) -> tuple[TableSpec, ...]:
         return self.scaling.tables if self.scaling else ()
 
     @cached_property

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tilebook.core import dtypes, views
 from tilebook.core.chain import ARITHMETIC_TYPES, Chain
 from tilebook.core.layout import Shape
-from tilebook.core.spec import Spec, Table
+from tilebook.core.spec import Spec, TableSpec
 
 
 def check_arithmetic_type(spec: Spec, argument: str) -> None:
@@ -71,10 +71,10 @@ def spread_out(spec: Spec, is_own: Sequence[bool]) -> Spec:
     def widened(spec: Spec) -> Spec:
         return replace(spec, layout=views.subscript(spec.layout, key)[0])
 
-    def table(old: Table) -> Table:
+    def table(old: TableSpec) -> TableSpec:
         groups = iter(old.block)
         block = tuple(next(groups) if own else None for own in is_own)
-        return Table(widened(old.spec), block)
+        return TableSpec(widened(old.spec), block)
 
     tables = tuple(map(table, spec.tables))
     scaling = spec.scaling and spec.scaling._replace(tables=tables)

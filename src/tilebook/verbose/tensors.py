@@ -6,14 +6,14 @@ from typing import NamedTuple
 from tilebook.core import dtypes, views
 from tilebook.core.granularity import Granularity
 from tilebook.core.layout import Layout, Shape, dense_like
-from tilebook.core.spec import Spec, Table
+from tilebook.core.spec import Spec, TableSpec
 
 
 class Named(NamedTuple):
     name: str
     dtype: str
     layout: Layout
-    tables: tuple[Table, ...] = ()
+    tables: tuple[TableSpec, ...] = ()
     opaque: bool = False  # no tag describes its layout
     suffix: str = ""
 
@@ -77,7 +77,7 @@ def quantization(arguments: dict[str, Named]) -> Iterator[str]:
             yield f"{attribute}:{'+'.join(items)}"
 
 
-def _table(shape: Shape, table: Table) -> str:
+def _table(shape: Shape, table: TableSpec) -> str:
     cut = Granularity(shape, block=table.block)
     text = f"{cut.mask}:{dtypes.name(table.spec.dtype)}"
     return f"{text}:{by(cut.groups)}" if cut.groups else text

@@ -17,7 +17,7 @@ from tilebook.formats.benchdnn.cases import Case
 from tilebook.formats.benchdnn.job import (
     Operand,
     Step,
-    Table,
+    TableOption,
     invalid,
     lacking,
     layout_of,
@@ -54,9 +54,9 @@ def operand(
     return found
 
 
-def _table(policy: Policy, rank: int, masks: Masks) -> Table:
+def _table(policy: Policy, rank: int, masks: Masks) -> TableOption:
     if policy.name == "common":
-        return Table(policy.value, policy.dtype)
+        return TableOption(policy.value, policy.dtype)
     if policy.name in COMPUTED:
         raise lacking(f"scales that the primitive computes ({policy.name})")
     mask = masks(policy.name)
@@ -67,7 +67,7 @@ def _table(policy: Policy, rank: int, masks: Masks) -> Table:
     groups = (
         n if mask >> a & 1 else 1 for a, n in zip(axes, policy.groups, strict=True)
     )
-    return Table(None, policy.dtype, mask, tuple(groups))
+    return TableOption(None, policy.dtype, mask, tuple(groups))
 
 
 def runs_in_place(case: Case, src: Operand, dst: Operand) -> bool:
@@ -104,10 +104,10 @@ def _step(post_op: PostOp, dst: Operand, channels: int) -> Step:
 
 def _reinterpreted(dst: Operand, dtype: str, scale: float, point: float) -> Operand:
     """To sum the old bytes as another type is to add a quantized tensor of it."""
-    old = Operand(dst.layout, dtype, Table(scale, "f32"))
+    old = Operand(dst.layout, dtype, TableOption(scale, "f32"))
     types = [dtypes.BY_NAME.get(name) for name in (dtype, dst.dtype)]
     if len({dtypes.bits(x) for x in types if x is not None}) > 1:
         raise invalid("a sum whose type is not as wide as the destination's")
     if point and not old.is_integer:
         raise invalid("a zero point on a float type")
-    return old._replace(zero_point=Table(point, "s32")) if point else old
+    return old._replace(zero_point=TableOption(point, "s32")) if point else old

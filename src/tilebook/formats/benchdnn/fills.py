@@ -16,7 +16,7 @@ import tilebook_reference as ref
 from tilebook.core import dtypes
 from tilebook.core.granularity import Granularity
 from tilebook.core.layout import Shape
-from tilebook.formats.benchdnn.job import Operand, Table
+from tilebook.formats.benchdnn.job import Operand, TableOption
 from tilebook.testing.gemm_types import whole_range
 
 Random: TypeAlias = np.random.Generator
@@ -26,7 +26,7 @@ _FEW = 64  # a tensor this small is probably broadcast, so each value decides mu
 
 
 def table_of(
-    x: Operand, table: Table | None, random: Random, *, is_scale: bool
+    x: Operand, table: TableOption | None, random: Random, *, is_scale: bool
 ) -> NDArray[Any]:
     """Scales or zero points, in the shape of their grid."""
     if table is None:
@@ -43,14 +43,14 @@ def table_of(
     return ref.convert(drawn, dtype)
 
 
-def spread(x: Operand, table: Table | None, values: NDArray[Any]) -> NDArray[Any]:
+def spread(x: Operand, table: TableOption | None, values: NDArray[Any]) -> NDArray[Any]:
     """A table's value for each element."""
     if table is None or table.value is not None:
         return values
     return ref.spread(values, x.shape, _granularity(x, table).block)
 
 
-def _granularity(x: Operand, table: Table) -> Granularity:
+def _granularity(x: Operand, table: TableOption) -> Granularity:
     return Granularity(x.shape, mask=table.mask, groups=table.groups)
 
 

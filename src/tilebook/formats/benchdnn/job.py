@@ -27,7 +27,7 @@ def forward_only(direction: str, primitive: str) -> None:
         raise lacking(f"backward {primitive}")
 
 
-class Table(NamedTuple):
+class TableOption(NamedTuple):
     """Scales or zero points: one given value, or values that the fill chooses."""
 
     value: float | None
@@ -39,8 +39,8 @@ class Table(NamedTuple):
 class Operand(NamedTuple):
     layout: Layout
     dtype: str
-    scale: Table | None = None
-    zero_point: Table | None = None
+    scale: TableOption | None = None
+    zero_point: TableOption | None = None
 
     @property
     def shape(self) -> Shape:

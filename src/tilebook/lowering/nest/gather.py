@@ -8,7 +8,7 @@ from tilebook.core.layout import offset_along
 from tilebook.lowering import Declined
 from tilebook.lowering.nest.loops import MAX_NESTS, Loop, Nest, added, nests
 from tilebook.lowering.nest.moves import Move
-from tilebook.lowering.nest.panels import MAX_PADDED_ROW, Panels, cut
+from tilebook.lowering.nest.panels import MAX_PADDED_ROW, Panels, grouped
 from tilebook.lowering.nest.tiles import from_offsets
 
 
@@ -42,6 +42,6 @@ def gathered_panels(move: Move, large: bool = False) -> Iterator[Panels]:
             tiled = from_offsets(np.subtract([lanes], lanes[0]), real, box)
             # The tile covers this whole loop, so its strides are never taken.
             loops = (*rest.loops, Loop(len(lanes), (1, 1)))
-            yield from cut(
+            yield from grouped(
                 Nest(added(rest.origins, lanes[0]), loops), tiled, move.epilogue, large
             )

@@ -42,7 +42,7 @@ def panels(
         tiled = tiling(nest, epilogue, large)
         ragged = [k for k, step in tiled.box.items() if nest.loops[k].extent % step]
         if not (once and ragged):
-            yield from cut(nest, tiled, epilogue, large)
+            yield from grouped(nest, tiled, epilogue, large)
             return
         pieces = _whole_tiles_and_rest(nest, ragged[0], tiled.box[ragged[0]])
     for piece in pieces:
@@ -62,7 +62,9 @@ def _whole_tiles_and_rest(nest: Nest, k: int, step: int) -> list[Nest]:
     ]
 
 
-def cut(nest: Nest, tiled: Tiling, epilogue: Epilogue, large: bool) -> Iterator[Panels]:
+def grouped(
+    nest: Nest, tiled: Tiling, epilogue: Epilogue, large: bool
+) -> Iterator[Panels]:
     """Group the tiles into equal panels, and what is left over into smaller ones."""
     steps = [tiled.box.get(k, 1) for k in range(len(nest.loops))]
     sizes = _panel_sizes(nest, steps, epilogue.bits, large and tiled.tile.transposes)

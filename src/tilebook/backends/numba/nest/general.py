@@ -25,7 +25,6 @@ from tilebook.backends.words import epilogue_in_words
 from tilebook.core.text import counted
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.nest.moves import Axis, Move
-from tilebook.lowering.nest.tiles import Offsets
 from tilebook.lowering.nest.walk import walk
 from tilebook.problems import Problem
 from tilebook.simd._emit import vec
@@ -113,12 +112,6 @@ def _account(move: Move, steps: int, parts: int, problem: Problem) -> Account:
         "threads": threads_in_words(parts),
     }
     return account(facts, _kernel(move.epilogue))
-
-
-def general_call(move: Move) -> tuple[Any, Offsets]:
-    """A kernel and its table, for a frame that has only this move's operands."""
-    table = [1, *_record(move, 1 + len(move.buffers))]
-    return _kernel(move.epilogue), np.array(table, np.int64)
 
 
 def _record(move: Move, parameters: int) -> list[int]:

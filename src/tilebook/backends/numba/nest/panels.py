@@ -144,16 +144,6 @@ def _account(piece: Piece, pieces: int, parts: int, problem: Problem) -> Account
     return account(facts, tuned.kernel)
 
 
-def tiled_call(move: Move, once: bool) -> tuple[Any, Offsets]:
-    """A kernel and its table, for a frame that has only this move's operands."""
-    pieces = [
-        Piece(move.buffers, move.epilogue, found)
-        for nest in nests(move)
-        for found in panels(nest, move.epilogue, once=once)
-    ]
-    return _kernel(), _table(pieces, 1 + len(move.buffers), False, _UNSTREAMED)
-
-
 def _table(
     pieces: list[Piece], parameters: int, large: bool, alignment: int
 ) -> Offsets:
