@@ -255,6 +255,36 @@ def test_neighbouring_pixels_share_their_loads_in_a_depthwise_filter(stride, dil
     agree(tb.conv, x, w, groups=16, padding=1, stride=stride, dilation=dilation)
 
 
+@pytest.mark.parametrize(
+    ("x", "w", "dtype", "how"),
+    [
+        ((1, 1, 7, 70), (1, 1, 3, 3), "f32", {"padding": 1}),
+        (
+            (2, 3, 5, 41),
+            (2, 3, 2, 4),
+            "f32",
+            {"padding": [(0, 2), (5, 3)], "dilation": 2},
+        ),
+        (
+            (2, 3, 4, 40),
+            (3, 1, 3, 3),
+            "f32",
+            {"padding": 1, "groups": 3, "stride": (2, 1)},
+        ),
+        ((1, 2, 150), (1, 2, 64), "f32", {}),
+        ((1, 1, 3, 40), (2, 1, 3, 3), "u8", {"padding": 2}),
+    ],
+)
+def test_few_channels_put_pixels_in_the_lanes(x, w, dtype, how):
+    x = _tensor(x, "abx", dtype)
+    w = _tensor(w, "abx", "s8" if dtype == "u8" else dtype, seed=1)
+    plan = tb.plan(tb.conv, x, w, **how)
+    assert "lanes along channels" in plan.inner_loop
+    residual = tb.Binary("add", _tensor(plan.run().shape, "abx", seed=2))
+    bias = np.arange(w.shape[0], dtype="f4")
+    agree(tb.conv, x, w, bias=bias, post_ops=[residual], **how)
+
+
 @pytest.mark.usefixtures("restored_threads")
 def test_two_threads_get_equal_shares(schedules):
     """A copy of a holds fewer than half of these rows, but over a third."""

@@ -143,6 +143,7 @@ def _runs_along_k(m: Matrices, term: Term, dot: Dot) -> bool:
     """As x @ w.T does for a few rows, and a matrix times a vector."""
     return (
         dot.a == "f32"
+        and not m.depthwise
         and (m.rows <= FEW_ROWS or m.columns <= FEW_COLUMNS)
         and depth_walk(term.b.data) == (1, None)
         and term.depth % dot.lanes == 0

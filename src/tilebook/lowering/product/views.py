@@ -34,7 +34,10 @@ class Axis(NamedTuple):
 
     @property
     def has_padding(self) -> bool:
-        return self.before > 0 or self.reach(self.size, self.taps) > self.length
+        return (
+            self.before > 0
+            or self.reach(self.size, self.taps) - self.before > self.length
+        )
 
 
 class View(NamedTuple):

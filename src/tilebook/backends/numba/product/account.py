@@ -87,7 +87,7 @@ def _tile(tile: Micro) -> str:
     place = "AMX's tile registers" if tile.dot.is_amx else "vector registers"
     lanes = {
         "columns": "neighbouring columns",
-        "channels": "neighbouring channels, each with its own filter",
+        "channels": "neighbouring channels or pixels, each with its own element of a",
         "k": "neighbouring products of one sum, which are added up at the end",
     }[tile.lanes]
     text = f"{size} of sums stay in {place}. The lanes hold {lanes}."

@@ -30,6 +30,7 @@ from tilebook.lowering import Declined
 from tilebook.lowering.nest.loops import padding_nests
 from tilebook.lowering.nest.moves import elementwise_moves
 from tilebook.lowering.product.blocks import Machine
+from tilebook.lowering.product.pixels import by_pixels
 from tilebook.lowering.product.schedule import Schedule, schedule
 from tilebook.lowering.product.views import Matrices, matrices
 from tilebook.problems import Problem
@@ -63,17 +64,15 @@ def build(problem: Product) -> Bindable:
     """Tasks are cut for the number of threads, which only a run knows."""
     if not problem.dst.layout.span:
         return in_turn([])
-    m, level = matrices(problem), levels.level()
+    pieces, level = by_pixels(matrices(problem)), levels.level()
     padding = _zero_padding(problem)
     planned: dict[int, tuple[Schedule, Bindable]] = {}
 
     def for_threads() -> tuple[Schedule, Bindable]:
         if (threads := get_num_threads()) not in planned:
-            plan = _schedule(m, level, threads)
-            planned[threads] = (
-                plan,
-                in_turn([_launch(problem, plan, threads), *padding]),
-            )
+            plans = [_schedule(m, level, threads) for m in pieces]
+            kernels = [_launch(problem, plan, threads) for plan in plans]
+            planned[threads] = plans[0], in_turn(kernels + padding)
         return planned[threads]
 
     def bind(buffers: Sequence[HostBuffer]) -> Bound:
