@@ -19,14 +19,15 @@ _SRC_SCALE, _DST_SCALE = 0.5, 2.0
 
 
 def layer(case: Layer, threads: int, with_onednn: bool) -> Contest:
-    """f32 throughout; or u8 times s8, with a scale a filter, requantized to u8."""
+    """f32 or bf16; or u8 times s8, with a scale a filter, requantized to u8."""
     is_integer = case.primitive == "conv_int8"
     pixels = case.batch, case.side, case.side, case.channels
     filters = case.outputs, case.channels // case.groups, case.taps, case.taps
     if is_integer:
         x, w = integers(pixels, 0, 255, "u8"), integers(filters, -128, 127, "s8", 1)
     else:
-        x, w = integers(pixels, -4, 4, "f32"), integers(filters, -4, 4, "f32", 1)
+        dtype = "bf16" if case.primitive == "conv_bf16" else "f32"
+        x, w = integers(pixels, -4, 4, dtype), integers(filters, -4, 4, dtype, 1)
     bias = integers((case.outputs,), -8, 8, "f32", seed=2)
     # These spread the sums over the range of u8.
     spread = 6 + round(np.log2(w[0].size) / 2)
@@ -43,7 +44,7 @@ def layer(case: Layer, threads: int, with_onednn: bool) -> Contest:
     def expected(w: Array) -> Array:
         sums = by_taps(case, x.astype("f4", copy=False), taps_first(w))
         if not is_integer:
-            return np.add(sums, bias, out=sums)
+            return np.add(sums, bias, out=sums).astype(x.dtype, copy=False)
         return ref.quantize(sums * (_SRC_SCALE * scales) + bias, "u1", _DST_SCALE)
 
     weights = tb.pack_weights(
@@ -55,10 +56,14 @@ def layer(case: Layer, threads: int, with_onednn: bool) -> Contest:
     contest = Contest({"tilebook": ways}, size_of(src, weights, dst), flops)
     truth = expected(w)
     check(contest.rivals, result, truth)
-    if not with_onednn:
+
+    def against_numpy() -> Contest:
         run = partial(by_taps, case, x.astype("f4"), taps_first(w))
         contest.rivals["NumPy"] = {"f32, by taps": run}
         return contest
+
+    if not with_onednn:
+        return against_numpy()
 
     def theirs(w: Array) -> tuple[onednn.Primitive, Any]:
         weights = tb.asarray(w, w_quant)
@@ -77,7 +82,10 @@ def layer(case: Layer, threads: int, with_onednn: bool) -> Contest:
         )
         return primitive, partial(onednn.collect, primitive, target)
 
-    primitive, collect = theirs(w)
+    try:
+        primitive, collect = theirs(w)
+    except onednn.Unimplemented:  # bf16 needs AVX-512
+        return against_numpy()
     contest.rivals["oneDNN"] = {primitive.impl: primitive.run}
     contest.fallback = onednn.is_fallback("conv", primitive.impl)
     if is_integer:

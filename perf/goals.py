@@ -40,6 +40,7 @@ GOALS = {
     "matmul_epilogue": [Goal("bare", time=1.1)],
     "conv": [Goal("oneDNN", 0.9, 0.5)],
     "conv_int8": [Goal("oneDNN", 0.8, mean_without_vnni=0.65)],
+    "conv_bf16": [Goal("oneDNN", 0.8)],
     "opencl": [Goal("copy", 0.6)],
     "opencl_gemm": [Goal("CLBlast", worst=1)],
     "sizes": [],

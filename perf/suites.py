@@ -54,6 +54,7 @@ _CONTESTS: dict[str, _Prepare] = {
     "matmul_epilogue": matmuls.epilogue,
     "conv": convolutions.layer,
     "conv_int8": convolutions.layer,
+    "conv_bf16": convolutions.layer,
     **dict.fromkeys(reduction_cases.SUITES, reductions.contest),
     **dict.fromkeys(attention.SUITES, attention.contest),
     sizes.SUITE: entrants.everyone,

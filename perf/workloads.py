@@ -252,6 +252,7 @@ SUITES: dict[str, Sequence[Workload]] = {
     ],
     "conv": _layers("conv"),
     "conv_int8": _layers("conv_int8"),
+    "conv_bf16": _layers("conv_bf16"),
     "opencl": list(map(OnDevice, _ON_DEVICE)),
     "opencl_gemm": [
         Product("opencl_gemm", 1024, 1024, 1024, transposed=transposed)

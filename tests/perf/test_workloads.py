@@ -83,7 +83,7 @@ def test_the_rivals_of_a_suite_agree(onednn, suite):
         ready = suites.contest(case, 1, with_onednn=True)
         ours, *rivals = ready.rivals
         assert ours == "tilebook"
-        if suite != "matmul_bf16":  # oneDNN may have none
+        if not suite.endswith("bf16"):  # oneDNN may have none
             assert {goal.rival for goal in GOALS[suite]} - {"OpenBLAS"} <= set(rivals)
         assert (ready.peer_wrong is not None) == suite.endswith("int8")
 
