@@ -11,7 +11,7 @@ from tilebook.lowering.product.micro import MOST_INDICES, MOST_ROWS, Dot
 from tilebook.lowering.product.views import Axis, Matrices, Term, depth_walk, table_run
 
 WORD = 4  # bytes of one lane
-STRIDED_STEPS = 16  # rows of an unpacked b that the CPU fetches ahead side by side
+STRIDED_STEPS = 8  # rows of an unpacked b that are read side by side, at least
 TASK_PRODUCTS = 100_000  # a few microseconds
 
 
@@ -153,7 +153,7 @@ def _pass_depth(m: Matrices, term: Term, method: Method, machine: Machine) -> in
             // (4 if far and term.depth >= 2 * words * dot.group else 1)
         )
     if is_strided(m, term, method, machine):
-        return STRIDED_STEPS * method.step
+        return max(dot.lanes, STRIDED_STEPS) * method.step
     return MOST_INDICES if m.rows <= dot.rows else words * dot.group
 
 

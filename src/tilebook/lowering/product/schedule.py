@@ -40,6 +40,7 @@ from tilebook.lowering.product.views import (
 )
 
 Roles = list[tuple[str, View]]
+LONG_LINE = 32  # words, which a packer moves at once if a row has so many
 FAR_BYTES = 8 << 20  # an a so large comes from memory
 
 
@@ -244,16 +245,12 @@ def _is_packed(factors: Roles, method: Method, width: int) -> bool:
 
 
 def _prefetch(m: Matrices, method: Method, packed: bool) -> int:
-    """A packed strip is one stream. Otherwise the next tile lies beside this one."""
+    """The CPU fetches several streams ahead by itself, but one alone too timidly."""
     if method.lanes == "channels":  # past the pixels that a tile reads itself
         pixels = prod(axis.length for axis in m.axes)
         is_far = pixels * m.columns * m.terms[0].a.data.bits > 8 * FAR_BYTES
         return 6 << 10 if is_far and not method.copies_a else 0
-    if method.copies_b or method.lanes == "k":
-        return 0
-    if packed:
-        return 2048
-    return WORD * method.dot.width if m.rows <= FEW_ROWS else 0
+    return 2048 if packed and not method.copies_b else 0
 
 
 def _read(m: Matrices, role: str, x: View, method: Method, width: int) -> Read:
@@ -298,7 +295,7 @@ def _tiles(m: Matrices, full: Micro, tasks: Tasks) -> Iterator[Micro]:
             # With many rows, b is soon near.
             is_near = m.rows > FEW_ROWS and not m.depthwise
             return tile._replace(prefetch=0) if is_near else tile
-        # The CPU follows several strips by itself; an edge serves any layout of b.
+        # Several strips need no prefetch, and an edge serves any layout of b.
         return tile._replace(packed=tile.packed and columns > dot.width, prefetch=0)
 
     # One row has registers to spare, unless it unpacks eight k at a time.
@@ -338,9 +335,15 @@ def _pack_a(
     by_rows = steps["rows"] and (one_word or steps[words] != 1)
     along: Direction = "rows" if by_rows else words
     streams = _streams([("copy", copy), *sources], along, extents)
+    in_one_piece = len(sources) == 1 and depth_walk(term.a.data) == (1, None)
+    whole_words = in_one_piece
+    if along == "rows":
+        whole_words = _has_whole_words(term, sources, streams, dot.group)
     packer = Packer(
         streams,
-        dot.lanes,
+        LONG_LINE
+        if along == "depth" and in_one_piece and depth >= LONG_LINE * dot.group
+        else dot.lanes,
         1 if m.depthwise else dot.group,
         words,
         "rows",
@@ -348,12 +351,7 @@ def _pack_a(
         word_stride=1,
         multiple=1 if m.depthwise else method.step,
         one_word=one_word,
-        whole_words=_has_whole_words(term, sources, streams, dot.group)
-        and not m.depthwise
-        if along == "rows"
-        else len(sources) == 1
-        and not m.depthwise
-        and depth_walk(term.a.data) == (1, None),
+        whole_words=whole_words and not m.depthwise,
         shift=shift_of(term.a.data.type, dot),
     )
     return Transfer(packer, (copy, *(x for _, x in sources)))
