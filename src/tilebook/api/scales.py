@@ -44,7 +44,7 @@ class Scales:
 
     @cached_property
     def scaling(self) -> spec.Scaling:
-        tables = (spec.Table(x._kind.spec, block) for x, block in self.tables)
+        tables = (spec.TableSpec(x._kind.spec, block) for x, block in self.tables)
         return spec.Scaling(tuple(tables), self.convention, self.saturate)
 
     @cached_property
