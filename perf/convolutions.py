@@ -52,8 +52,7 @@ def layer(case: Layer, threads: int, with_onednn: bool) -> Contest:
     )
     how = {"stride": case.stride, "padding": case.taps // 2, "groups": case.groups}
     ways = ours(tb.conv, src, weights, bias=tb.asarray(bias), out=dst, **how)
-    flops = 2 * result.size * w[0].size
-    contest = Contest({"tilebook": ways}, size_of(src, weights, dst), flops)
+    contest = Contest({"tilebook": ways}, size_of(src, weights, dst), case.flops)
     truth = expected(w)
     check(contest.rivals, result, truth)
 

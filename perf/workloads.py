@@ -113,6 +113,20 @@ class Layer:
         how = f"{self.taps}x{self.taps} s{self.stride}" + " dw" * (self.groups > 1)
         return f"{self.network} {shape}>{self.outputs} {how}"
 
+    @property
+    def flops(self) -> int:
+        """Without the taps in the padding, which a kernel may skip.
+
+        >>> Layer("conv", "", 1, 1, 1, 2, 3, 1).flops  # 4 outputs of 4 taps each
+        32
+        """
+        corners = range(-(self.taps // 2), self.side - self.taps // 2, self.stride)
+        inside = sum(
+            0 <= at + t < self.side for at in corners for t in range(self.taps)
+        )
+        pairs = self.outputs * self.channels // self.groups
+        return 2 * self.batch * pairs * inside**2
+
 
 @dataclass(frozen=True)
 class OnDevice:

@@ -59,7 +59,7 @@ def _convolution(channels: int, chapter: Any) -> Steps:
         partial(chapter.direct(w), x),
         partial(tb.conv, channels_first(x), packed, padding=1),
         bytes=2 * x.nbytes + w.nbytes,
-        flops=2 * 56 * 56 * w.size,
+        flops=2 * (3 * 56 - 2) ** 2 * channels**2,  # of the taps inside the image
         logical=channels_first,
     )
 

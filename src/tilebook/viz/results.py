@@ -66,7 +66,8 @@ class Results:
         peer: `oneDNN`, or `NumPy` on a machine without it.
         cases: Every case at every thread count.
         overhead: The seconds of `np.add` and of tilebook's calls, on a tiny tensor.
-        peak_gflops: One core's f32 peak, if a suite of products was run.
+        peak_gflops: One core's f32 peak, if a suite of products was run. A clock's
+            speed varies, so it is the highest that any of them measured.
         conditions: For each suite, when it was `recorded`, the versions then, and any
             OpenCL device. :meth:`about` reads it.
         partial: Whether this machine has run only some of the suites.
@@ -140,7 +141,7 @@ class Results:
             new,
             cases=tuple(case for cases in rows.values() for case in cases),
             overhead=self.overhead | new.overhead,
-            peak_gflops=new.peak_gflops or self.peak_gflops,
+            peak_gflops=max(new.peak_gflops or 0, self.peak_gflops or 0) or None,
             conditions={s: run.about(s) for run in (self, new) for s in run.suites},
             partial=self.partial,
         )

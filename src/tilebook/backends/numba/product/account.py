@@ -67,7 +67,7 @@ def _loops(plan: Schedule, stage: Stage, tile: Micro) -> Iterator[str]:
     if stage.pack_a:
         yield "        (copy a block of a)"
     if any(axis.has_padding for axis in plan.matrices.axes):
-        yield "        (split it into regions, by the taps that miss the padding)"
+        yield "        (split it into regions, by which taps fall inside the image)"
     yield f"        4: strips of {counted(tile.columns, 'column')}"
     yield "          5: the products of the pass, in the micro-kernel"
 
