@@ -11,7 +11,7 @@ import numpy as np
 import tilebook as tb
 from perf.cases import Shape
 from perf.numpy_peer import Array, Ways
-from tilebook.testing.timing import bench, race
+from tilebook.testing import bench, race
 
 PERIOD = 65_521  # of the data: a prime, so that no stride of a case repeats it
 _STALL = 1e-3  # seconds: more than starting threads ever costs on an idle machine

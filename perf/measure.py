@@ -15,7 +15,7 @@ from perf import arithmetic, numpy_peer, plain_copy
 from perf.cases import ARITHMETIC, GROUPS, SUITES, Case
 from perf.contest import PERIOD, Contest, Mismatch, fastest, timed
 from perf.numpy_peer import Ways
-from tilebook.testing.timing import bench, race
+from tilebook.testing import bench, race
 from tilebook.viz.results import Result
 
 _TINY = (1, 8, 2, 2)

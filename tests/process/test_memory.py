@@ -65,9 +65,9 @@ def test_large_tables_push_plans_out(fast_backend, monkeypatch):
     m, n, k = SMALL
     w = whole_numbers(k, n).T.copy().T
     first = tb.plan(tb.matmul, whole_numbers(m, k), w, backend=fast_backend)
-    for more in range(1, 200):
+    for more in range(1, 200):  # the tensors grow more slowly than the tables add up
         held = dispatch._choose.cache_info().currsize
-        tb.plan(tb.matmul, whole_numbers(m + 12 * more, k), w, backend=fast_backend)
+        tb.plan(tb.matmul, whole_numbers(m + more, k), w, backend=fast_backend)
         if dispatch._choose.cache_info().currsize <= held:
             break
     else:

@@ -19,6 +19,7 @@ window.measure = (() => {
     still.textContent = "* { transition: none !important }";
     for (const details of all("details")) details.open = true;
     await Promise.allSettled([document.fonts.ready, ...all("img").map((i) => i.decode())]);
+    for (const fading of document.getAnimations()) fading.finish(); // a dropdown fades in
   }
 
   const links = () => [

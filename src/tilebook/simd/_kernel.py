@@ -52,9 +52,11 @@ def kernel(
     ...     return simd.load(x, 0, 4).sum()
     >>> first_four(np.ones(9, "f4"))
     4.0
-    >>> first_four.checked(np.ones(3, "f4"))  # doctest: +ELLIPSIS
-    Traceback (most recent call last):
-    IndexError: simd.load touches elements 0 to 3 of the last axis, in an array of ...
+    >>> try:
+    ...     first_four.checked(np.ones(3, "f4"))
+    ... except IndexError as error:
+    ...     print(str(error).split(",")[0])
+    simd.load touches elements 0 to 3 of the last axis
     """
     if function is None:
         return partial(kernel, parallel=parallel)
