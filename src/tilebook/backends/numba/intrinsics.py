@@ -110,40 +110,6 @@ def words(builder: Any, address: Any) -> Any:
     return builder.inttoptr(address, I64.as_pointer())
 
 
-@intrinsic
-def get(typing: Any, kind: Any, table: Any, index: Any) -> Any:
-    """Record number `index` at an address. `kind` is a NamedTuple of ints: the same
-    class with which Python, or `put`, wrote it."""
-    record = types.NamedUniTuple(
-        INT, len(kind.instance_class._fields), kind.instance_class
-    )
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = context.get_value_type(record).as_pointer()
-        return builder.load(
-            builder.gep(builder.inttoptr(values[1], pointer), values[2:])
-        )
-
-    return record(kind, INT, INT), emit
-
-
-@intrinsic
-def put(typing: Any, table: Any, index: Any, record: Any) -> Any:
-    """Write record number `index` at an address."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address, number, fields = values
-        start = builder.inttoptr(address, fields.type.as_pointer())
-        builder.store(fields, builder.gep(start, [number]))
-
-    return types.void(INT, INT, record), emit
-
-
-def field(builder: Any, record: Any, kind: Any, name: str) -> Any:
-    """Emit the load of one field, from a pointer to a record of this kind."""
-    return constant(builder, record, kind._fields.index(name))
-
-
 @emitted(INT, INT)
 def unvectorized(builder: Any, number: Any) -> Any:
     """The same number. A short loop that passes one through here stays a plain loop,

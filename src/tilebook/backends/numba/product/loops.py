@@ -4,8 +4,6 @@ from tilebook.backends.numba.intrinsics import (
     address_of,
     after,
     call_kernel,
-    get,
-    put,
     subroutine,
     trailing_zeros,
     unvectorized,
@@ -47,6 +45,7 @@ from tilebook.backends.numba.product.records import (
     Tiles,
     Transfer,
 )
+from tilebook.backends.numba.records import get, put
 from tilebook.lowering.product.blocks import Cut
 
 

@@ -3,7 +3,6 @@ reached, so a plan holds a few digits for each operand, however large the produc
 
 from tilebook.backends.numba.intrinsics import (
     after,
-    get,
     subroutine,
     trailing_zeros,
     unvectorized,
@@ -11,6 +10,7 @@ from tilebook.backends.numba.intrinsics import (
 )
 from tilebook.backends.numba.jit import Words, helper
 from tilebook.backends.numba.product.records import Digit, Operand, Range
+from tilebook.backends.numba.records import get
 from tilebook.lowering.product.blocks import Cut
 
 

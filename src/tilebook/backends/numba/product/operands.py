@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from numba.core import cgutils
 
 from tilebook.backends.numba.epilogue.stages import Picked
-from tilebook.backends.numba.intrinsics import constant, field, loop
+from tilebook.backends.numba.intrinsics import constant, loop
 from tilebook.backends.numba.product.records import COLUMN_PITCH, ROW_PITCH, Tiles
+from tilebook.backends.numba.records import field
 from tilebook.core import dtypes
 from tilebook.lowering.product.micro import Micro
 from tilebook.simd._emit import convert, masked, vec

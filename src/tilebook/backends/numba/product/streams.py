@@ -6,8 +6,9 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from tilebook.backends.numba.intrinsics import constant, field
+from tilebook.backends.numba.intrinsics import constant
 from tilebook.backends.numba.product.records import Block
+from tilebook.backends.numba.records import field
 from tilebook.core import dtypes
 from tilebook.lowering.product.micro import Direction, Stream
 from tilebook.simd._emit import masked, vec
