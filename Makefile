@@ -17,7 +17,7 @@ install.uv := $(install.pip) uv && "$(BIN)/uv" pip install -q -p $(PY) -c constr
 BOOK_INPUTS := $(shell find src reference perf -mindepth 1 -name __pycache__ -prune -o -print)
 BOOK_INPUTS += $(wildcard book/*.py book/*/*.py book/recorded/* book/logs/*)
 
-.PHONY: help book lab test test-book lint format perf setup pins clean
+.PHONY: help book lab test test-book lint format perf claims setup pins clean
 
 help:
 	@echo "make book       build the book"
@@ -27,6 +27,7 @@ help:
 	@echo "make lint       check style, types and the direction of imports"
 	@echo "make format     fix the style"
 	@echo "make perf       race oneDNN and record the results; see ARGS=--help"
+	@echo "make claims     build the book on an idle machine, and record its timings"
 	@echo "make setup      only install; each target above installs what it needs"
 	@echo "make pins       refresh constraints.txt"
 	@echo "make clean      remove the built book and all downloads but $(VENV)"
@@ -63,6 +64,10 @@ format: $(VENV)/.with-dev
 perf: $(VENV)/.with-perf
 	@$(PY) scripts/native.py opencl onednn clblast
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(PY) -m perf $(ARGS)
+
+claims:
+	rm -rf book/_build book/recorded/claims.json
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE TILEBOOK_RECORD_CLAIMS=1 $(MAKE) book
 
 setup: $(VENV)/.with-dev $(VENV)/.with-book
 	@$(PY) scripts/native.py opencl onednn oclgrind chromium
