@@ -18,6 +18,8 @@ from tilebook import dispatch
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends signals")
 
+LOST_AFTER = 120  # seconds: a press waits for the compiler at most
+
 
 def ctrl_c():
     os.kill(os.getpid(), signal.SIGINT)
@@ -70,17 +72,52 @@ def interrupt_first_calls(backend):
     check(backend, only=["reorder"])
 
 
+def is_dropped_by_python(unraisable):
+    """Python ignores a Ctrl-C that meets a finalizer, and Numba's objects have many."""
+    if unraisable.exc_type is not KeyboardInterrupt:
+        return False
+    code = unraisable.exc_traceback.tb_frame.f_code
+    ours = code.co_filename.startswith(os.path.dirname(tb.__file__))
+    return not ours and (code.co_name == "__del__" or "weakref" in code.co_filename)
+
+
+def work_until_interrupted(work, delay):
+    """As a user would, press again if Python drops the first press."""
+    dropped, hook = [], sys.unraisablehook
+    sys.unraisablehook = lambda x: (
+        dropped.append(1) if is_dropped_by_python(x) else hook(x)
+    )
+    timer, give_up = threading.Timer(delay, ctrl_c), time.monotonic() + LOST_AFTER
+    try:
+        with interrupted():
+            timer.start()
+            while time.monotonic() < give_up:
+                work()
+                if dropped:
+                    dropped.clear()
+                    ctrl_c()
+    finally:
+        timer.join()
+        sys.unraisablehook = hook
+
+
+def interrupt_a_finalizer():
+    class Slow:
+        def __del__(self):
+            time.sleep(LOST_AFTER)
+
+    last_references = [Slow()]
+    work_until_interrupted(last_references.clear, 0.2)
+
+
 def interrupt_at_random(backend, presses, longest):
     rng, each = random.Random(0), list(calls(*LARGE).values())
     for press in range(presses):
-        timer = threading.Timer(rng.uniform(0, longest), ctrl_c)
         if press % 2:
             dispatch.forget()
-        with interrupted():
-            timer.start()
-            while True:
-                rng.choice(each)(backend)
-        timer.join()
+        work_until_interrupted(
+            lambda: rng.choice(each)(backend), rng.uniform(0, longest)
+        )
     check(backend)
 
 
@@ -135,7 +172,9 @@ def interrupt_a_wait_for_the_device():
 
 def interrupt_everything(backend):
     """All in one interpreter, since starting one takes most of the time."""
-    if backend != "reference":
+    if backend == "reference":
+        interrupt_a_finalizer()
+    else:
         interrupt_first_calls(backend)
     interrupt_at_random(backend, 1000 if THOROUGH else 30, 0.02)
     if backend == "numba":
