@@ -23,13 +23,17 @@ def show_race(folder: str, suite: str, *others: str) -> None:
 
 
 def weakest(cases: list[Result], rival: str) -> Markdown:
-    """The losses, counted without the cases for which oneDNN has no fast kernel."""
-    fair = [case for case in cases if not (case.fallback and rival == "oneDNN")]
+    """The losses, counted without the wins over one of oneDNN's slow fallbacks."""
+    fair = [
+        case
+        for case in cases
+        if not (case.fallback and rival == "oneDNN" and case.ratio(rival) >= 1)
+    ]
     if not fair:
         return Markdown(f"{rival} had no fast kernel for any of these cases.")
     fair.sort(key=lambda case: case.ratio(rival))
     lost = sum(case.ratio(rival) < 1 for case in fair)
-    aside = "Pale bars aside, " if len(fair) < len(cases) else ""
+    aside = "Pale wins aside, " if len(fair) < len(cases) else ""
     last = "billion operations a second" if fair[0].flops else "speed over a copy"
     rows = (
         [f"`{c.name}`", c.threads, f"{c.ratio(rival):.2f}", _against_the_limit(c)]

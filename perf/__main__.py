@@ -2,7 +2,7 @@
 
 A whole suite, run at the default thread counts, replaces its own rows in this machine's
 results file, and its plot in this machine's folder. Other suites and machines stay.
-The summary plot shows the machine that last ran all suites.
+The README's plot and table show the machine that last ran all suites.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from perf import onednn  # before NumPy
 from tqdm import tqdm
 
 import tilebook as tb
-from perf import blas, cases, ladders, machine, report, sizes, suites, sweep
+from perf import answer, blas, cases, ladders, machine, report, sizes, suites, sweep
 from perf.contest import Mismatch
 from perf.measure import overhead
 from perf.suites import SUITES, AnyCase
@@ -177,6 +177,8 @@ def _record(new: Results, suite: str, file: Path) -> None:
 
     summary = FOLDER / "plots" / "summary.png"
     summary_plot(file.parent).savefig(summary, dpi=120)
+    if file.parent == answer.RESULTS:
+        answer.README.write_text(answer.readme(), encoding="utf-8")
     leading = _leading(file.parent)
     if leading != file.stem:
         print(f"{summary} shows {leading}, until this machine has run all suites.")
