@@ -95,6 +95,12 @@ def verdicts(results: Results) -> str:
         if titles := [each.title for each in against if each.verdict == verdict]:
             opening = f"**{verdict.capitalize()}** {word} {results.peer}"
             lines.append(f"- {opening}: {listed(titles)}.")
+    if mostly_lost := [
+        f"{each.title} ({each.lost} of {len(each.cases)})"
+        for each in against
+        if each.verdict != "slower" and 2 * each.lost > len(each.cases)
+    ]:
+        lines.append(f"- Despite the mean, most cases lose in {listed(mostly_lost)}.")
     if against:
         lost = sum(each.lost for each in against)
         total = sum(len(each.cases) for each in against)

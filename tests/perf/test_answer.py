@@ -44,6 +44,11 @@ def test_fallbacks_hide_no_loss():
     assert "loses 1 of 2" in answer.verdicts(lost_to_one)
 
 
+def test_one_large_win_hides_no_losses():
+    results = record(*(case("conv", 1, x) for x in (9.0, 0.8, 0.7)))
+    assert "most cases lose in f32 conv (2 of 3)" in answer.verdicts(results)
+
+
 def test_what_is_unmeasured():
     one = case("conv", 1, 1.0)
     assert "AMX, an Arm CPU or a GPU" in answer.unmeasured([record(one)])
