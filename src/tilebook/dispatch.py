@@ -13,7 +13,7 @@ from tilebook import verbose
 from tilebook.backends import Kernel, Tally, kept
 from tilebook.core import building
 from tilebook.core.extras import UnavailableError
-from tilebook.lowering import Declined
+from tilebook.lowering import Declined, Unrelated
 from tilebook.problems import Problem
 
 BACKENDS = ("reference", "numba", "opencl")
@@ -143,6 +143,8 @@ def _first_taker(problem: Problem, backend: str) -> Choice:
         impl = f"{backend}:{name if isinstance(name, str) else name(problem)}"
         try:
             kernel = build(problem)
+        except Unrelated:
+            continue
         except Declined as reason:
             declined.append((impl, str(reason)))
         else:

@@ -16,6 +16,7 @@ from tilebook.core.spec import Spec
 from tilebook.core.tags import Tag
 from tilebook.problems.conv import check_weights
 from tilebook.problems.operands import check_arithmetic_type
+from tilebook.problems.product import scales_vary
 
 
 def pack_weights(
@@ -69,7 +70,9 @@ def pack_weights(
         return reorder(w, dense(w.shape, Tag(plain, ())), backend=backend)
     lanewise = groups > 1 and w.shape[:2] == (groups, 1)
     reader = dispatch.load(dispatch.DEFAULT_BACKEND["cpu"])
-    width, together = reader.weight_blocks(dtypes.name(w.dtype), source, lanewise)
+    grouped = primitive == "matmul" and scales_vary(w._kind.spec, depth)
+    stored = dtypes.name(w.dtype)
+    width, together = reader.weight_blocks(stored, source, lanewise, grouped)
 
     def strips(shape: Shape, together: int = 1) -> Layout:
         blocks = ((column, width), (depth, together))

@@ -19,8 +19,10 @@ def describe() -> list[str]:
     ]
 
 
-def weight_blocks(stored: str, source: str | None, lanewise: bool) -> tuple[int, int]:
+def weight_blocks(
+    stored: str, source: str | None, lanewise: bool, grouped: bool
+) -> tuple[int, int]:
     with building.uninterrupted():
         from tilebook.backends.numba.product import weights
 
-    return weights.weight_blocks(stored, source, lanewise)
+    return weights.weight_blocks(stored, source, lanewise, grouped)
