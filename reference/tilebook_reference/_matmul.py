@@ -40,11 +40,14 @@ def scaled_matmul(
     a_scale: NDArray[np.float32],
     b_scale: NDArray[np.float32],
     starts: Sequence[int] = (0,),
+    b_offset: NDArray[np.float32] | None = None,
 ) -> NDArray[np.float32]:
     """An integer product whose scales change along K, at each of `starts`.
 
     Zero points have been subtracted, and each element has been given its scale. The
-    sum of a group is exact; the groups are scaled and added in f32, in order.
+    sum of a group is exact; the groups are scaled and added in f32, in order. An
+    offset in `b` multiplies every `a` of its group alike, so it needs only their sum.
+    NaN stands for a group that has no offset.
 
     >>> ones, scale = np.ones((1, 3), np.int8), np.array([[1, 1, 10]], np.float32)
     >>> scaled_matmul(ones, ones.T, scale, scale.T, starts=(0, 2)).tolist()
@@ -56,6 +59,11 @@ def scaled_matmul(
         group = matmul(a[..., first:stop], b[..., first:stop, :]).astype(np.float32)
         with np.errstate(all="ignore"):
             total += group * a_scale[..., first, None] * b_scale[..., first, None, :]
+            if b_offset is not None:
+                of_a = a[..., first:stop].sum(-1, np.int32, keepdims=True)
+                offset = b_offset[..., first, None, :]
+                share = of_a.astype(np.float32) * a_scale[..., first, None] * offset
+                np.add(total, share, out=total, where=~np.isnan(offset))
     return total
 
 

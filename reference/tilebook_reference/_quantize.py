@@ -1,4 +1,5 @@
-"""Quantization: a value is scale * (stored - zero_point). Each step rounds to f32."""
+"""Quantization: a value is scale * (stored - zero_point), plus an offset if there is
+one. Each step rounds to f32."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,7 +29,10 @@ def spread(
 
 
 def dequantize(
-    stored: NDArray[Any], scale: ArrayLike, zero_point: ArrayLike = 0
+    stored: NDArray[Any],
+    scale: ArrayLike,
+    zero_point: ArrayLike = 0,
+    offset: ArrayLike | None = None,
 ) -> NDArray[np.float32]:
     """The values that stored numbers stand for.
 
@@ -36,7 +40,8 @@ def dequantize(
     [-50.0, 0.0, 77.5]
     """
     with np.errstate(all="ignore"):
-        return np.asarray((_f32(stored) - _f32(zero_point)) * _f32(scale))
+        scaled = (_f32(stored) - _f32(zero_point)) * _f32(scale)
+        return np.asarray(scaled if offset is None else scaled + _f32(offset))
 
 
 def quantize(
@@ -46,6 +51,7 @@ def quantize(
     zero_point: ArrayLike = 0,
     convention: str = "onednn",
     saturate: bool = False,
+    offset: ArrayLike | None = None,
 ) -> NDArray[Any]:
     """The numbers to store for `x`. The two conventions round at different points.
 
@@ -55,6 +61,7 @@ def quantize(
     """
     x, scale, dtype = _f32(x), _f32(scale), np.dtype(dtype)
     with np.errstate(all="ignore"):
+        x = x if offset is None else x - _f32(offset)
         steps = x / scale if convention == "onnx" else x * (1 / scale)
         if _is_integer(dtype):
             whole = np.rint(steps) if convention == "onnx" else steps

@@ -46,13 +46,18 @@ def _fit(quant: Quant, shape: Shape, dtype: dtypes.DType, device: str) -> Scales
     carried = isinstance(points, Tensor)  # perhaps on a device, which must not wait
     if not (quant._any_zero_point or (carried and points.dtype == dtype)):
         check_zero_points(quant.zero_point, dtype)
+    wanted = {"scale": (quant._values[0], blocks[0])}
+    if carried or points.any():
+        wanted["zero_point"] = points, blocks[1]
+    if quant._offset is not None:
+        wanted["offset"] = quant._offset, blocks[0]
     tables = []
-    for which in range(1 + bool(carried or points.any())):
-        grid, held = grid_of(shape, blocks[which]), quant._values[which]
+    for role, (held, block) in wanted.items():
+        grid = grid_of(shape, block)
         if not (isinstance(held, Tensor) and held.shape == grid):
-            array = (quant.scale, quant.zero_point)[which].reshape(grid)
+            array = getattr(quant, role).reshape(grid)
             array = array.astype(_BYTES.get(array.dtype.type, array.dtype), copy=False)
             held = assemble(*(arrays.share(array) or arrays.copy(array)))
-        tables.append(Table(held.to(device), blocks[which]))
+        tables.append(Table(held.to(device), block))
     maybe_zero = not (quant._nonzero or quant.scale.astype("f4", copy=False).all())
     return Scales(tuple(tables), quant.convention, quant.saturate, maybe_zero, quant)

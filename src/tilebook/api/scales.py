@@ -35,7 +35,7 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scales:
-    tables: tuple[Table, ...]  # the scales, then the zero points unless all are 0
+    tables: tuple[Table, ...]  # in the order of a Scaling's
     convention: str
     saturate: bool
     maybe_zero: bool  # False if no scale can be 0
@@ -46,6 +46,10 @@ class Scales:
     def scaling(self) -> spec.Scaling:
         tables = (spec.TableSpec(x._kind.spec, block) for x, block in self.tables)
         return spec.Scaling(tuple(tables), self.convention, self.saturate)
+
+    @cached_property
+    def by_role(self) -> dict[spec.Role, Table]:
+        return dict(zip(spec.roles_of(self.scaling.tables), self.tables, strict=True))
 
     @cached_property
     def buffers(self) -> list[Buffer]:
@@ -64,9 +68,12 @@ class Scales:
     def quant(self) -> Quant:
         if self.given is not None:
             return self.given
-        values: list[Any] = [*(x.values for x in self.tables), np.zeros((), np.int32)]
-        spellings = [Spelling(block=x.block).simplest() for x in self.tables] * 2
-        quant = trusted(values, spellings, self.convention, self.saturate)
+        offsets = self.by_role.get("offset")
+        tables = self.tables[:-1] if offsets else self.tables
+        values: list[Any] = [*(x.values for x in tables), np.zeros((), np.int32)]
+        spellings = [Spelling(block=x.block).simplest() for x in tables] * 2
+        how = self.convention, self.saturate, offsets and offsets.values
+        quant = trusted(values, spellings, *how)
         quant._nonzero, quant._made_for = not self.maybe_zero, self.made_for
         return quant
 
@@ -86,6 +93,6 @@ class Scales:
             return True
         return (
             self.scaling[1:] == other.scaling[1:]
-            and len(self.tables) == len(other.tables)
+            and self.by_role.keys() == other.by_role.keys()
             and all(map(Table.same, self.tables, other.tables))
         )

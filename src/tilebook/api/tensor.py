@@ -95,7 +95,7 @@ class Tensor:
 
     @property
     def quant(self) -> Quant | None:
-        """The scales and zero points; None if the stored numbers are the values."""
+        """What gives the stored numbers their values; None if they are the values."""
         return self._scales.quant if self._scales else None
 
     @property
@@ -260,7 +260,9 @@ class Tensor:
         tables, convention, saturate = self._scales.tables, *self._scales.scaling[1:]
         more = {"convention": convention, "saturate": saturate}
         parts = {"stored": fields, "tables": [tuple(table) for table in tables]}
-        return _pickle.load, ("QuantizedTensor", 1, parts | more)
+        # A reader of format 1 would take the offsets for zero points.
+        version = 2 if self._kind.spec.has_offset else 1
+        return _pickle.load, ("QuantizedTensor", version, parts | more)
 
     def _with(self, scales: Scales | None) -> "Tensor":
         """The same stored numbers, with these scales or with none."""
@@ -317,7 +319,7 @@ def _read_format_1(layout: Layout, dtype: Any, skip: int, data: bytes) -> Tensor
     return tensor
 
 
-def _read_quantized_format_1(
+def _read_quantized(
     stored: dict[str, Any], tables: list[Any], convention: str, saturate: bool
 ) -> Tensor:
     scales = Scales(tuple(Table(*x) for x in tables), convention, saturate, True)
@@ -325,4 +327,5 @@ def _read_quantized_format_1(
 
 
 _pickle.READERS["Tensor", 1] = _read_format_1
-_pickle.READERS["QuantizedTensor", 1] = _read_quantized_format_1
+_pickle.READERS["QuantizedTensor", 1] = _read_quantized
+_pickle.READERS["QuantizedTensor", 2] = _read_quantized

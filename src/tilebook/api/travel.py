@@ -5,7 +5,7 @@ Tables are tensors, so the primitives rearrange them where they lie, on a device
 
 from collections.abc import Sequence
 from math import gcd
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from tilebook.api.tensor import Tensor, provided
 from tilebook.core import views
 from tilebook.core.granularity import Block, grid_of
 from tilebook.core.layout import Layout, Shape
+from tilebook.core.spec import Role
 from tilebook.problems import Problem
 from tilebook.problems.reduction import COMPARISONS
 
@@ -133,19 +134,24 @@ def joined(xs: Sequence[Tensor], axis: int, concat: Any, backend: Any) -> Scales
     if len(each) < len(xs) or len({scales.scaling[1:] for scales in each}) > 1:
         return None
     tables: list[Table] = []
-    for which in range(max(len(scales.tables) for scales in each)):
+    for role in get_args(Role):
+        if not any(role in scales.by_role for scales in each):
+            continue
         parts = [
-            (*scales.tables, None)[which] or _zeros(x)
+            scales.by_role.get(role) or _neutral(x, role)
             for scales, x in zip(each, xs, strict=True)
         ]
-        if all(not part.block[axis] and part.same(parts[0]) for part in parts):
-            tables.append(parts[0])
+        # Zero points can be spread as finely as the scales are, and offsets must be.
+        models = tables[:1] if role == "offset" else parts
+        if not any(x.block[axis] for x in models) and all(
+            part.same(parts[0]) for part in parts
+        ):
+            tables.append(Table(parts[0].values, models[0].block))
             continue
-        # Zero points can be spread as finely as the scales are.
-        groups = [part.block[axis] for part in parts + tables]
+        groups = [x.block[axis] for x in models + tables[:1]]
         if not any(groups):
             return None
-        block = _common_block(parts, xs, axis, gcd(*filter(None, groups)))
+        block = _common_block(models, xs, axis, gcd(*filter(None, groups)))
         if block is None:
             return None
         for along, group in enumerate(block):
@@ -153,7 +159,7 @@ def joined(xs: Sequence[Tensor], axis: int, concat: Any, backend: Any) -> Scales
                 parts[k] = finer(parts[k], x.shape, along, group or 1, backend)
         values = [part.values for part in parts]
         mixed = len({x.dtype for x in values}) > 1
-        dtype = ("f32", "s32")[which] if mixed else None
+        dtype = ("s32" if role == "zero_point" else "f32") if mixed else None
         tables.append(
             Table(
                 concat(values, axis, layout="abx", dtype=dtype, backend=backend), block
@@ -191,9 +197,10 @@ def _one_scale(xs: list[Tensor], problem: Problem, backend: Any) -> Scales | Non
     return scales.mapped(lambda table: Table(table.values._view(grid), whole))
 
 
-def _zeros(x: Tensor) -> Table:
-    rank = len(x.shape)
-    return Table(asarray(np.zeros((1,) * rank, np.int8)).to(x.device), (None,) * rank)
+def _neutral(x: Tensor, role: Role) -> Table:
+    """Zero points or offsets that change nothing. Adding +0 would change a -0."""
+    rank, zero = len(x.shape), np.float32(-0.0) if role == "offset" else np.int8(0)
+    return Table(asarray(np.full((1,) * rank, zero)).to(x.device), (None,) * rank)
 
 
 def _plain(values: Tensor) -> Tensor:

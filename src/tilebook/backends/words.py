@@ -27,7 +27,8 @@ def operand_name(problem: Problem, buffer: int) -> str:
         return f"input {buffer - 1}" if buffer else "result"
     if buffer >= problem.first_table[-1]:
         return f"result {1 + buffer - problem.first_table[-1]}"
-    return "scales" if buffer in problem.first_table else "zero points"
+    roles = [role for x in (problem.dst, *problem.srcs) for role in x.roles]
+    return f"{roles[buffer - problem.first_table[0]].replace('_', ' ')}s"
 
 
 def loops_in_words(

@@ -1,4 +1,4 @@
-"""A Quant: the scales and zero points that turn stored numbers into values."""
+"""A Quant: the scales, zero points and offsets that give stored numbers a value."""
 
 from collections.abc import Sequence
 from math import prod
@@ -19,7 +19,7 @@ from tilebook.core.layout import Shape
 
 
 class Quant:
-    """How stored numbers stand for values: ``scale * (stored - zero_point)``.
+    """How stored numbers stand for values: ``scale * (stored - zero_point) + offset``.
 
     It copies what it is given and never changes. The counts are checked when it meets
     a tensor.
@@ -29,6 +29,8 @@ class Quant:
             of f16, bf16 or e8m0 keeps its type; anything else becomes f32.
         zero_point: One integer or one for each block, in the range of the stored
             type. An array of s8, u8, s4 or u4 keeps its type; others become s32.
+        offset: One finite number, or one for each scale. An array of f16 or bf16 keeps
+            its type; anything else becomes f32. Storing a value subtracts it first.
         axis: As for :class:`Granularity`.
         block: Likewise.
         mask: Likewise.
@@ -49,6 +51,7 @@ class Quant:
 
     # Arrays, or the tensors that a result carries, which are read only when asked for.
     _values: tuple[Any, Any]
+    _offset: Any  # likewise, or None
     _spellings: tuple[Spelling, Spelling]
     _convention: str
     _saturate: bool
@@ -62,6 +65,7 @@ class Quant:
         scale: ArrayLike,
         zero_point: ArrayLike = 0,
         *,
+        offset: ArrayLike | None = None,
         axis: int | Sequence[int] | None = None,
         block: Sequence[int | None] | None = None,
         mask: int | None = None,
@@ -79,6 +83,9 @@ class Quant:
             checks.checked_scale(scale),
             checks.checked_zero_point(zero_point),
         )
+        self._offset = None
+        if offset is not None:
+            self._offset = checks.checked_offset(offset, self._values[0].shape)
         self._spellings = spelling, spelling if own.mask is None else own
         self._convention = checks.checked_convention(convention)
         self._saturate = (
@@ -105,6 +112,12 @@ class Quant:
         >>> Quant.from_range(-1.0, 1.55, "u8")
         Quant(0.01, 100, saturate=True)
         """
+        if options.get("offset") is not None:
+            raise ValueError(
+                "offset would move the range that the scales were found for. Leave it "
+                "out, or make the Quant yourself: Quant((high - low) / steps, "
+                "offset=low)."
+            )
         stored, symmetric, scale_type = checks.checked_search(
             dtype, symmetric, scale_dtype
         )
@@ -133,6 +146,11 @@ class Quant:
     def zero_point(self) -> NDArray[Any]:
         """The zero points, likewise."""
         return _read_only(self._values[1])
+
+    @cached_property
+    def offset(self) -> NDArray[Any] | None:
+        """The offsets, in the shape of the scales; None if there are none."""
+        return None if self._offset is None else _read_only(self._offset)
 
     @property
     def convention(self) -> str:
@@ -174,7 +192,8 @@ class Quant:
         data = ((table.dtype, table.tobytes()) for table in tables)
         pairs = zip(self._spellings, tables, strict=True)
         blocks = (table.size > 1 and spelling.simplest() for spelling, table in pairs)
-        return *data, *blocks, self._convention, self._saturate
+        offsets = () if self.offset is None else (self.offset.astype("f4").tobytes(),)
+        return *data, *offsets, *blocks, self._convention, self._saturate
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_"):
@@ -191,10 +210,9 @@ class Quant:
 
     def __repr__(self) -> str:
         tables = [self.scale, *[self.zero_point] * bool(self.zero_point.any())]
-        parts = [
-            str(x.ravel()[0]) if x.size == 1 else f"<{x.size} {dtypes.name(x.dtype)}>"
-            for x in tables
-        ]
+        parts = list(map(_in_short, tables))
+        if self.offset is not None:
+            parts.append(f"offset={_in_short(self.offset)}")
         parts += filter(None, dict.fromkeys(map(str, self._spellings[: len(tables)])))
         if self._convention == "onnx":
             parts.append("convention='onnx'")
@@ -206,14 +224,15 @@ class Quant:
         return digest(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        tables = (self.scale, self.zero_point)
+        tables = [self.scale, self.zero_point]
+        tables += [] if self.offset is None else [self.offset]
         fields = {
             "tables": [(dtypes.name(x.dtype), x.shape, x.tobytes()) for x in tables],
             "spellings": [vars(spelling) for spelling in self._spellings],
             "convention": self._convention,
             "saturate": self._saturate,
         }
-        return _pickle.load, ("Quant", 1, fields)
+        return _pickle.load, ("Quant", 1 if self.offset is None else 2, fields)
 
 
 def trusted(
@@ -221,10 +240,11 @@ def trusted(
     spellings: Sequence[Spelling],
     convention: str,
     saturate: bool,
+    offset: Any = None,
 ) -> Quant:
     """A Quant of values that need no check and no copy."""
     quant = object.__new__(Quant)
-    quant._values = values[0], values[1]
+    quant._values, quant._offset = (values[0], values[1]), offset
     quant._spellings = spellings[0], spellings[1]
     quant._convention, quant._saturate, quant._attached = convention, saturate, {}
     return quant
@@ -238,6 +258,12 @@ def checked_quant(quant: Any) -> Quant:
     return quant
 
 
+def _in_short(table: NDArray[Any]) -> str:
+    if table.size == 1:
+        return str(table.ravel()[0])
+    return f"<{table.size} {dtypes.name(table.dtype)}>"
+
+
 def _read_only(values: Any) -> NDArray[Any]:
     array = np.asarray(values).view()
     array.flags.writeable = False
@@ -245,14 +271,16 @@ def _read_only(values: Any) -> NDArray[Any]:
     return array if given or array.size != 1 else array.reshape(())
 
 
-def _read_format_1(
+def _read(
     tables: list[Any], spellings: list[Any], convention: str, saturate: bool
 ) -> Quant:
+    """Format 2 has a third table, the offsets."""
     values = [
         np.frombuffer(data, dtypes.resolve(name)).reshape(shape)
         for name, shape, data in tables
     ]
-    return trusted(values, [Spelling(**x) for x in spellings], convention, saturate)
+    blocks = [Spelling(**x) for x in spellings]
+    return trusted(values, blocks, convention, saturate, *values[2:])
 
 
-_pickle.READERS["Quant", 1] = _read_format_1
+_pickle.READERS["Quant", 1] = _pickle.READERS["Quant", 2] = _read

@@ -14,6 +14,7 @@ from tilebook.core.layout import Shape
 
 CONVENTIONS = ("onednn", "onnx")
 SCALE_TYPES = ("f32", "f16", "bf16", "e8m0")
+OFFSET_TYPES = ("f32", "f16", "bf16")
 ZERO_POINT_TYPES = ("s32", "s8", "u8", "s4", "u4")
 
 
@@ -92,6 +93,22 @@ def checked_scale(scale: Any) -> NDArray[Any]:
     array = _numbers(scale, "scale")
     single = finite(array, "scale")
     return array if dtypes.name(array.dtype) in SCALE_TYPES else single
+
+
+def checked_offset(offset: Any, scales: Shape) -> NDArray[Any]:
+    """One for each scale, in the shape of the scales."""
+    array = _numbers(offset, "offset")
+    single = finite(array, "offset")
+    array = array if dtypes.name(array.dtype) in OFFSET_TYPES else single
+    if array.size == 1:
+        return np.full(scales, array.ravel()[0])
+    long, wanted = ([n for n in sizes if n > 1] for sizes in (array.shape, scales))
+    if array.size != prod(scales) or (len(long) == len(wanted) and long != wanted):
+        raise ValueError(
+            f"offset has shape {array.shape}, but scale has shape {scales}. Pass one "
+            "offset for each scale, in the same order, or a single one."
+        )
+    return array.reshape(scales)
 
 
 def checked_zero_point(zero_point: Any) -> NDArray[Any]:

@@ -1,8 +1,9 @@
 """Everything about a tensor except its bytes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,9 +16,11 @@ from tilebook.core.layout import Layout
 MAX_INTERLEAVED = 2**22
 _LARGE = 2**30  # bytes
 
+Role: TypeAlias = Literal["scale", "zero_point", "offset"]
+
 
 class TableSpec(NamedTuple):
-    """Scales or zero points: a small tensor with one element for each block."""
+    """Scales, zero points or offsets: a small tensor with an element for each block."""
 
     spec: "Spec"
     block: Block
@@ -29,14 +32,26 @@ class TableSpec(NamedTuple):
 class Scaling(NamedTuple):
     """What a problem knows of a Quant: everything but its numbers."""
 
-    tables: tuple[TableSpec, ...]  # the scales, then the zero points unless all are 0
+    # The scales; the zero points, unless all are 0; and the offsets, if there are any.
+    # Offsets always have the grid and the block of the scales.
+    tables: tuple[TableSpec, ...]
     convention: str
     saturate: bool
 
     @property
     def per_tensor(self) -> bool:
-        """Whether one scale and one zero point serve all elements."""
+        """Whether one entry of each table serves all elements."""
         return all(prod(table.spec.layout.shape) == 1 for table in self.tables)
+
+
+def roles_of(tables: Sequence[TableSpec]) -> tuple[Role, ...]:
+    """What each of a tensor's tables holds. Only zero points are integers."""
+
+    def role(table: TableSpec) -> Role:
+        is_integer = dtypes.integer_range(dtypes.name(table.spec.dtype))
+        return "zero_point" if is_integer else "offset"
+
+    return ("scale", *map(role, tables[1:])) if tables else ()
 
 
 @dataclass(frozen=True)
@@ -51,6 +66,15 @@ class Spec:
     @property
     def tables(self) -> tuple[TableSpec, ...]:
         return self.scaling.tables if self.scaling else ()
+
+    @cached_property
+    def roles(self) -> tuple[Role, ...]:
+        """Of its tables."""
+        return roles_of(self.tables)
+
+    @property
+    def has_offset(self) -> bool:
+        return "offset" in self.roles
 
     @cached_property
     def nbytes(self) -> int:

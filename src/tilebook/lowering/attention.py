@@ -95,6 +95,8 @@ def obstacle(spec: Spec, operand: int) -> str | None:
         return None if name and name != "s8" else f"it holds {dtypes.name(spec.dtype)}"
     if operand not in (K, V) or name != "s8":
         return "it has scales, and only keys and values of s8 are read with theirs"
+    if spec.has_offset:
+        return "it has offsets"
     scales, *zero_points = spec.tables
     if (
         zero_points

@@ -9,6 +9,9 @@ from tilebook.core.dtypes import DType
 from tilebook.lowering.operand import Operand
 from tilebook.problems import Problem
 
+# From a stored number to its value: what is done with each table, in order.
+DEQUANTIZE = {"zero_point": "sub", "scale": "mul", "offset": "add"}
+
 
 class Stage(NamedTuple):
     """One step on a value in a register. A conversion is named after its result:
@@ -34,6 +37,7 @@ class Stage(NamedTuple):
     # If the source is quantized, the sources that hold its tables; else 0.
     scale: int = 0
     zero_point: int = 0
+    offset: int = 0
 
 
 class Epilogue(NamedTuple):
@@ -105,21 +109,23 @@ class Assembly:
         """From the first source's stored number to its value."""
         self.convert("f32")
         tables = Operand.tables(self.problem, self.operands[1].owner)
-        for name, table in reversed(list(zip(("mul", "sub"), tables, strict=False))):
-            self.apply(name, table)
+        for role, name in DEQUANTIZE.items():
+            for table in tables:
+                if table.role == role:
+                    self.apply(name, table)
 
     def run(self, chain: Chain, inputs: Iterator[int]) -> None:
         """`inputs` gives the buffer of each tensor that the steps take."""
         for step in chain:
             self.convert("f32")
-            read = []
+            source, tables = 0, {}
             if step.kind in ("tensor", "partial", "sum"):
                 k = 0 if step.kind == "sum" else next(inputs)
-                tables = Operand.tables(self.problem, k) * (step.name != "stored")
-                read = [self.source(x) for x in (Operand.of(self.problem, k), *tables)]
-            source, scale, zero_point = (*read, 0, 0, 0)[:3]
-            rest = self.parameters, step.swapped, scale, zero_point
-            self.stages.append(Stage(step.kind, step.name, source, *rest))
+                source = self.source(Operand.of(self.problem, k))
+                own = Operand.tables(self.problem, k) * (step.name != "stored")
+                tables = {str(x.role): self.source(x) for x in own}
+            rest = source, self.parameters, step.swapped
+            self.stages.append(Stage(step.kind, step.name, *rest, **tables))
             self.parameters += step.parameters
 
     def quantize(self) -> None:
@@ -127,12 +133,14 @@ class Assembly:
         scaling, target = self.problem.dst.scaling, self.operands[0].type
         if scaling is None:
             return
-        scale, *zero_point = Operand.tables(self.problem, 0)
+        tables = {x.role: x for x in Operand.tables(self.problem, 0)}
         onnx = scaling.convention == "onnx"
-        self.apply("div" if onnx else "mul_inverse", scale)
-        if zero_point:
+        if "offset" in tables:
+            self.apply("sub", tables["offset"])
+        self.apply("div" if onnx else "mul_inverse", tables["scale"])
+        if "zero_point" in tables:
             self.stages += [Stage("rint", "")] * onnx
-            self.apply("add", zero_point[0])
+            self.apply("add", tables["zero_point"])
         # Integers and f4_e2m1 saturate anyway, and f64 holds every f32.
         if scaling.saturate and target in ("f32", "f16", "bf16", "f8_e4m3", "f8_e5m2"):
             self.stages.append(Stage("saturate", target))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tilebook.core import dtypes
 from tilebook.core.granularity import Block
 from tilebook.core.layout import Digit
-from tilebook.core.spec import Spec
+from tilebook.core.spec import Role, Spec
 from tilebook.problems import Problem
 
 
@@ -17,6 +17,7 @@ class Operand(NamedTuple):
     axes: tuple[
         int | None, ...
     ] = ()  # its own for each of the result's, if they differ
+    role: Role | None = None  # of a table
 
     @classmethod
     def of(cls, problem: Problem, buffer: int) -> "Operand":
@@ -24,9 +25,12 @@ class Operand(NamedTuple):
 
     @classmethod
     def tables(cls, problem: Problem, owner: int) -> list["Operand"]:
-        """A tensor's scales and then its zero points, as far as it has them."""
-        tables = enumerate(problem.specs[owner].tables, problem.first_table[owner])
-        return [cls(buffer, spec, owner, block) for buffer, (spec, block) in tables]
+        """A tensor's scales, zero points and offsets, as far as it has them."""
+        tensor, first = problem.specs[owner], problem.first_table[owner]
+        return [
+            cls(first + k, spec, owner, block, role=tensor.roles[k])
+            for k, (spec, block) in enumerate(tensor.tables)
+        ]
 
     @property
     def type(self) -> str:

@@ -42,7 +42,7 @@ def describe(
     lefts, rights, rest = srcs[:terms], srcs[terms : 2 * terms], list(srcs[2 * terms :])
     shape = _common_shape(lefts, rights, rank)
     operands = [*lefts, *rights]
-    integer = product.are_integers(operands)
+    integer = product.are_integers(operands) and not product.have_offsets(lefts)
     grouped = integer and (
         not same_scales
         or any(product.scales_vary(a, -1, *[0] * (rank - 2)) for a in lefts)
@@ -51,6 +51,7 @@ def describe(
     for a, b in zip(lefts, rights, strict=True):
         if grouped:
             product.check_groups(a, b)
+    grouped = grouped or (integer and product.have_offsets(rights))
     steps, stored = alpha, False
     if beta != "absent":
         operands.append(c := rest.pop(-1 if beta == "zero" else 0))
@@ -121,6 +122,7 @@ def _check_c(c: Spec, shape: Shape, one_integer_sum: bool) -> bool:
         raise TypeError(
             f"c is a {'quantized ' * bool(c.scaling)}tensor of {name}, but a partial "
             "sum is plain f32, or s32 if the blocks are integers whose scales are the "
-            "same all along the sum. Convert it with tb.reorder(c, dtype='f32')."
+            "same all along the sum, with no offset. Convert it with "
+            "tb.reorder(c, dtype='f32')."
         )
     return name == "s32"

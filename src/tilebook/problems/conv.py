@@ -28,7 +28,8 @@ class Slide(NamedTuple):
 @dataclass(frozen=True)
 class Conv(product.Product):
     """The bias has been given the shape (O, 1, ...). The product is `integer` only if
-    the scales of x vary at most by image, and those of w by output channel."""
+    the scales of x vary at most by image, and those of w by output channel, and if
+    neither has an offset."""
 
     primitive = "conv"
     slides: tuple[Slide, ...]
@@ -70,7 +71,9 @@ def describe(
         rest[0] = _along_channels(addend, shape)
     check_post_ops(post_ops, operands, dst, out is not None)
     varying = product.scales_vary(x, 1, *axes) or product.scales_vary(w, 1, *axes)
-    exact = product.are_integers([x, w]) and not varying
+    exact = product.are_integers([x, w]) and not (
+        varying or product.have_offsets([x, w])
+    )
     chain = (*bias, *post_ops)
     return Conv((x, w, *rest), dst, slides, groups, chain=chain, integer=exact)
 

@@ -29,11 +29,12 @@ def describe(
     shape = result_shape(a.layout.shape, b.layout.shape)
     dst = matrix_result(shape, dtype, out, [a, b], bias, post_ops, rest)
     product.check_sum(dst, a.layout.shape[-1], "a")
-    integer, depth_of_b = product.are_integers([a, b]), max(-2, -len(b.layout.shape))
+    integer = product.are_integers([a, b]) and not a.has_offset
+    depth_of_b = max(-2, -len(b.layout.shape))
     grouped = product.scales_vary(a, -1) or product.scales_vary(b, depth_of_b)
     if integer and grouped:
         product.check_groups(a, b)
-    chain = (*bias, *post_ops)
+    chain, grouped = (*bias, *post_ops), grouped or b.has_offset
     return Matmul(srcs, dst, chain=chain, integer=integer, grouped=integer and grouped)
 
 

@@ -25,11 +25,18 @@ class Product(Problem):
     f32(sum) * a's scale * b's scale, rounded at each step. If it is `grouped`, each
     stretch of each term's K between changes of scale has such a value, and they are
     added in order, starting from -0 (which leaves the first one as it is).
+
+    An integer product has no offset in a. With one in b it is `grouped`, and after each
+    stretch's value it adds f32(sum of a - zero point) * a's scale * b's offset.
     """
 
     terms: int = field(default=1, kw_only=True)
     integer: bool = field(kw_only=True)
     grouped: bool = field(default=False, kw_only=True)
+
+    @property
+    def factors(self) -> tuple[Spec, ...]:
+        return self.srcs[: 2 * self.terms]
 
     @property
     def elementwise(self) -> range:
@@ -38,6 +45,10 @@ class Product(Problem):
 
 def are_integers(factors: Sequence[Spec]) -> bool:
     return all(dtypes.integer_range(dtypes.name(spec.dtype)) for spec in factors)
+
+
+def have_offsets(factors: Sequence[Spec]) -> bool:
+    return any(spec.has_offset for spec in factors)
 
 
 def product_type(operands: Sequence[Spec]) -> DType:

@@ -2,8 +2,10 @@
 
 from tilebook.backends import Implementation
 from tilebook.backends.numba.product.driver import build, build_unless_slow
+from tilebook.backends.numba.with_offsets import WITH_OFFSETS
 
 IMPLEMENTATIONS = (
     Implementation("brgemm", build_unless_slow),
     Implementation("short_groups", build),
+    WITH_OFFSETS,
 )

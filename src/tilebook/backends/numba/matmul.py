@@ -3,9 +3,11 @@
 from tilebook.backends import Implementation
 from tilebook.backends.numba.grouped import plan as grouped
 from tilebook.backends.numba.product.driver import build, build_unless_slow
+from tilebook.backends.numba.with_offsets import WITH_OFFSETS
 
 IMPLEMENTATIONS = (
     Implementation("grouped", grouped.build),
     Implementation("brgemm", build_unless_slow),
     Implementation("short_groups", build),
+    WITH_OFFSETS,
 )

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 import tilebook_reference as ref
 from tilebook.backends import Implementation, Kernel
 from tilebook.backends.reference.chain import Call, adapt
-from tilebook.backends.reference.product import factor, outer_scale, scale, scaled
+from tilebook.backends.reference.product import (
+    factor,
+    offset,
+    outer_scale,
+    scale,
+    scaled,
+)
 from tilebook.problems.brgemm import Brgemm
 from tilebook.problems.product import group_starts
 
@@ -32,7 +38,8 @@ def _build(problem: Brgemm) -> Kernel:
         if problem.grouped:
             a_scale = in_a_row([scale(call, k).mT for k in lefts]).T
             b_scale = in_a_row([scale(call, k) for k in rights])
-            v = ref.scaled_matmul(a, b, a_scale, b_scale, _starts(problem))
+            b_offset = in_a_row([offset(call, k) for k in rights])
+            v = ref.scaled_matmul(a, b, a_scale, b_scale, _starts(problem), b_offset)
         else:
             v = ref.matmul(a, b)
             if problem.exact_c:

@@ -27,19 +27,19 @@ class Call:
     def stored(self, k: int) -> NDArray[Any]:
         return read(self.problem.specs[k], self.buffers[k])
 
-    def tables(self, k: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        """A scale and a zero point for every element."""
+    def tables(self, k: int) -> dict[str, Any]:
+        """By role: a scale, a zero point and any offset, for every element."""
         spec, first = self.problem.specs[k], self.problem.first_table[k]
-        found = [np.broadcast_to(np.int8(n), spec.layout.shape) for n in (1, 0)]
-        for which, (_, block) in enumerate(spec.tables):
-            found[which] = ref.spread(
-                self.stored(first + which), spec.layout.shape, block
-            )
-        return found[0], found[1]
+        shape = spec.layout.shape
+        found = {"scale": np.broadcast_to(np.int8(1), shape)}
+        found["zero_point"] = np.broadcast_to(np.int8(0), shape)
+        for n, (_, block) in enumerate(spec.tables):
+            found[spec.roles[n]] = ref.spread(self.stored(first + n), shape, block)
+        return found
 
     def values(self, k: int) -> NDArray[Any]:
         if self.problem.specs[k].scaling:
-            return ref.dequantize(self.stored(k), *self.tables(k))
+            return ref.dequantize(self.stored(k), **self.tables(k))
         return self.stored(k)
 
     def run(self, v: NDArray[Any], chain: Chain, inputs: Iterator[int]) -> NDArray[Any]:
@@ -65,7 +65,10 @@ class Call:
     def store(self, v: NDArray[Any]) -> None:
         dst = self.problem.dst
         if dst.scaling:
-            v = ref.quantize(v, dst.dtype, *self.tables(0), *dst.scaling[1:])
+            _, convention, saturate = dst.scaling
+            v = ref.quantize(
+                v, dst.dtype, convention=convention, saturate=saturate, **self.tables(0)
+            )
         v = ref.convert(v, array_dtype(dst))
         write(np.broadcast_to(v, dst.layout.shape), dst, self.buffers[0])
 

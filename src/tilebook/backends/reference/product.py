@@ -16,12 +16,19 @@ from tilebook.problems.product import Product
 def factor(call: Call, problem: Product, k: int) -> NDArray[Any]:
     """What is multiplied: the values, or the stored integers less their zero points."""
     if problem.integer:
-        return call.stored(k).astype(np.int64) - call.tables(k)[1].astype(np.int64)
+        zero_point: NDArray[Any] = call.tables(k)["zero_point"]
+        return call.stored(k).astype(np.int64) - zero_point.astype(np.int64)
     return ref.convert(call.values(k), np.float32)
 
 
 def scale(call: Call, k: int) -> NDArray[np.float32]:
-    return ref.convert(call.tables(k)[0], np.float32)
+    return ref.convert(call.tables(k)["scale"], np.float32)
+
+
+def offset(call: Call, k: int) -> NDArray[np.float32]:
+    """NaN if the factor has none, as `scaled_matmul` takes it."""
+    none = np.broadcast_to(np.float32("nan"), call.problem.specs[k].layout.shape)
+    return ref.convert(call.tables(k).get("offset", none), np.float32)
 
 
 def scaled(problem: Product, total: NDArray[Any], *scales: Any) -> NDArray[Any]:

@@ -15,8 +15,8 @@ from tilebook.problems import Problem
 from tilebook.problems.concat import Concat
 from tilebook.problems.shuffle import Shuffle
 
-# The destination, its old self, a, b or a bias, c, and the post-ops'; with two tables.
-MAX_OPERANDS = 3 * (5 + MAX_POST_OPS)
+# The destination, its old self, a, b or a bias, c, and the post-ops'; and their tables.
+MAX_OPERANDS = 4 * (5 + MAX_POST_OPS)
 
 
 class Axis(NamedTuple):

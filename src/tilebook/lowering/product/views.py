@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple
 
 from tilebook.core import dtypes
 from tilebook.core.layout import Digit
+from tilebook.lowering import Declined
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.operand import Operand
 from tilebook.lowering.product.contraction import Dim, contraction, product_epilogue
-from tilebook.problems.product import Product, group_sizes
+from tilebook.problems.product import Product, group_sizes, have_offsets
 
 SCRATCH = -1  # in place of a buffer: the thread's own memory
 Digits = tuple[Digit, ...]
@@ -97,6 +98,8 @@ class Matrices(NamedTuple):
 
 
 def matrices(problem: Product) -> Matrices:
+    if have_offsets(problem.factors):
+        raise Declined("a factor has offsets, which the micro-kernel does not add")
     form = contraction(problem)
     depthwise = form.groups > 1 and form.columns.size == form.depth.size == 1
     columns = form.groups * form.columns.size

@@ -68,7 +68,8 @@ def run_epilogue(words: Sequence[Vec], epilogue: Epilogue, parameters: Any) -> V
     def source(stage: Stage) -> Vec:
         x = stored(stage.source)
         x = x - stored(stage.zero_point) if stage.zero_point else x
-        return x * stored(stage.scale) if stage.scale else x
+        x = x * stored(stage.scale) if stage.scale else x
+        return x + stored(stage.offset) if stage.offset else x
 
     def number(k: int) -> Vec:
         double = builder.bitcast(

@@ -1,13 +1,25 @@
 """The stages of an epilogue, as calls of the functions in this folder's C files."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from tilebook.core import dtypes
-from tilebook.lowering.epilogue import Epilogue, Stage
+from tilebook.lowering.epilogue import DEQUANTIZE, Epilogue, Stage
 
 C_FLOATS = {"f32": "float", "f64": "double"}
+_SIGNS = {"sub": "-", "mul": "*", "add": "+"}
 
 
 def c_name(type_name: str) -> str:
     return "boolean" if type_name == "bool" else type_name
+
+
+def dequantized(stored: str, entries: Mapping[Any, str]) -> str:
+    """A value in C, from its stored number and from each table's entry, by role."""
+    for role, name in DEQUANTIZE.items():
+        if role in entries:
+            stored = f"({stored} {_SIGNS[name]} {entries[role]})"
+    return stored
 
 
 def expression(epilogue: Epilogue) -> tuple[str, str]:
@@ -19,9 +31,9 @@ def expression(epilogue: Epilogue) -> tuple[str, str]:
     def value(stage: Stage) -> str:
         """Of the source that a stage reads, dequantized."""
         x = f"TO(float, {load(stage.source)})"
-        for sign, table in (("-", stage.zero_point), ("*", stage.scale)):
-            x = f"({x} {sign} TO(float, {load(table)}))" if table else x
-        return x
+        tables = {role: getattr(stage, role) for role in DEQUANTIZE}
+        loads = {role: f"TO(float, {load(k)})" for role, k in tables.items() if k}
+        return dequantized(x, loads)
 
     if not epilogue.stages:
         return "READ(0)" if epilogue.sources else "0", "float"
@@ -44,8 +56,7 @@ def expression(epilogue: Epilogue) -> tuple[str, str]:
         elif kind == "saturate":
             v = f"saturated({v}, {dtypes.largest(name).hex()}f)"
         elif kind == "wrapping":  # only unsigned overflow is defined
-            sign = {"add": "+", "sub": "-"}[name]
-            v = f"AS(int, TO(uint, {v}) {sign} TO(uint, {load(k)}))"
+            v = f"AS(int, TO(uint, {v}) {_SIGNS[name]} TO(uint, {load(k)}))"
         elif name in C_FLOATS:  # a conversion to any other type is that type's store
             carrier = C_FLOATS[name]
             v = f"TO({carrier}, {v})"

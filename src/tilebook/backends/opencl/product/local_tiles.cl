@@ -30,7 +30,7 @@ kernel void local_tiles(ARGUMENTS) {
     EACH(i) EACH(j) if (g->resume && AT_ELEMENT(corner, i, j))
         total[i][j] = FROM_SCRATCH(FROM_MEMORY);
 #if GROUPED
-    number sum[TILE][TILE] = {{0}};
+    number sum[TILE][TILE] = {{0}}, sum_of_a[TILE] = {0};
 #else
 #define sum total
 #endif
@@ -69,13 +69,19 @@ kernel void local_tiles(ARGUMENTS) {
             EACH(i) a[i] = a_slice[k][y + i * SIDE];
             EACH(j) b[j] = b_slice[k][x + j * SIDE];
             EACH(i) EACH(j) sum[i][j] += a[i] * b[j];
+#if ADDS_OFFSETS
+            EACH(i) sum_of_a[i] += a[i];
+#endif
         }
 #if GROUPED
         if (strip->masks.any & ENDS_GROUP) {
             long scales[OPERANDS];
             advance(scales, corner, strip, 0);
-            EACH(i) EACH(j) if (AT_ELEMENT(scales, i, j))
+            EACH(i) EACH(j) if (AT_ELEMENT(scales, i, j)) {
                 CLOSE_GROUP(total[i][j], sum[i][j], FROM_MEMORY);
+                if (ADDS_OFFSETS) ADD_OFFSET(total[i][j], sum_of_a[i], FROM_MEMORY);
+            }
+            EACH(i) sum_of_a[i] = 0;
         }
 #endif
         barrier(CLK_LOCAL_MEM_FENCE);  // before the slices are overwritten

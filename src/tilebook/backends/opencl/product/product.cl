@@ -62,16 +62,20 @@ kernel void product(ARGUMENTS) {
         }
         if (padding) continue;
 
-        number sum = 0;
+        number sum = 0, sum_of_a = 0;
         for (long c = 0; c < depth->size; c++) {
             long channel = first_channel + c;
             UNROLL for (int k = FIRST_A; k < OPERANDS; k++)
                 at[k] = line[k] + offset(&depth->of[k], digits, k < FIRST_B ? channel : c);
-            sum += FACTOR_A(FROM_MEMORY) * FACTOR_B(FROM_MEMORY);
+            number a = FACTOR_A(FROM_MEMORY);
+            sum += a * FACTOR_B(FROM_MEMORY);
+            if (ADDS_OFFSETS) sum_of_a += a;
 #if GROUPED
             long next = c + 1;
-            if (next == depth->size || next % p->a_group == 0 || next % p->b_group == 0)
+            if (next == depth->size || next % p->a_group == 0 || next % p->b_group == 0) {
                 CLOSE_GROUP(total, sum, FROM_MEMORY);
+                if (ADDS_OFFSETS) ADD_OFFSET(total, sum_of_a, FROM_MEMORY), sum_of_a = 0;
+            }
 #endif
         }
 #if !GROUPED

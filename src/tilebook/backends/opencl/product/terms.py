@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tilebook.backends import Facts, Kernel
 from tilebook.backends.opencl.backlog import backlog
 from tilebook.backends.opencl.buffer import DeviceBuffer
+from tilebook.backends.opencl.epilogue.expression import dequantized
 from tilebook.backends.opencl.launch import Job, Launch, launcher
 from tilebook.backends.opencl.nest.moves import by_walks
 from tilebook.backends.opencl.program import Compiled, compiled, read
@@ -140,19 +141,29 @@ def _definitions(term: Pass) -> str:
     """What sums.cl asks for."""
     first_a = len(term.outputs)
     lines = [f"INTEGER_SUMS {term.integer:d}", f"GROUPED {term.grouped:d}"]
-    scaled = "v"
+    floats: dict[str, dict[Any, str]] = {}  # each side's tables, by role
     for side, operands, first in (
         ("A", term.a, first_a),
         ("B", term.b, first_a + len(term.a)),
     ):
-        loads = [f"load_{x.type}(READ({k}))" for k, x in enumerate(operands, first - 1)]
-        scale = "".join(f" * TO(float, {load})" for load in loads[1:2])
-        number = "AS(uint, TO(int, {}))" if term.integer else "TO(float, {})"
-        factor = f"({' - '.join(map(number.format, loads[::2]))})"
-        lines.append(f"FIRST_{side} {first}")
-        lines.append(f"FACTOR_{side}(READ) ({factor}{scale * (not term.integer)})")
-        scaled += scale
-    lines.append(f"SCALED(v, READ) ({scaled})")
+        loads = {
+            x.role: f"load_{x.type}(READ({k}))"
+            for k, x in enumerate(operands, first - 1)
+        }
+        floats[side] = {role: f"TO(float, {load})" for role, load in loads.items()}
+        factor = dequantized(floats[side][None], floats[side])
+        if term.integer:
+            whole = (loads[role] for role in (None, "zero_point") if role in loads)
+            factor = " - ".join(f"AS(uint, TO(int, {load}))" for load in whole)
+        lines += f"FIRST_{side} {first}", f"FACTOR_{side}(READ) ({factor})"
+
+    def times(*entries: str | None) -> str:
+        return " * ".join(filter(None, ("v", *entries)))
+
+    a_scale, offset = floats["A"].get("scale"), floats["B"].get("offset")
+    lines.append(f"SCALED(v, READ) ({times(a_scale, floats['B'].get('scale'))})")
+    lines.append(f"ADDS_OFFSETS {term.grouped and offset is not None:d}")
+    lines.append(f"TIMES_OFFSET(v, READ) ({times(a_scale, offset)})")
     # The epilogue's first source is in a register, and the others are in memory.
     lines.append("FINISHED_0(READ, total) AS_SOURCE(total)")
     lines += [f"FINISHED_{k}(READ, total) READ({k})" for k in range(1, first_a - 1)]

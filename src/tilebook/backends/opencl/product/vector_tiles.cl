@@ -80,6 +80,9 @@ kernel void vector_tiles(ARGUMENTS) {
 #else
 #define sum total
 #endif
+#if ADDS_OFFSETS
+    number sum_of_a[BLOCK_ROWS] = {0};
+#endif
     long group = first + get_group_id(0), corner[OPERANDS], at[OPERANDS];
     global const Gemm *g = locate(table + entry, &group, corner);
     Block block = find_block(g, group, corner);
@@ -122,12 +125,21 @@ kernel void vector_tiles(ARGUMENTS) {
             for (int row = 0; row < height; row += TILE_ROWS)
                 multiply((local number *)a_panel[row], b_panel[v], &sum[v][row], depth);
 
+#if ADDS_OFFSETS
+        for (int row = 0; row < block.height; row++)
+            for (int k = 0; k < depth; k++) sum_of_a[row] += ((local number *)a_panel[row])[k];
+#endif
+
         panel += strips;
 #if GROUPED
         if (panel[-1].masks.any & ENDS_GROUP) {
             long scales[OPERANDS];
             advance(scales, corner, panel - 1, 0);
             EACH_VECTOR(scales) CLOSE_GROUP(total[v][row], sum[v][row], WHOLE_STRIP);
+#if ADDS_OFFSETS
+            EACH_VECTOR(scales) ADD_OFFSET(total[v][row], (numbers)sum_of_a[row], WHOLE_STRIP);
+            for (int row = 0; row < block.height; row++) sum_of_a[row] = 0;
+#endif
         }
 #endif
     }

@@ -12,6 +12,7 @@ from tilebook.backends import Facts
 from tilebook.backends.opencl import launch
 from tilebook.backends.opencl.buffer import DeviceBuffer
 from tilebook.backends.opencl.device import kernel_shape
+from tilebook.backends.opencl.epilogue.expression import dequantized
 from tilebook.backends.opencl.launch import DeviceKernel, Job, Launch, launcher
 from tilebook.backends.opencl.nest import moves
 from tilebook.backends.opencl.nest.vectors import LANES
@@ -130,8 +131,8 @@ def _reads(operands: Sequence[Operand], source: int, integer: bool) -> list[str]
         f"TO({'int' if integer else 'float'}, load_{x.type}(READ({k})))"
         for k, x in enumerate(operands[source:], source - 1)
     )
-    for sign, entry in reversed(list(zip("*-", tables, strict=False))):
-        value = f"({value} {sign} {entry})"
+    roles = (x.role for x in operands[source + 1 :])
+    value = dequantized(value, dict(zip(roles, tables, strict=True)))
     lines = [f"VALUE(READ) {value}", "FINISHED_0(READ, result) (result)"]
     lines += [f"FINISHED_{k}(READ, result) READ({k})" for k in range(1, source - 1)]
     for k, x in enumerate(operands[1:]):
