@@ -134,6 +134,8 @@ def wrap(tensor: Tensor) -> Memory:
     layout = tensor.layout.tag or tensor.layout.strides
     memory = Memory(tensor.shape, _name(tensor.dtype), layout, tensor.data)
     if quant := tensor.quant:
+        if quant.offset is not None:
+            raise ValueError(f"oneDNN has no offsets, and tensor has {quant!r}.")
         # oneDNN 3.13 reads a single scale as f32, whatever its type.
         scale = quant.scale.astype("f4") if quant.scale.size == 1 else quant.scale
         memory.scales = _table(scale, quant.granularity(tensor.shape))

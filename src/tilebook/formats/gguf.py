@@ -14,10 +14,11 @@ from tilebook.core import dtypes
 from tilebook.core.granularity import Spelling
 from tilebook.core.layout import Layout, Shape, checked_shape
 from tilebook.core.quant import trusted
-from tilebook.formats.gguf_blocks import KINDS, Bytes, Kind, Records
+from tilebook.formats.gguf_blocks import KINDS, Kind, Records
 
 __all__ = ["decode", "encode"]
 
+Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
 
 _FLOATS = {"F32": "f32", "F16": "f16", "BF16": "bf16"}
@@ -139,7 +140,7 @@ def _steps(x: Floats, scale: Floats) -> Floats:
 def _in_pairs(numbers: Bytes) -> Bytes:
     """A Tensor keeps two neighbours in a byte, the first in the low half."""
     pairs = numbers.view("<u2") & 0x0F0F
-    return (pairs | pairs >> 4).astype(np.uint8)
+    return np.asarray(pairs | pairs >> 4, np.uint8)
 
 
 def _check_scales(records: Records, shape: Shape, kind: str) -> None:

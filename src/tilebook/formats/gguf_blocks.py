@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-Bytes: TypeAlias = NDArray[np.uint8]
+Bytes: TypeAlias = NDArray[Any]  # of uint8
 Records: TypeAlias = NDArray[Any]
 
 

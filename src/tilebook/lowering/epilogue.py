@@ -1,7 +1,7 @@
 """The epilogue: what happens to a value between its load and its store."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tilebook.core import dtypes
 from tilebook.core.chain import Chain
@@ -118,14 +118,15 @@ class Assembly:
         """`inputs` gives the buffer of each tensor that the steps take."""
         for step in chain:
             self.convert("f32")
-            source, tables = 0, {}
+            source = 0
+            tables: dict[Any, Any] = {}  # the source for each role
             if step.kind in ("tensor", "partial", "sum"):
                 k = 0 if step.kind == "sum" else next(inputs)
                 source = self.source(Operand.of(self.problem, k))
                 own = Operand.tables(self.problem, k) * (step.name != "stored")
-                tables = {str(x.role): self.source(x) for x in own}
-            rest = source, self.parameters, step.swapped
-            self.stages.append(Stage(step.kind, step.name, *rest, **tables))
+                tables = {x.role: self.source(x) for x in own}
+            stage = Stage(step.kind, step.name, source, self.parameters, step.swapped)
+            self.stages.append(stage._replace(**tables))
             self.parameters += step.parameters
 
     def quantize(self) -> None:

@@ -6,7 +6,13 @@ from typing import NamedTuple
 from tilebook.core import dtypes, views
 from tilebook.core.granularity import Granularity
 from tilebook.core.layout import Layout, Shape, dense_like
-from tilebook.core.spec import Spec, TableSpec
+from tilebook.core.spec import Spec, TableSpec, roles_of
+
+_ATTRIBUTES = {
+    "scale": "attr-scales",
+    "zero_point": "attr-zero-points",
+    "offset": "attr-offsets",  # oneDNN has none
+}
 
 
 class Named(NamedTuple):
@@ -66,12 +72,13 @@ def by(sizes: Iterable[int]) -> str:
 
 
 def quantization(arguments: dict[str, Named]) -> Iterator[str]:
-    """The attributes for the scales, and for the zero points."""
-    for position, attribute in enumerate(("attr-scales", "attr-zero-points")):
+    """The attributes for the scales, the zero points and the offsets."""
+    for role, attribute in _ATTRIBUTES.items():
         items = [
-            f"{argument}:{_table(x.shape, x.tables[position])}"
+            f"{argument}:{_table(x.shape, table)}"
             for argument, x in arguments.items()
-            if position < len(x.tables)
+            for own, table in zip(roles_of(x.tables), x.tables, strict=True)
+            if own == role
         ]
         if items:
             yield f"{attribute}:{'+'.join(items)}"

@@ -36,7 +36,7 @@ def grid_plot(
         weights: A Tensor or an array of finite numbers.
         dtypes: A type of 4 or 8 bits, or several: a panel each.
         symmetric: As for :func:`~tilebook.quantize`, which finds the scale.
-        quant: One scale and zero point to use instead, such as one that clips.
+        quant: A Quant with one scale to use instead, such as one that clips.
         title: What the weights are.
         backend: The back end that quantizes.
     """
@@ -51,7 +51,8 @@ def grid_plot(
         t = quantize(values, name, symmetric=symmetric, quant=quant, backend=backend)
         assert t.quant is not None
         levels = _levels(t.dtype)
-        grid = ref.dequantize(levels, t.quant.scale.ravel(), t.quant.zero_point.ravel())
+        scale, zero_point, offset = t.quant.scale, t.quant.zero_point, t.quant.offset
+        grid = ref.dequantize(levels, scale, zero_point, offset).ravel()
         codes = np.unique(np.asarray(t).view(np.uint8)).view(t.dtype)
         used = np.isin(levels, codes.astype(np.float32)).sum()
         panel.stairs(counts, edges, fill=True, color=BLUE, alpha=0.6, zorder=3)

@@ -82,7 +82,7 @@ def attribute_words(field: str) -> dict[str, str]:
             meanings[attribute] = "then " + "; then ".join(map(_post_op, items))
         elif name == "oscale":
             meanings[attribute] = _quantization("scale", f"dst:{value}")
-        elif name in ("scales", "zero-points"):
+        elif name in ("scales", "zero-points", "offsets"):
             noun = name[:-1].replace("-", " ")
             meanings[attribute] = "; ".join(_quantization(noun, i) for i in items)
         elif name in _SETTINGS:
