@@ -66,7 +66,7 @@ def q5_1(blocks: Records) -> Unpacked:
 
 def _five_bits(blocks: Records) -> Bytes:
     high = np.unpackbits(blocks["high"], axis=1, bitorder="little")
-    return fields(blocks["codes"], 4, 16) | high << 4
+    return np.asarray(fields(blocks["codes"], 4, 16) | high << 4)
 
 
 def q4_k(blocks: Records) -> Unpacked:
