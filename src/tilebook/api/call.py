@@ -11,8 +11,9 @@ from tilebook.api.creation import asarray, is_array, share
 from tilebook.api.recipe import Recipe, find_recipe, read_only
 from tilebook.api.request import Request, request_of
 from tilebook.api.scales import Scales
-from tilebook.api.settle import labelled, settle
+from tilebook.api.settle import labelled, may_change, settle
 from tilebook.api.tensor import Tensor, allocate
+from tilebook.api.updates import updating
 from tilebook.backends import Bindable, Bound
 from tilebook.core.layout import strided
 from tilebook.core.spec import check_destination
@@ -52,7 +53,9 @@ def call(request: Request, out: Any, backend: Any) -> Tensor:
             run(request.parameters)
             return out
     prepared = prepare(request, out, backend)
-    if this and not prepared.holds_memory:
+    if this and not (
+        prepared.holds_memory or may_change(request, [out, *request.operands])
+    ):
         out._last_write = this, prepared.run
     prepared.run(request.parameters)
     return prepared.result
@@ -79,6 +82,8 @@ def prepare(request: Request, out: Any, backend: Any) -> Prepared:
     side_results = [*map(allocate, recipe.side_results)] if recipe.side_results else []
     run = _bind(recipe, [target, *inputs], side_results)
     holds_memory = not isinstance(recipe.kernel, Bindable)
+    if request.finds:
+        run = updating(run, inputs[0], result)
     if unsafe or array_to_fill is not None:
         run = partial(_run_with_copies, copies, run, result, array_to_fill)
         holds_memory = True

@@ -9,7 +9,9 @@ import numpy as np
 from tilebook.api.call import call, prepare
 from tilebook.api.creation import asarray, share
 from tilebook.api.explain import account_of, laid_out
+from tilebook.api.family import family_of, make_live, moves, refresh
 from tilebook.api.request import Request
+from tilebook.api.settle import may_change
 from tilebook.api.tensor import Tensor
 from tilebook.core.text import Text
 
@@ -19,18 +21,22 @@ _Primitive = TypeVar("_Primitive", bound=Callable[..., Tensor])
 class _Form(NamedTuple):
     request: Callable[..., Request]  # takes all arguments but out and backend
     inputs: tuple[str, ...]  # the parameters that Plan.run can replace
+    # Takes all the arguments, and may replace some before the plan is made.
+    begin: Callable[[dict[str, Any]], None] | None
 
 
 _FORMS: dict[Callable[..., Tensor], _Form] = {}
 
 
 def plannable(
-    request: Callable[..., Request], inputs: tuple[str, ...]
+    request: Callable[..., Request],
+    inputs: tuple[str, ...],
+    begin: Callable[[dict[str, Any]], None] | None = None,
 ) -> Callable[[_Primitive], _Primitive]:
     """Let `plan` take a primitive."""
 
     def register(primitive: _Primitive) -> _Primitive:
-        _FORMS[primitive] = _Form(request, inputs)
+        _FORMS[primitive] = _Form(request, inputs, begin)
         return primitive
 
     return register
@@ -51,10 +57,13 @@ class Plan:
     """The options that it was built with."""
 
     def __init__(self, form: _Form, arguments: dict[str, Any]) -> None:
+        if form.begin:
+            form.begin(arguments)
         out, self._backend = arguments.pop("out"), arguments.pop("backend")
         self._form, self._arguments = form, arguments
         self._request = form.request(**arguments)
         self._inputs = [asarray(x) for x in self._request.operands]
+        self._moves = moves.count
         self._prepared = prepare(self._request, out, self._backend)
         self._out, choice = self._prepared.result, self._prepared.recipe.choice
         self.impl, self.declined = choice.impl, choice.declined
@@ -64,7 +73,40 @@ class Plan:
         self._array_to_fill = None if out is None or share(out) else out
         # An array whose memory no Tensor can share must be read again by every run.
         in_reach = all(np.isscalar(x) or share(x) for x in self._request.operands)
-        self._must_reread = self._array_to_fill is not None or not in_reach
+        self._out_of_reach = self._array_to_fill is not None or not in_reach
+        self._owns_out = out is None
+        self._watch_scales()
+
+    def _watch_scales(self) -> None:
+        tensors = [self._out, *self._inputs]
+        self._stamps = [x._stamp for x in tensors]
+        self._must_reread = self._out_of_reach or may_change(self._request, tensors)
+        self._follows = bool(
+            self._owns_out and self._request.travel and self._out._scales
+        )
+        self._follows &= may_change(self._request, self._inputs)
+        if self._follows:
+            make_live(self._out)
+
+    def _after_moves(self) -> None:
+        """Some tensors' scales have moved to new tables: perhaps those of this plan."""
+        count = moves.count
+        if self._stamps != [x._stamp for x in (self._out, *self._inputs)]:
+            self._prepared = prepare(self._request, self._out, self._backend)
+            self._watch_scales()
+        self._moves = count
+
+    def _move_with_scales(self, request: Request) -> bool:
+        """Bits that only move take their present scales along, if `out` has room."""
+        out, fresh = self._out, call(request, None, self._backend)
+        if not (fresh._scales and out._scales and fresh._kind.spec == out._kind.spec):
+            return False
+        out._overwrite(fresh)
+        for own, new in zip(out._scales.tables, fresh._scales.tables, strict=True):
+            own.values._overwrite(new.values)
+        if family_of(out).copiers:
+            refresh(family_of(out))
+        return True
 
     @property
     def out(self) -> Tensor:
@@ -79,10 +121,14 @@ class Plan:
                 first, such as `xs`, or `a` and `b`. They
                 have the shapes, layouts, types and device of the planned ones.
         """
+        if self._moves != moves.count:
+            self._after_moves()
         if not (inputs or self._must_reread):
             self._prepared.run(self._request.parameters)
             return self._out
         request = self._like_planned(inputs) if inputs else self._request
+        if self._follows and not inputs and self._move_with_scales(request):
+            return self._out
         if self._array_to_fill is None:
             return call(request, self._out, self._backend)
         self._out.data[:] = call(request, self._array_to_fill, self._backend).data

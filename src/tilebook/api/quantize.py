@@ -1,58 +1,151 @@
 """Quantize and dequantize: reorders whose scales are found, given or applied."""
 
 from collections.abc import Sequence
-from math import prod
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tilebook.api.call import call, prepare, share_out
+from tilebook import dispatch
+from tilebook.api.call import call, share_out
 from tilebook.api.creation import asarray
+from tilebook.api.family import make_live
+from tilebook.api.kind import Kind, kind_of
 from tilebook.api.plan import plannable
+from tilebook.api.recipe import remembered
 from tilebook.api.request import Request, request_of
 from tilebook.api.scales import Scales, Table
-from tilebook.api.tensor import Tensor
+from tilebook.api.tensor import Tensor, allocate, assemble
+from tilebook.api.updates import check_own_scales
 from tilebook.core import dtypes
 from tilebook.core import quant_checks as checks
-from tilebook.core.granularity import Block, Spelling
+from tilebook.core.arguments import flag
+from tilebook.core.granularity import Spelling
 from tilebook.core.layout import Layout
 from tilebook.core.quant import Quant
+from tilebook.problems import quantize as quantize_problem
 from tilebook.problems import reorder as reorder_problem
-from tilebook.problems import scales as scales_problem
+from tilebook.problems.quantize import Search
 
-_SCANNED = 1 << 16  # elements at a time, in the search for one that is not finite
-_LONG_SEARCH = 1 << 24  # elements
-
-
-def _plans_cannot_search() -> ValueError:
-    return ValueError(
-        "a plan cannot find scales, since the result carries new ones each time. "
-        "Pass quant or an out that has one, or call tb.quantize."
-    )
+_SEARCH = "axis", "block", "mask", "groups", "symmetric", "scale_dtype", "convention"
 
 
-def _describe_into(srcs: Any, out: Any, *options: Any) -> Any:
-    if out is None or not out.scaling:
-        raise _plans_cannot_search()
-    return reorder_problem.describe(srcs, out, *options)
-
-
-def _given(x: Any, dtype: Any, quant: Any, layout: Any, **search: Any) -> Request:
-    if asked := search and [f"{k}={x!r}" for k, x in search.items() if x is not None]:
-        if quant is None:
-            raise _plans_cannot_search()
-        raise ValueError(
-            f"{', '.join(asked)} would say how to find scales, but quant or out gives "
-            "them. Leave one or the other out."
-        )
+def _given(
+    x: Any, dtype: Any, quant: Any, layout: Any, how: tuple[Any, ...]
+) -> Request:
+    """`how` has a value for each name in `_SEARCH`."""
+    for each in how:
+        if each is not None:
+            pairs = zip(_SEARCH, how, strict=True)
+            said = ", ".join(f"{k}={v!r}" for k, v in pairs if v is not None)
+            raise ValueError(
+                f"{said} would say how to find scales, but quant or out gives them. "
+                "Leave one or the other out, or pass update_scales=True."
+            )
     options = layout, dtypes.resolve(dtype), ()
-    if quant is None:
-        return request_of(_describe_into, [x], options)
     return request_of(reorder_problem.describe, [x], options, (), dtype, quant)
 
 
-@plannable(_given, inputs=("x",))
+def _finding(
+    x: Any, dtype: Any, layout: Any, how: tuple[Any, ...], is_update: bool
+) -> Request:
+    # The cache tells 32 from 32.0 only outside a tuple, so it gets the entries too.
+    entries = [n for x in how[:4] if type(x) is tuple for n in x]
+    search = remembered(_search, (dtype, *how, *entries))
+    options = layout, search, is_update
+    return request_of(quantize_problem.describe, [x], options, finds=True)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _search(dtype: Any, *how: Any) -> Search:
+    *spelled, symmetric, scale_dtype, convention = how[: len(_SEARCH)]
+    spelling = Spelling.checked(*spelled)
+    stored, is_symmetric, scale_type = checks.checked_search(
+        dtype, symmetric, "f32" if scale_dtype is None else scale_dtype
+    )
+    return Search(
+        stored,
+        None if spelling == Spelling() else spelling,
+        None if symmetric is None else is_symmetric,
+        None if scale_dtype is None else dtypes.name(scale_type),
+        None if convention is None else checks.checked_convention(convention),
+    )
+
+
+def _with_new_tables(request: Request, out: Tensor | None) -> Tensor:
+    """The result, over the memory of `out` if there is one. Nothing in it is set."""
+    x, (layout, search, live) = asarray(request.operands[0]), request.options
+    request.operands = [x]
+    key = x._kind, out and out._kind, layout, search
+    kind, kinds, name = remembered(_new_kinds, key)
+    scaling = kind.spec.scaling
+    pairs = zip(kinds, scaling.tables, strict=True)
+    tables = tuple([Table(allocate(each), table.block) for each, table in pairs])
+    scales = Scales(tables, scaling.convention, True, False, made_for=name, live=live)
+    return assemble(kind, (out or allocate(kind))._buffer, scales)
+
+
+@dispatch.plan_cache
+def _new_kinds(
+    x: Kind, out: Kind | None, layout: Any, search: Search
+) -> tuple[Kind, list[Kind], str]:
+    """Of the result and of its tables, and the name of its type."""
+    given = out.spec if out else None
+    dst = quantize_problem.describe_new((x.spec,), given, layout, search).dst
+    device = (out or x).device
+    tables = [kind_of(table.spec, device, True) for table in dst.tables]
+    return kind_of(dst, device, not out or out.writable), tables, dtypes.name(dst.dtype)
+
+
+def _ready_for_update(out: Any, quant: Any) -> None:
+    if quant is not None:
+        raise ValueError(
+            "update_scales=True finds new scales, but quant gives them. Leave one or "
+            "the other out."
+        )
+    if not (isinstance(out, Tensor) and out._scales):
+        given = out if out is None or isinstance(out, Tensor) else type(out).__name__
+        raise ValueError(
+            f"update_scales=True replaces the scales of out, but out={given} has none. "
+            "Pass a quantized Tensor or a slice of one, or leave update_scales out."
+        )
+    check_own_scales(out)
+    make_live(out)
+
+
+def _request(
+    x: Any, dtype: Any, quant: Any, layout: Any, update_scales: bool, **search: Any
+) -> Request:
+    how = tuple(search[name] for name in _SEARCH)
+    if update_scales:
+        return _finding(x, dtype, layout, how, is_update=True)
+    return _given(x, dtype, quant, layout, how)
+
+
+def _begin_plan(arguments: dict[str, Any]) -> None:
+    """A plan that finds scales updates those of an `out` that it makes first."""
+    out, quant = arguments["out"], arguments["quant"]
+    if flag(arguments["update_scales"], "update_scales"):
+        _ready_for_update(out, quant)
+    elif quant is None and not (isinstance(out, Tensor) and out._scales):
+        shared = None if out is None else share_out(out)
+        if out is not None and shared is None:
+            raise ValueError(
+                f"out is an array of {out.dtype} whose memory no Tensor can share, so "
+                "a plan cannot keep scales with it. Pass a Tensor from tb.empty."
+            )
+        arguments["update_scales"] = True
+        others = {k: v for k, v in arguments.items() if k not in ("out", "backend")}
+        out = arguments["out"] = _with_new_tables(_request(**others), shared)
+        assert out._scales
+        # Until the first run, the scales are 1 and the zero points 0.
+        for (values, _), number in zip(out._scales.tables, (1, 0), strict=False):
+            start = asarray(np.full(values.shape, number, values.dtype))
+            values._overwrite(start.to(values.device))
+
+
+@plannable(_request, inputs=("x",), begin=_begin_plan)
 def quantize(
     x: Any,
     dtype: DTypeLike,
@@ -67,6 +160,7 @@ def quantize(
     quant: Quant | None = None,
     layout: Layout | str | None = None,
     out: Any = None,
+    update_scales: bool = False,
     backend: str | None = None,
 ) -> Tensor:
     """Store values in a narrow type, with scales that are found or given.
@@ -74,6 +168,8 @@ def quantize(
     A symmetric scale is ``max|x|`` over the type's largest value. An asymmetric one
     spreads the type over the block's range, widened to hold 0. An all-zero block gets
     the scale 1, and no scale is below the smallest normal f32. The result saturates.
+
+    A :func:`plan` finds new scales on each run, and its ``out`` carries them.
 
     Args:
         x: A Tensor or an array. To find scales, all its values must be finite, and
@@ -92,52 +188,38 @@ def quantize(
         layout: As for :func:`reorder`.
         out: As for :func:`reorder`. If it has a Quant, that is used. If not, the
             result is a new Tensor over its memory.
+        update_scales: Find new scales, and write them over those of `out`, which
+            decide the blocks and all else about the search. `out` may be a slice of a
+            cache, if it takes whole blocks. The cache, its views and plans that read
+            them all see the new scales. No Quant changes, nor any other tensor that
+            was made from one. After an error, `out` is as it was.
         backend: As for :func:`reorder`.
 
     >>> t = quantize(np.array([[1, -3.5], [70, 21]], "f4"), "s4", axis=0)
     >>> np.asarray(t).tolist(), t.quant.scale.tolist()
     ([[2, -7], [7, 2]], [[0.5], [10.0]])
+    >>> _ = quantize(np.array([[14, -6]], "f4"), "s4", out=t[1:], update_scales=True)
+    >>> np.asarray(t).tolist(), t.quant.scale.tolist()
+    ([[2, -7], [7, -3]], [[0.5], [2.0]])
     """
-    if isinstance(out, Tensor) and not out._scales:
-        out = asarray(out, quant)
-    elif isinstance(out, Tensor) and quant is None:
-        quant = out.quant
-    if quant is not None:
-        search: dict[str, Any] = {}  # filling it takes as long as a small call
-        if not (axis is None and block is None and mask is None and groups is None):
-            search = {"axis": axis, "block": block, "mask": mask, "groups": groups}
-        if not (symmetric is None and scale_dtype is None and convention is None):
-            search |= {"symmetric": symmetric, "scale_dtype": scale_dtype}
-            search |= {"convention": convention}
-        return call(_given(x, dtype, quant, layout, **search), out, backend)
-    x = asarray(x)
-    blocks = Spelling.checked(axis, block, mask, groups).block_in(x.shape)
-    stored, symmetric, scale_type = checks.checked_search(
-        dtype, symmetric, "f32" if scale_dtype is None else scale_dtype
-    )
-    convention = checks.checked_convention(
-        "onednn" if convention is None else convention
-    )
-    if prod(x.shape) >= _LONG_SEARCH:  # so refuse a bad result before it, not after
-        target = None if out is None else share_out(out) or asarray(out)
-        spec = target._kind.spec if target else None
-        reorder_problem.describe((x._kind.spec,), spec, layout, stored, ())
-    if x._scales:
-        x = dequantize(x, backend=backend)
-    tables = _find(x, blocks, stored, symmetric, scale_type, backend)
-    scales = Scales(
-        tables,
-        convention,
-        saturate=True,
-        maybe_zero=False,
-        made_for=dtypes.name(stored),
-    )
-    if isinstance(out, Tensor):
-        out = out._with(scales)
-    request = request_of(
-        reorder_problem.describe, [x], (layout, stored, ()), found=scales
-    )
-    return call(request, out, backend)
+    how = axis, block, mask, groups, symmetric, scale_dtype, convention
+    if update_scales is not False and flag(update_scales, "update_scales"):
+        request = _finding(x, dtype, layout, how, is_update=True)
+        _ready_for_update(out, quant)
+        return call(request, out, backend)
+    carries = isinstance(out, Tensor) and out._scales
+    if carries or quant is not None:
+        if isinstance(out, Tensor) and not carries:
+            out = asarray(out, quant)
+        return call(_given(x, dtype, quant, layout, how), out, backend)
+    request = _finding(x, dtype, layout, how, is_update=False)
+    shared = None if out is None else share_out(out)
+    target = None if out is None else shared or asarray(out)
+    result = call(request, _with_new_tables(request, target), backend)
+    result._last_write = (), None  # its tables are handed out from here on
+    if target is not shared:
+        out[...] = np.asarray(result)
+    return result
 
 
 def _describe_values(srcs: Any, out: Any, layout: Any, dtype: Any) -> Any:
@@ -171,34 +253,3 @@ def dequantize(
     array([ 1. , -3.5,  0.5], dtype=float32)
     """
     return call(_values(t, dtype, layout), out, backend)
-
-
-def _find(
-    x: Tensor, block: Block, stored: Any, symmetric: bool, scale: Any, backend: Any
-) -> tuple[Table, ...]:
-    request = request_of(
-        scales_problem.describe, [x], (block, stored, symmetric, scale)
-    )
-    search = prepare(request, None, backend)
-    search.run(())
-    tables = search.result, *search.side_results
-    # Scales are not negative, so the largest bit pattern is the largest, or a NaN.
-    found = tables[0].to("cpu").data
-    worst = found.view(f"u{found.itemsize}").max(keepdims=True, initial=0)
-    if not np.isfinite(worst.view(found.dtype).astype(np.float32)):
-        raise _not_finite(x) or checks.scale_overflow(scale)
-    return tuple(Table(t, block) for t in tables)
-
-
-def _not_finite(x: Tensor) -> ValueError | None:
-    values = np.asarray(x)
-    with np.errstate(all="ignore"):
-        for start in range(0, values.size, _SCANNED):
-            bad = ~np.isfinite(values.flat[start : start + _SCANNED].astype(np.float32))
-            if bad.any():
-                at = tuple(map(int, np.unravel_index(start + bad.argmax(), x.shape)))
-                return ValueError(
-                    f"x at {at} is {values[at]}, and no scale fits that. Replace it, "
-                    "as np.nan_to_num does, or give the scales as quant."
-                )
-    return None

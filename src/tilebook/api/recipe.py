@@ -27,7 +27,7 @@ def described(request: Request, inputs: list[Tensor], out: Tensor | None) -> Pro
     """Only the problem, for which no kernel is chosen."""
     kinds = tuple(x._kind for x in inputs)
     key = request.describe, out and out._kind, kinds, *request.options
-    problem: Problem = _remembered(_cached_problem, key)
+    problem: Problem = remembered(_cached_problem, key)
     return problem
 
 
@@ -44,13 +44,13 @@ def find_recipe(
             (same if same_elements(x, out) else unsafe).append(k)
     setting = dispatch.setting(backend, kinds[0].device) if kinds else None
     key = request.describe, out and out._kind, backend, setting, bool(same), (*kinds,)
-    recipe: Recipe = _remembered(_cached_recipe, key + request.options)
+    recipe: Recipe = remembered(_cached_recipe, key + request.options)
     if same:
         unsafe += [k for k in same if k not in recipe.problem.elementwise]
     return recipe, unsafe
 
 
-def _remembered(function: Any, arguments: tuple[Any, ...]) -> Any:
+def remembered(function: Any, arguments: tuple[Any, ...]) -> Any:
     try:
         return function(*arguments)
     except TypeError:  # perhaps an argument that can't be hashed; this will say

@@ -9,7 +9,7 @@ from tilebook.api.call import call, same_scales
 from tilebook.api.plan import plannable
 from tilebook.api.post_ops import PostOp, split
 from tilebook.api.request import Request, request_of
-from tilebook.api.tensor import Tensor
+from tilebook.api.tensor import Tensor, provided
 from tilebook.core.layout import Layout
 from tilebook.core.quant import Quant
 from tilebook.problems.reorder import describe
@@ -64,3 +64,6 @@ def reorder(
     array([  0,   0,   2,   2, 255,   7], dtype=uint8)
     """
     return call(_request(x, layout, post_ops, dtype, quant), out, backend)
+
+
+provided.reorder = reorder

@@ -27,7 +27,7 @@ class Request:
     dtype: Any  # as the caller gave it
     quant: Quant | None  # likewise
     travel: Travel | None  # where bits only move
-    found: Scales | None  # by `quantize`
+    finds: bool  # `quantize` writes new ones into the tables of `out`
 
 
 def request_of(
@@ -38,7 +38,7 @@ def request_of(
     dtype: Any = None,
     quant: Any = None,
     travel: Travel | None = None,
-    found: Scales | None = None,
+    finds: bool = False,
 ) -> Request:
     """Python calls a function faster than an `__init__`, and a small call feels it."""
     request = Request()
@@ -49,5 +49,5 @@ def request_of(
     request.dtype = dtype
     request.quant = None if quant is None else checked_quant(quant)
     request.travel = travel
-    request.found = found
+    request.finds = finds
     return request

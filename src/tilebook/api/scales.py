@@ -14,7 +14,7 @@ from tilebook.core.storage import Buffer
 
 
 class Table(NamedTuple):
-    values: Any  # a Tensor with one number for each block; nothing writes to it
+    values: Any  # a Tensor with one number for each block
     block: Block
 
     def same(self, other: "Table") -> bool:
@@ -41,6 +41,7 @@ class Scales:
     maybe_zero: bool  # False if no scale can be 0
     given: Quant | None = None
     made_for: str | None = None  # the type for which they were found
+    live: bool = False  # only then is a table ever written: see family.py
 
     @cached_property
     def scaling(self) -> spec.Scaling:
@@ -55,8 +56,13 @@ class Scales:
     def buffers(self) -> list[Buffer]:
         return [table.values._buffer for table in self.tables]
 
-    @cached_property
+    @property
     def has_zero(self) -> bool:
+        """An update may replace a scale of 0, but never writes one."""
+        return self._had_zero and (not self.live or self.snapshot().has_zero)
+
+    @cached_property
+    def _had_zero(self) -> bool:
         return self.maybe_zero and not np.asarray(self.tables[0].values, "f4").all()
 
     @cached_property
@@ -64,8 +70,12 @@ class Scales:
         """Scales that were found are positive, so they need not leave a device."""
         return not self.made_for and bool((self.quant.scale.astype("f4") < 0).any())
 
-    @cached_property
+    @property
     def quant(self) -> Quant:
+        return self.snapshot()._quant
+
+    @cached_property
+    def _quant(self) -> Quant:
         if self.given is not None:
             return self.given
         offsets = self.by_role.get("offset")
@@ -80,9 +90,17 @@ class Scales:
     def mapped(self, change: Callable[[Table], Table]) -> "Scales":
         return replace(self, tables=tuple(map(change, self.tables)), given=None)
 
+    def copy(self) -> "Scales":
+        copied = self.mapped(lambda x: x._replace(values=x.values._copy()))
+        return replace(copied, live=False)
+
+    def snapshot(self) -> "Scales":
+        """The present numbers, in tables that never change."""
+        return self.copy() if self.live else self
+
     def to(self, device: str) -> "Scales":
         moved = self.mapped(lambda x: x._replace(values=x.values.to(device)))
-        return replace(moved, given=self.given)
+        return replace(moved, given=self.given, live=False)
 
     def same(self, other: "Scales | None") -> bool:
         """For tensors of one shape. Only if they came from different Quants are the

@@ -20,9 +20,9 @@ def settle(
 ) -> tuple[list[Tensor], Tensor | None, Tensor | None]:
     """Decide the result's scales. Returns the inputs and the destination as the kernel
     sees them, which is without scales if those only travel along, and the result."""
-    quant, travel, scales = request.quant, request.travel, request.found
+    quant, travel, scales = request.quant, request.travel, None
     carried = out._scales if out else travel and any(x._scales for x in inputs)
-    if not carried and quant is None and scales is None:
+    if request.finds or (not carried and quant is None):
         return inputs, out, out
     problem = described(request, inputs, out)
     dst, device = problem.dst, (out or inputs[0]).device
@@ -31,7 +31,8 @@ def settle(
         if out is None and request.dtype is None:
             _warn_of_a_missing_dtype(quant, dst.dtype)
     elif travel and all(x.dtype == dst.dtype for x in inputs):
-        scales = travel(inputs, problem, backend)
+        # A new result must not follow later updates of its inputs' scales.
+        scales = travel(inputs if out else [*map(_as_now, inputs)], problem, backend)
     if out is None:
         if scales is None:
             raise ValueError(
@@ -58,6 +59,17 @@ def settle(
     return inputs, out, out
 
 
+def _as_now(x: Tensor) -> Tensor:
+    return x._with(x._scales.snapshot()) if x._scales and x._scales.live else x
+
+
+def may_change(request: Request, tensors: list[Tensor]) -> bool:
+    """Whether `settle` compared scales that an update can change."""
+    if request.travel is None and request.quant is None:
+        return False
+    return any(x._scales and x._scales.live for x in tensors)
+
+
 def _warn_of_a_missing_dtype(quant: Quant, stored: dtypes.DType) -> None:
     if quant._made_for not in (None, dtypes.name(stored)):
         warnings.warn(
@@ -70,7 +82,4 @@ def _warn_of_a_missing_dtype(quant: Quant, stored: dtypes.DType) -> None:
 
 def labelled(out: Any, shared: Tensor | None, request: Request) -> Tensor:
     """An array as a Tensor. It cannot carry scales, so it takes the call's."""
-    tensor = shared or asarray(out)
-    if request.found:
-        return tensor._with(request.found)
-    return with_quant(tensor, request.quant)
+    return with_quant(shared or asarray(out), request.quant)

@@ -28,7 +28,13 @@ def staged(kernel: Kernel, problem: Problem, device: str) -> Kernel:
         # Four-bit results share bytes with their neighbours, which must come back too.
         keep = problem.reads_dst or (bits == 4 and not whole)
         result = backend.upload(target) if keep else backend.allocate(target.size)
-        kernel([result, *map(backend.upload, sources), *sides], parameters)
+        others = [*map(backend.upload, sources)]
+        kernel([result, *others, *sides], parameters)
+        for k, table in enumerate(
+            dst.tables * problem.writes_tables, len(problem.srcs)
+        ):
+            written = arrays.places(table.spec, others[k].to_host())
+            arrays.places(table.spec, sources[k])[...] = written
         for host, side in zip(buffers[first_side:], sides, strict=True):
             np.asarray(host)[:] = np.asarray(side.to_host())
         if whole or bits == 4:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from tilebook import _pickle, dispatch
 from tilebook.api import arrays
+from tilebook.api.family import Kin, adopt
 from tilebook.api.kind import Kind, kind_of
 from tilebook.api.scales import Scales, Table
 from tilebook.core import dlpack, dtypes, views
@@ -27,7 +29,8 @@ class _Provided:
 
     binary: Callable[..., "Tensor"]  # binary.py
     matmul: Callable[..., "Tensor"]  # matmul.py
-    sliced_table: Callable[[Table, Shape, Any], Table]  # travel.py
+    reorder: Callable[..., "Tensor"]  # reorder.py
+    sliced_table: Callable[..., Table]  # travel.py
     reshaped_table: Callable[[Table, Shape, Shape], Table]  # travel.py
 
 
@@ -68,10 +71,19 @@ class Tensor:
     array([3, 4, 5], dtype=int32)
     """
 
-    __slots__ = ("__weakref__", "_buffer", "_kind", "_last_write", "_scales", "_stamp")
+    __slots__ = (
+        "__weakref__",
+        "_buffer",
+        "_kin",
+        "_kind",
+        "_last_write",
+        "_scales",
+        "_stamp",
+    )
     _kind: Kind
     _buffer: Buffer
     _scales: Scales | None
+    _kin: Kin | None  # once it has scales, and is a view or has one
     _stamp: object  # unique, and unlike an id never used again while someone holds it
     _last_write: tuple[Any, Any]  # see call.py
 
@@ -95,7 +107,10 @@ class Tensor:
 
     @property
     def quant(self) -> Quant | None:
-        """What gives the stored numbers their values; None if they are the values."""
+        """What gives the stored numbers their values; None if they are the values.
+
+        A Quant never changes. After :func:`quantize` has updated the scales, ask again.
+        """
         return self._scales.quant if self._scales else None
 
     @property
@@ -134,7 +149,7 @@ class Tensor:
         sizes = shape[0] if len(shape) == 1 else shape
         layout = views.reshape(self.layout, sizes)
         if layout.shape == self.shape:
-            return self._with(self._scales)
+            return self._view(self.layout, 0, lambda table: table)
         return self._view(
             layout,
             0,
@@ -155,9 +170,8 @@ class Tensor:
 
     def __getitem__(self, key: Any) -> "Tensor":
         layout, offset = views.subscript(self.layout, key)
-        return self._view(
-            layout, offset, lambda table: provided.sliced_table(table, self.shape, key)
-        )
+        follow = partial(provided.sliced_table, shape=self.shape, key=key)
+        return self._view(layout, offset, follow, key)
 
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
@@ -257,7 +271,8 @@ class Tensor:
         }
         if not self._scales:
             return _pickle.load, ("Tensor", 1, fields)
-        tables, convention, saturate = self._scales.tables, *self._scales.scaling[1:]
+        scales = self._scales.snapshot()
+        tables, convention, saturate = scales.tables, *scales.scaling[1:]
         more = {"convention": convention, "saturate": saturate}
         parts = {"stored": fields, "tables": [tuple(table) for table in tables]}
         # A reader of format 1 would take the offsets for zero points.
@@ -268,12 +283,32 @@ class Tensor:
         """The same stored numbers, with these scales or with none."""
         return bind(self._kind.spec, self._buffer, scales)
 
-    def _view(self, layout: Layout, offset: int = 0, follow: Any = None) -> "Tensor":
+    def _view(
+        self, layout: Layout, offset: int = 0, follow: Any = None, key: Any = ...
+    ) -> "Tensor":
         """`follow` gives each table of the view; without it, the view has no scales."""
         bit = (self._kind.spec.skip + offset) * dtypes.bits(self.dtype)
         spec = Spec(layout, self.dtype, bit % 8 // 4 if layout.span else 0)
-        scales = self._scales.mapped(follow) if self._scales and follow else None
-        return bind(spec, self._buffer.part(bit // 8, spec.nbytes), scales)
+        buffer, scales = self._buffer.part(bit // 8, spec.nbytes), self._scales
+        if not (scales and follow):
+            return bind(spec, buffer)
+        view = bind(spec, buffer, scales.mapped(follow))
+        adopt(view, self, scales, follow, key)
+        return view
+
+    def _copy(self) -> "Tensor":
+        """The same bytes in a new buffer, without scales."""
+        copy = allocate(kind_of(self._kind.spec, self.device, True))
+        copy._overwrite(self)
+        return copy
+
+    def _overwrite(self, other: "Tensor") -> None:
+        """Take every byte of a tensor with the same layout, type and device."""
+        if self.device == "cpu":
+            np.asarray(self._buffer)[:] = np.asarray(other._buffer)
+            return
+        spec = Spec(Layout((self._buffer.size,)), np.dtype(np.uint8))
+        provided.reorder(bind(spec, other._buffer), out=bind(spec, self._buffer))
 
     def _host_buffer(self, wanted: str) -> HostBuffer:
         if not isinstance(self._buffer, HostBuffer):
@@ -293,6 +328,7 @@ def assemble(kind: Kind, buffer: Buffer, scales: Scales | None = None) -> Tensor
     tensor = object.__new__(Tensor)
     tensor._kind, tensor._buffer, tensor._scales = kind, buffer, scales
     tensor._stamp, tensor._last_write = object(), ((), None)
+    tensor._kin = None
     return tensor
 
 

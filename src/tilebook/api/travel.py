@@ -4,6 +4,7 @@ Tables are tensors, so the primitives rearrange them where they lie, on a device
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from math import gcd
 from typing import Any, get_args
 
@@ -78,6 +79,8 @@ def reshaped(table: Table, old: Shape, new: Shape) -> Table:
         )
     values, grid = table.values, grid_of(new, block)
     if not values.layout.same_memory(Layout(values.shape)):
+        with suppress(ValueError):  # a view, if there is one, can be updated
+            return Table(_plain(values).reshape(grid), block)
         values = reorder(values, "abx")
     return Table(values._view(Layout(grid)), block)
 

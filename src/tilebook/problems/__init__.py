@@ -12,6 +12,7 @@ from tilebook.core.spec import Spec
 @dataclass(frozen=True)
 class Problem:
     primitive: ClassVar[str]  # also the name of its module in each back end
+    writes_tables: ClassVar[bool] = False  # those of the destination
     srcs: tuple[Spec, ...]
     dst: Spec
     # Further results. A call allocates them, dense and without scales.

@@ -89,8 +89,6 @@ def test_other_refusals(out):
         tb.reorder(X, quant=tb.Quant(2), out=tb.asarray(out, tb.Quant(3)))
     with pytest.raises(ValueError, match="contradicts out"):
         tb.reorder(X, quant=tb.Quant(2), out=tb.asarray(out))
-    with pytest.raises(ValueError, match="a plan cannot find scales"):
-        tb.plan(tb.quantize, X, "s8")
     with pytest.raises(ValueError, match="no range"):
         tb.Quant.from_range(1, -1, "u8")
 

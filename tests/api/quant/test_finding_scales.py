@@ -12,7 +12,9 @@ import tilebook_reference as ref
 from tests.cases import Operand, reorders
 from tests.quantization import F32, found_for, on, spread, stored_for
 from tests.support import THOROUGH, TYPES, Memory, assert_same_bits, edge_values
-from tilebook.api.quantize import _find
+from tilebook.api.call import prepare
+from tilebook.api.request import request_of
+from tilebook.problems import scales as scales_problem
 from tilebook.testing._quant_strategies import blocks, seeds
 from tilebook.testing._strategies import readable, shapes
 
@@ -43,8 +45,10 @@ def ordinary(operand, seed):
 
 def find(x, block, name, symmetric, scale, backend):
     """Only the search, which takes one kernel for all layouts."""
-    tables = _find(tb.asarray(x), block, TYPES[name], symmetric, TYPES[scale], backend)
-    return [np.asarray(table.values) for table in tables]
+    options = block, TYPES[name], symmetric, TYPES[scale]
+    search = prepare(request_of(scales_problem.describe, [x], options), None, backend)
+    search.run(())
+    return [np.asarray(table) for table in (search.result, *search.side_results)]
 
 
 def test_quantize_in_any_layout(backend):
