@@ -9,8 +9,8 @@ from tilebook.api.creation import asarray
 from tilebook.api.post_ops import check_name
 from tilebook.api.reorder import reorder
 from tilebook.api.scales import Table
-from tilebook.api.tensor import Tensor
-from tilebook.core import dtypes
+from tilebook.api.tensor import Tensor, bind
+from tilebook.core import dtypes, huge_pages
 from tilebook.core.layout import Layout, Shape, dense
 from tilebook.core.spec import Spec
 from tilebook.core.tags import Tag
@@ -70,8 +70,9 @@ def pack_weights(
         return reorder(w, dense(w.shape, Tag(plain, ())), backend=backend)
     lanewise = groups > 1 and w.shape[:2] == (groups, 1)
     reader = dispatch.load(dispatch.DEFAULT_BACKEND["cpu"])
-    grouped = primitive == "matmul" and scales_vary(w._kind.spec, depth)
-    stored = dtypes.name(w.dtype)
+    spec, stored = w._kind.spec, dtypes.name(w.dtype)
+    by_dots = scales_vary(spec, depth) and dtypes.integer_range(source or stored)
+    grouped = primitive == "matmul" and bool(by_dots or spec.has_offset)
     width, together = reader.weight_blocks(stored, source, lanewise, grouped)
 
     def strips(shape: Shape, together: int = 1) -> Layout:
@@ -82,7 +83,13 @@ def pack_weights(
         values, block = table
         if values.shape[column] <= 1:
             return table
-        return Table(reorder(values, strips(values.shape), backend=backend), block)
+        return Table(_moved(values, strips(values.shape), backend), block)
 
-    packed = reorder(w, strips(w.shape, together), backend=backend)
-    return packed._with(packed._scales and packed._scales.mapped(follow))
+    packed = _moved(w._with(None), strips(w.shape, together), backend)
+    return packed._with(w._scales and w._scales.mapped(follow))
+
+
+def _moved(x: Tensor, layout: Layout, backend: str | None) -> Tensor:
+    spec = Spec(layout, x.dtype)
+    memory = huge_pages.allocate(spec.nbytes)
+    return reorder(x, layout, out=memory and bind(spec, memory), backend=backend)

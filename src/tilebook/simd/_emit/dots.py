@@ -11,6 +11,8 @@ from tilebook.simd._emit import convert, isa
 from tilebook.simd._emit.llvm import call_llvm
 from tilebook.simd._emit.vec import Vec, join
 
+HAS_BYTE_DOT = bool(isa.FEATURES & {"avx512vnni", "avxvnni", "dotprod"})
+
 
 def by_multiplying(sums: Vec, a: Vec, b: Vec, a_type: str, b_type: str) -> Vec:
     """What each of the instructions means. Both types have the same width."""
@@ -64,8 +66,22 @@ def byte_dot(sums: Vec, a: Vec, b: Vec, a_type: str) -> Vec:
     return join([_in_one_register(*operands, a_type) for operands in registers])
 
 
+def small_byte_dot(sums: Vec, a: Vec, b: Vec) -> Vec:
+    """`byte_dot` on whole registers, for an `a` of 0 to 127. That is both u8 and s8,
+    and x86's instruction that adds two of its products in s16 cannot saturate."""
+    names = {"avx2": "avx2.pmadd.ub.sw", "avx512": "avx512.pmaddubs.w.512"}
+    if HAS_BYTE_DOT or isa.NAME not in names:
+        return byte_dot(sums, a, b, "u8" if isa.X86 else "s8")
+    name, found = f"llvm.x86.{names[isa.NAME]}", []
+    registers = sums.split(isa.LANES), a.split(4 * isa.LANES), b.split(4 * isa.LANES)
+    for some, x, y in zip(*registers, strict=True):
+        pairs = instruction(name, x.regrouped(16), x, y)
+        found.append(vpmaddwd(some, pairs, pairs.like(1)))
+    return join(found)
+
+
 def _in_one_register(sums: Vec, a: Vec, b: Vec, a_type: str) -> Vec:
-    if isa.FEATURES & {"avx512vnni", "avxvnni", "dotprod"}:
+    if HAS_BYTE_DOT:
         dot, its_type = (vpdpbusd, "u8") if isa.X86 else (sdot, "s8")
         if a_type == its_type:
             return dot(sums, a, b)

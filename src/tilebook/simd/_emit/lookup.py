@@ -8,6 +8,8 @@ from tilebook.simd._emit.vec import Vec, join
 
 # x86's instruction that looks up a register of 32-bit lanes, where there is one.
 _PERMUTES = {"avx512": "llvm.x86.avx512.permvar.si.512", "avx2": "llvm.x86.avx2.permd"}
+# And the one that looks up 16 bytes, of which each 128 bits need a copy.
+_SHUFFLES = {"avx512": "llvm.x86.avx512.pshuf.b.512", "avx2": "llvm.x86.avx2.pshuf.b"}
 
 
 def lookup(table: Vec, numbers: Vec) -> Vec:
@@ -17,7 +19,17 @@ def lookup(table: Vec, numbers: Vec) -> Vec:
     if table.element == I32 and isa.NAME in _PERMUTES:
         parts = [_in_registers(_registers(table), x) for x in _registers(numbers)]
         return join(parts).pick(range(numbers.lanes))
+    is_bytes = (table.element.width, table.lanes) == (8, 16)
+    if is_bytes and isa.NAME in _SHUFFLES and numbers.lanes % (4 * isa.LANES) == 0:
+        return join([_in_bytes(table, x) for x in numbers.split(4 * isa.LANES)])
     return _lane_by_lane(table, numbers)
+
+
+def _in_bytes(table: Vec, numbers: Vec) -> Vec:
+    builder, copies = table.builder, table.pick(k % 16 for k in range(numbers.lanes))
+    operands = copies.value, (numbers.resize(8) & 15).value
+    kind = copies.value.type
+    return Vec(builder, call_llvm(builder, _SHUFFLES[isa.NAME], kind, *operands))
 
 
 def _registers(x: Vec) -> list[Vec]:

@@ -1,6 +1,7 @@
-"""Bytes times narrow weights whose scales change along K, by integer dots.
+"""Products with narrow weights whose scales change along K, as a language model's do.
 
-A *stretch* is a run of k along which neither scale changes. `block` prepares some rows
-of a, `kernel` multiplies them by a strip of weights, `driver` has the loops around
-those two, and `plan` decides whether they apply and writes their table.
+A *stretch* is a run of k along which no scale changes. `block` prepares some rows of a,
+and a kernel multiplies them by a strip of weights: `dots` if a is bytes, and `values`
+if a is floats and the weights have offsets. `driver` has the loops around those. `fit`
+says whether they can take a product, and `plan` writes their table.
 """

@@ -1,4 +1,4 @@
-"""A block of rows of a, in a thread's scratch memory, as the kernel wants them."""
+"""A block of rows of a, in a thread's scratch memory, as the kernels want them."""
 
 from itertools import accumulate
 from typing import Any
@@ -8,64 +8,81 @@ import numpy as np
 from tilebook import simd
 from tilebook.backends.numba.jit import helper
 from tilebook.backends.numba.reduction.operations import array_at
+from tilebook.simd._emit import isa
 
-# The sums of a tile take 24 of 32 registers, or 8 of 16.
-TILE_ROWS, VECTORS = (6, 4) if simd.REGISTERS == 32 else (4, 2)
-WIDTH = VECTORS * simd.LANES
-MOST_ROWS, MOST_DEPTH = 48, 1 << 16
+# The sums of a tile take half of the registers.
+TILE_ROWS, WIDTH = 4, simd.REGISTERS // 8 * isa.INTEGER_WIDTHS[0]
+MOST_ROWS, MOST_DEPTH = 40, 1 << 16
 PIECE = 16  # a stretch is a whole number of these
-MOST_STRETCHES = MOST_DEPTH // PIECE
-# The odd margins start rows and areas at unlike places in a page.
-PITCH, SCALE_PITCH = MOST_DEPTH + 576, MOST_STRETCHES + 48
-_NOTES = 4 * MOST_STRETCHES * MOST_ROWS + 832
+_MOST_STRETCHES = MOST_DEPTH // PIECE
+# In words of 32 bits. The odd margins start rows and areas at unlike places in a page.
+PITCH, SCALE_PITCH = MOST_DEPTH + 144, _MOST_STRETCHES + 48
+_NOTES = _MOST_STRETCHES * MOST_ROWS + 208
+_SIZES = MOST_ROWS * WIDTH, *[_NOTES] * 4, MOST_ROWS * SCALE_PITCH
 (
-    RESULTS,
+    TOTALS,  # of one strip
     # For each stretch of each row:
     STARTS,  # what its sums start from, to cancel the shift of the weights
     SUMS,  # the sum of its bytes
     SCALES,
     SCALED_SUMS,
-    # As they arrive:
+    # For each row:
     GIVEN_SCALES,
-    BYTES,
-) = accumulate(
-    [4 * MOST_ROWS * WIDTH, *[_NOTES] * 4, 4 * MOST_ROWS * SCALE_PITCH], initial=0
-)
+    ELEMENTS,  # bytes or f32, and then a piece of zeros
+) = accumulate((4 * size for size in _SIZES), initial=0)
 
 # A word of four-bit weights has k = 0, 2, 4, 6 in the low halves of its bytes.
 _EVENS_FIRST = tuple(k + n for k in (0, 1, 8, 9) for n in (0, 2, 4, 6))
 
 
 @helper
+def totals(memory: int) -> Any:
+    return array_at(np.float32, memory + TOTALS, (MOST_ROWS, WIDTH), WIDTH)
+
+
+@helper
 def notes(dtype: Any, at: int) -> Any:
-    return array_at(dtype, at, (MOST_STRETCHES, MOST_ROWS), MOST_ROWS)
+    return array_at(dtype, at, (_MOST_STRETCHES, MOST_ROWS), MOST_ROWS)
 
 
 @helper
-def quads(memory: int) -> Any:
-    """The bytes, four to a word."""
-    return array_at(np.int32, memory + BYTES, (MOST_ROWS, PITCH // 4), PITCH // 4)
+def words(dtype: Any, memory: int) -> Any:
+    """The elements, as floats or as four bytes to an integer."""
+    return array_at(dtype, memory + ELEMENTS, (MOST_ROWS, PITCH), PITCH)
 
 
 @helper
-def prepare(memory: int, rows: int, job: Any) -> None:
+def each(array: Any, i: int, j: int) -> Any:
+    """array[i, j] in every lane. Numba's own index would test for a negative one."""
+    return simd.full(WIDTH, simd.load(array, (i, j), 1).sum())
+
+
+@helper
+def prepare_values(memory: int, rows: int, job: Any) -> None:
+    for row in range(rows):
+        simd.store(words(np.float32, memory), (row, job.depth), simd.full(PIECE, 0.0))
+
+
+@helper
+def prepare_bytes(memory: int, rows: int, job: Any) -> None:
     """Write the notes on each stretch, and put its bytes in the weights' order."""
-    a = array_at(np.int8, memory + BYTES, (rows, PITCH), PITCH)
+    a = array_at(np.int8, memory + ELEMENTS, (rows, 4 * PITCH), 4 * PITCH)
     given = array_at(
         np.float32, memory + GIVEN_SCALES, (rows, SCALE_PITCH), SCALE_PITCH
     )
-    ones = simd.full(PIECE, 1, "u8")
+    ones, unit = simd.full(PIECE, 1, "u8"), np.float32(0.5 if job.is_doubled else 1)
     for row in range(rows):
-        for k in range(job.depth, job.stretches * job.stretch, PIECE):
-            simd.store(a, (row, k), simd.full(PIECE, 0, "s8"))
+        simd.store(a, (row, job.depth), simd.full(PIECE, 0, "s8"))
+        k = 0
         for s in range(job.stretches):
-            fours = simd.full(4, 0)
-            for k in range(s * job.stretch, (s + 1) * job.stretch, PIECE):
+            fours, stop = simd.full(4, 0), min(k + job.stretch, job.depth)
+            while k < stop:
                 piece = simd.load(a, (row, k), PIECE)
                 fours = simd.dot(fours, ones, piece)
                 if job.bits == 4:
                     simd.store(a, (row, k), simd.pick(piece, _EVENS_FIRST))
-            total, scale = fours.sum(), given[row, s >> job.a_scales_log]
+                k += PIECE
+            total, scale = fours.sum(), given[row, s >> job.a_scales_log] * unit
             notes(np.int32, memory + STARTS)[s, row] = -job.shift * total
             notes(np.int32, memory + SUMS)[s, row] = total
             notes(np.float32, memory + SCALES)[s, row] = scale

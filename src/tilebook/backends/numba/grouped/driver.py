@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tilebook.backends.numba.grouped import block
 from tilebook.backends.numba.grouped.block import TILE_ROWS, WIDTH
-from tilebook.backends.numba.grouped.kernel import Strip
+from tilebook.backends.numba.grouped.strip import Strip
 from tilebook.backends.numba.intrinsics import INT, address_of, after, words
 from tilebook.backends.numba.jit import Words, compiled, helper
 from tilebook.backends.numba.pool import KERNEL
@@ -27,17 +27,18 @@ class Job(NamedTuple):
     depth: int
     stretch: int
     stretches: int
-    block_rows: int
     blocks: int
     strips: int
     bits: int  # of a weight
     shift: int  # what the kernel adds to each
-    a_groups: int  # the scales of a row
+    is_doubled: int  # whether it doubles each before that
+    a_groups: int  # the scales of a row of bytes; 0 if a is multiplied as floats
     a_scales_log: int
+    tile_rows: int
     tile_kernel: int
     row_kernel: int
     # Where in the table these transfers start.
-    fetch_bytes: int
+    fetch: int
     fetch_scales: int
     finish: int
 
@@ -59,6 +60,25 @@ def _address(frame: Words, place: Place, strip: int) -> int:
     return int(frame[1 + place.buffer] + place.origin + strip * place.stride)
 
 
+@helper
+def _top(job: Job, number: int) -> int:
+    """The first row of a block. The blocks share the tiles evenly."""
+    tiles = (job.rows + TILE_ROWS - 1) // TILE_ROWS
+    return min(transfer.share(tiles, number, job.blocks) * TILE_ROWS, job.rows)
+
+
+@helper
+def _fetch(frame: Words, job: Job, memory: int, top: int, rows: int) -> None:
+    table = words(frame[0])
+    transfer.run(after(table, job.fetch), frame, memory, top, rows, 0, job.depth)
+    if job.a_groups:
+        scales = after(table, job.fetch_scales)
+        transfer.run(scales, frame, memory, top, rows, 0, job.a_groups)
+        block.prepare_bytes(memory, rows, job)
+    else:
+        block.prepare_values(memory, rows, job)
+
+
 def _loops(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
     table, arguments = words(frame[0]), address_of(_new_strip())
     job, rest = take(Job, table)
@@ -67,23 +87,20 @@ def _loops(frame: Words, first: int, stop: int, parts: int, memory: int) -> None
     zero_points, rest = take(Place, rest)
     offsets, rest = take(Place, rest)
     units, prepared = job.blocks * job.strips, -1
-    begin, end = transfer.share(units, first, parts), transfer.share(units, stop, parts)
+    # Rounding up gives the most to the caller's thread, which starts first.
+    begin = units - transfer.share(units, parts - first, parts)
+    end = units - transfer.share(units, parts - stop, parts)
     for unit in range(begin, end):
         number, strip = divmod(unit, job.strips)
-        top, left = number * job.block_rows, strip * WIDTH
-        rows = min(job.block_rows, job.rows - top)
         if number != prepared:
-            fetch = after(table, job.fetch_bytes)
-            transfer.run(fetch, frame, memory, top, rows, 0, job.depth)
-            fetch = after(table, job.fetch_scales)
-            transfer.run(fetch, frame, memory, top, rows, 0, job.a_groups)
-            block.prepare(memory, rows, job)
-            prepared = number
+            top = _top(job, number)
+            prepared, rows = number, _top(job, number + 1) - top
+            _fetch(frame, job, memory, top, rows)
         this = Strip(
             memory,
             job.stretches,
-            job.stretch // 4,
-            (job.depth + 3) // 4,
+            job.stretch,
+            job.depth,
             _address(frame, weights, strip),
             _address(frame, scales, strip),
             scales.log,
@@ -98,6 +115,7 @@ def _loops(frame: Words, first: int, stop: int, parts: int, memory: int) -> None
             _call_kernel(job.tile_kernel, arguments, row)
         for row in range(tiled, rows):
             _call_kernel(job.row_kernel, arguments, row)
+        left = strip * WIDTH
         columns = min(WIDTH, job.columns - left)
         transfer.run(after(table, job.finish), frame, memory, top, rows, left, columns)
 

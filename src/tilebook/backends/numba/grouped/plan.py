@@ -1,140 +1,149 @@
-"""Decide whether the kernel can take a product, and write the driver's table."""
+"""Cut a product that fits into units, and write the driver's table."""
 
 from collections.abc import Sequence
-from functools import partial
-from itertools import accumulate
-from math import prod
+from functools import cache, partial
+from itertools import accumulate, chain, count
+from typing import Any
 
 import numpy as np
 
-from tilebook.backends import Bindable
-from tilebook.backends.numba.grouped import block, driver
+from tilebook.backends import Account, Bindable, Bound
+from tilebook.backends.numba.grouped import block, dots, driver, values
 from tilebook.backends.numba.grouped.account import grouped_account, summary
 from tilebook.backends.numba.grouped.block import MOST_ROWS, TILE_ROWS, WIDTH
 from tilebook.backends.numba.grouped.driver import Job, Place
-from tilebook.backends.numba.grouped.kernel import Form, kernel
-from tilebook.backends.numba.grouped.widening import DOT_BYTES, SHIFTS
+from tilebook.backends.numba.grouped.fit import Fit, fit
 from tilebook.backends.numba.pool import MAX_PARTS, in_turn, launcher
 from tilebook.backends.numba.reduction.transfer import table_of, zero_padding
 from tilebook.core import dtypes
-from tilebook.lowering import Declined, Unrelated
+from tilebook.core.storage import HostBuffer
+from tilebook.core.threads import get_num_threads
+from tilebook.lowering import Declined
 from tilebook.lowering.epilogue import Assembly
 from tilebook.lowering.operand import Operand
 from tilebook.lowering.rows import matrix
 from tilebook.lowering.rows.transfers import STAGE, Local, Transfer, local, transfer
-from tilebook.problems.product import Product, group_sizes
+from tilebook.problems.product import Product
 
-PART_PRODUCTS = 1 << 15
-ROUND_PRODUCTS = 1 << 34  # some hundredths of a second, after which Ctrl-C is seen
+THREAD_PRODUCTS = 1 << 15  # about a microsecond of reading weights from memory
+PART_UNITS = 8  # each part prepares its block of a again, which these must repay
+ROUND_PRODUCTS = 1 << 32  # some hundredths of a second, after which Ctrl-C is seen
+_CURE = "Pack it once, with tb.pack_weights(b) and no src_dtype"
 
 
 def build(problem: Product) -> Bindable:
-    if not problem.grouped or min(group_sizes(*problem.srcs[:2])) < block.PIECE:
-        raise Unrelated
-    a, b = Operand.of(problem, 1), Operand.of(problem, 2)
-    a_tables, tables = Operand.tables(problem, 1), Operand.tables(problem, 2)
-    if a.type != "s8" or len(a_tables) != 1:
+    x = fit(problem)
+    if not x.is_packed(x.b):
+        raise Declined(f"b is not packed for it. {_CURE}")
+    if not all(map(x.is_packed, x.tables)):
         raise Declined(
-            'a is not s8 with scales alone. Make it with quantize(x, "s8", '
-            "block=(1, 32))"
+            "a table of b is not packed with a number for each column. Give them all "
+            f"a block such as (32, 1). {_CURE}"
         )
-    if (
-        b.type not in SHIFTS[DOT_BYTES]
-        or not tables
-        or not all(dtypes.integer_range(x.type) for x in tables[1:])
-    ):
-        raise Declined("b is not 4 or 8 bits with scales. Make it with quantize")
-    if len(b.spec.layout.shape) != 2 or not problem.dst.layout.span:
-        raise Declined("b is not one matrix. Multiply by each of them in turn")
-    depth, columns = b.spec.layout.shape
-    groups = [_group(a_tables[0], -1, depth), *(_group(x, -2, depth) for x in tables)]
-    stretch = min(groups)
-    if stretch % block.PIECE or depth > block.MOST_DEPTH:
-        raise Declined("its groups are no multiple of 16. Use groups of 32")
-    a_log, *logs = (_log(group, stretch, depth) for group in groups)
-    bits = dtypes.bits(b.spec.dtype)
-    places = [_place(b, 32 // bits, 0), *map(_place, tables, [1, 1, 1], logs)]
-    places += [Place()] * (4 - len(places))
-    form = Form(DOT_BYTES, b.type, *(x.type for x in tables))
+    job, table = _table(problem, x)
+    loops, padding = driver.loops(), zero_padding(problem)
 
-    rows = prod(problem.dst.layout.shape[:-1])
-    tiles = -(-rows // TILE_ROWS)
-    block_rows = -(-tiles // -(-rows // MOST_ROWS)) * TILE_ROWS
-    blocks, strips = -(-rows // block_rows), -(-columns // WIDTH)
-    tile = kernel(form, TILE_ROWS).address if rows >= TILE_ROWS else 0
-    single = kernel(form, 1).address
-    a_groups = -(-depth // groups[0])
-    scale_block = (*a_tables[0].block[:-1], 1 if a_groups > 1 else None)
-    transfers = [
-        _fetch(problem, a, a.spec.layout.shape, "s8", block.BYTES, block.PITCH),
-        _fetch(
-            problem,
-            a_tables[0]._replace(block=scale_block),
-            (*a.spec.layout.shape[:-1], a_groups),
-            "f32",
-            block.GIVEN_SCALES,
-            block.SCALE_PITCH,
-        ),
-        _finish(problem),
-    ]
-    words = [table_of(x, len(problem.specs)) for x in transfers]
-    head = len(Job._fields) + len(places) * len(Place._fields)
-    starts = accumulate(map(len, words[:-1]), initial=head)
-    job = Job(
-        *(rows, columns, depth, stretch, -(-depth // stretch), block_rows, blocks),
-        *(strips, bits, SHIFTS[DOT_BYTES][b.type], a_groups, a_log, tile, single),
-        *starts,
-    )
-    table = np.array([x for part in (job, *places, *words) for x in part], np.int64)
-    products = rows * columns * depth
-    most = 8 if rows > 1 else 16
-    parts = max(min(blocks * strips, products // PART_PRODUCTS, most), 1)
-    rounds = min(max(products // ROUND_PRODUCTS, 1), blocks * strips, MAX_PARTS // most)
+    @cache
+    def for_threads(threads: int) -> Bindable:
+        parts, rounds = _parts(problem, job, threads)
+        kernel = launcher(loops, table, parts, rounds=rounds, scratch=True)
+        return in_turn([kernel, *padding])
+
+    def bind(buffers: Sequence[HostBuffer]) -> Bound:
+        places = [HostBuffer(None, b.address, b.size, b.writable) for b in buffers]
+        bound: dict[int, Bound] = {}
+
+        def run(parameters: Sequence[float]) -> None:
+            if (kernel := bound.get(threads := get_num_threads())) is None:
+                kernel = bound[threads] = for_threads(threads).bind(places)
+            kernel(parameters)
+
+        return run
+
+    return Bindable(bind, summary(job, x.form), partial(_account, job, x))
+
+
+def _account(job: Job, x: Fit, problem: Any) -> Account:
+    parts, _ = _parts(problem, job, get_num_threads())
+    return grouped_account(problem, job, x.form, parts, _kernel(x, job.tile_rows))
+
+
+def _kernel(x: Fit, rows: int) -> Any:
+    return (dots if x.a_scale else values).kernel(x.form, rows)
+
+
+def _parts(problem: Product, job: Job, threads: int) -> tuple[int, int]:
+    """How many in all, and in how many rounds."""
+    units, products = job.blocks * job.strips, job.rows * job.columns * job.depth
+    threads = max(min(threads, units, products // THREAD_PRODUCTS), 1)
     if dtypes.bits(problem.dst.dtype) == 4:
-        parts = 1  # two threads could write the halves of one byte
-    run = launcher(driver.loops(), table, parts * rounds, rounds=rounds, scratch=True)
-    explainer = partial(grouped_account, job, form, parts)
-    whole = in_turn([run, *zero_padding(problem)])
-    return Bindable(whole.bind, summary(job, form), explainer)
+        threads = 1  # two could write the halves of one byte
+    most = min(units, MAX_PARTS) // threads
+    rounds = max(min(products // (ROUND_PRODUCTS * threads), most), 1)
+    each = 1 if threads == 1 else min(most // PART_UNITS // rounds, 8)
+    return threads * rounds * max(each, 1), rounds
 
 
-def _group(table: Operand, axis: int, depth: int) -> int:
-    """How many k share a number of the table."""
-    return min(table.block[axis] or depth, depth)
+def _table(problem: Product, x: Fit) -> tuple[Job, Any]:
+    tables = {table.role: _place(table, x.log(table)) for table in x.tables}
+    places = [_place(x.b, 0)]
+    places += (tables.get(role, Place()) for role in ("scale", "zero_point", "offset"))
+    transfers = _finish(problem), *_fetches(problem, x)
+    words = [table_of(each, len(problem.specs)) for each in transfers]
+    head = len(Job._fields) + len(places) * len(Place._fields)
+    finish, fetch, fetch_scales, *_ = accumulate(map(len, words), initial=head)
+    tile_rows = TILE_ROWS if x.rows >= TILE_ROWS else 1
+    job = Job(
+        rows=x.rows,
+        columns=x.columns,
+        depth=x.depth,
+        stretch=x.stretch,
+        stretches=-(-x.depth // x.stretch),
+        blocks=-(-x.rows // MOST_ROWS),
+        strips=-(-x.columns // WIDTH),
+        bits=x.form.bits,
+        shift=x.form.shift,
+        is_doubled=x.form.weights == "f4_e2m1",
+        a_groups=x.a_scale.spec.layout.shape[-1] if x.a_scale else 0,
+        a_scales_log=x.log(x.a_scale) if x.a_scale else 0,
+        tile_rows=tile_rows,
+        tile_kernel=_kernel(x, tile_rows).address,
+        row_kernel=_kernel(x, 1).address,
+        fetch=fetch,
+        fetch_scales=fetch_scales,
+        finish=finish,
+    )
+    return job, np.array([*chain(job, *places, *words)], np.int64)
 
 
-def _log(group: int, stretch: int, depth: int) -> int:
-    if group == depth:
-        return depth.bit_length()
-    if group != stretch << (log := (group // stretch).bit_length() - 1):
-        raise Declined(
-            f"groups of {group} and of {stretch} along K do not fit each other. Use "
-            "one size for both"
-        )
-    return log
+def _place(x: Operand, log: int) -> Place:
+    bits, stride = dtypes.bits(x.spec.dtype), x.spec.layout.strides[1]
+    return Place(x.buffer, x.origin * bits // 8, stride * bits // 8, log)
 
 
-def _place(x: Operand, together: int, log: int) -> Place:
-    layout, bits = x.spec.layout, dtypes.bits(x.spec.dtype)
-    blocks = ((1, WIDTH), (0, together))[: 1 + (together > 1)]
-    is_dense = layout.strides[0] == WIDTH * together or layout.shape[0] <= together
-    if layout.inner_blocks != blocks or not is_dense or x.block[1:] not in ((), (1,)):
-        raise Declined("b is not packed for it. Call pack_weights once")
-    return Place(x.buffer, x.origin * bits // 8, layout.strides[1] * bits // 8, log)
-
-
-def _fetch(
-    problem: Product, x: Operand, shape: Sequence[int], to: str, start: int, pitch: int
-) -> Transfer:
-    line = Assembly(problem, local(STAGE, to), x)
-    return _transfer(line, shape, Local(start, pitch, 1))
+def _fetches(problem: Product, x: Fit) -> list[Transfer]:
+    """To scratch memory: a's values, or else its bytes and its scales."""
+    shape = x.a.spec.layout.shape
+    if not x.a_scale:
+        line = Assembly(problem, local(STAGE, "f32"), x.a)
+        line.dequantize()
+        return [_transfer(line, shape, Local(block.ELEMENTS, block.PITCH, 1))]
+    stored = Assembly(problem, local(STAGE, "s8"), x.a)
+    one_each = x.a_scale._replace(block=(*x.a_scale.block[:-1], 1))
+    scales = Assembly(problem, local(STAGE, "f32"), one_each)
+    grid = *shape[:-1], one_each.spec.layout.shape[-1]
+    return [
+        _transfer(stored, shape, Local(block.ELEMENTS, 4 * block.PITCH, 1)),
+        _transfer(scales, grid, Local(block.GIVEN_SCALES, block.SCALE_PITCH, 1)),
+    ]
 
 
 def _finish(problem: Product) -> Transfer:
+    """From a strip's totals, through the epilogue, to the result."""
     line = Assembly(problem, Operand.of(problem, 0), local(STAGE, "f32"))
-    line.run(problem.chain, iter(range(3, 1 + len(problem.srcs))))
+    line.run(problem.chain, count(3))
     line.quantize()
-    return _transfer(line, problem.dst.layout.shape, Local(block.RESULTS, WIDTH, 1))
+    return _transfer(line, problem.dst.layout.shape, Local(block.TOTALS, WIDTH, 1))
 
 
 def _transfer(line: Assembly, shape: Sequence[int], stage: Local) -> Transfer:

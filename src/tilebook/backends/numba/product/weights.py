@@ -8,13 +8,13 @@ def weight_blocks(
     stored: str, source: str | None, lanewise: bool, grouped: bool
 ) -> tuple[int, int]:
     """The columns of a strip, and how many k of one column lie together.
-    `grouped` says that they are a matrix whose scales change along K."""
+    `grouped` weights are for the kernels of that name, which read words of 32 bits."""
     dots = [dot for dot in levels.level().dots if not dot.is_amx]
     width, bits = dots[0].width, dtypes.bits(dtypes.BY_NAME[stored])
     if lanewise or bits == 4:
         return width, 1 if lanewise else 8
     integers = all(dtypes.integer_range(name or stored) for name in (stored, source))
-    if grouped and integers and bits == 8:
+    if grouped and stored in ("s8", "u8"):
         return width, 4
     wanted = {"s8": ("s8", "s16"), "u8": ("s16",)}.get(stored, ()) if integers else ()
     if stored == "bf16" == (source or stored):

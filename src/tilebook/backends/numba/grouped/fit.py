@@ -1,0 +1,123 @@
+"""Whether the kernels can take a product, and in what layout they need its weights."""
+
+from math import prod
+from typing import NamedTuple
+
+from tilebook.backends.numba.grouped.block import MOST_DEPTH, PIECE, WIDTH
+from tilebook.backends.numba.grouped.strip import DOT_BYTES, SHIFTS, Form
+from tilebook.backends.numba.product import levels
+from tilebook.core.layout import Layout, Shape, dense
+from tilebook.core.tags import Tag
+from tilebook.lowering import Declined, Unrelated
+from tilebook.lowering.operand import Operand
+from tilebook.problems.product import Product, group_sizes
+from tilebook.simd._emit import dots
+
+_CURE_A = 'Make it with tb.quantize(x, "s8", block=(1, 32))'
+_CURE_B = "Give the weights groups of 32 along K, in each column"
+
+
+class Fit(NamedTuple):
+    form: Form
+    rows: int
+    depth: int
+    columns: int
+    stretch: int
+    a: Operand
+    a_scale: Operand | None  # unless a is multiplied as floats
+    b: Operand
+    tables: list[Operand]  # of b
+
+    def group(self, table: Operand) -> int:
+        """How many k share a number of the table."""
+        along_k = table.block[-1 if table is self.a_scale else 0]
+        return min(along_k or self.depth, self.depth)
+
+    def log(self, table: Operand) -> int:
+        """Stretch s has the table's number s >> log."""
+        return (-(-self.group(table) // self.stretch) - 1).bit_length()
+
+    def packed(self, x: Operand) -> Layout:
+        """The strips in which the kernels read the weights, or one of their tables."""
+        if x is self.b:
+            return _strips((self.depth, self.columns), 32 // self.form.bits)
+        return _strips((x.spec.layout.shape[0], self.columns), 1)
+
+    def is_packed(self, x: Operand) -> bool:
+        """Its strips may lie any distance apart, as in a slice along K."""
+        given, wanted = x.spec.layout, self.packed(x)
+        return not x.spec.skip and (
+            (given.shape, given.inner_blocks, given.strides[0])
+            == (wanted.shape, wanted.inner_blocks, wanted.strides[0])
+        )
+
+
+def _strips(shape: Shape, together: int) -> Layout:
+    blocks = ((1, WIDTH), (0, together)) if together > 1 else ((1, WIDTH),)
+    return dense(shape, Tag((1, 0), blocks))
+
+
+def fit(problem: Product) -> Fit:
+    """It says nothing yet of how the weights lie."""
+    a, b, widened = Operand.of(problem, 1), Operand.of(problem, 2), _widened(problem)
+    tables, a_scale = Operand.tables(problem, 2), None
+    if widened != "f32":
+        if a.type != "s8" or a.spec.roles != ("scale",):
+            raise Declined(f"a is not s8 with scales and no zero points. {_CURE_A}")
+        (a_scale,) = Operand.tables(problem, 1)
+    if b.type not in SHIFTS[DOT_BYTES] or not tables:
+        raise Declined("b is not 4 or 8 bits with scales. Make it with tb.quantize")
+    if len(b.spec.layout.shape) != 2:
+        raise Declined("b is not one matrix. Multiply by one (K, N) at a time")
+    depth, columns = b.spec.layout.shape
+    if depth > MOST_DEPTH:
+        raise Declined(f"K={depth:,} is over {MOST_DEPTH:,}. Split the sum in parts")
+    if any(x.block[1] != 1 and x.spec.layout.shape[1] > 1 for x in tables):
+        raise Declined(f"some columns of b share their scales. {_CURE_B}")
+    _check_level()
+    form = Form(widened, b.type, **{str(x.role): x.type for x in tables})
+    rows = prod(problem.dst.layout.shape[:-1])
+    return _with_stretch(Fit(form, rows, depth, columns, 0, a, a_scale, b, tables))
+
+
+def _widened(problem: Product) -> str:
+    """The type in which weights are multiplied."""
+    a, b = Operand.of(problem, 1), Operand.of(problem, 2)
+    depth = a.spec.layout.shape[-1]
+    if not (problem.dst.layout.span and b.spec.layout.span):
+        raise Unrelated
+    if problem.grouped:
+        if min(group_sizes(a.spec, b.spec)) < min(PIECE, depth):
+            raise Unrelated  # the five loops say what is wrong with that
+        return DOT_BYTES
+    if b.type == "f4_e2m1":
+        # A float product, which dots keep within its bound unless the sum is short.
+        only_scales = a.spec.roles == b.spec.roles == ("scale",)
+        if a.type == "s8" and only_scales and depth >= PIECE:
+            return DOT_BYTES
+    elif b.spec.has_offset:
+        return "f32"
+    raise Unrelated
+
+
+def _check_level() -> None:
+    """`simd` takes what the CPU has, so a cap on that rules these kernels out."""
+    level = levels.level()
+    has_dot = any(dot.takes_bytes for dot in level.dots)
+    if (level.dots[-1].width, has_dot) != (WIDTH, dots.HAS_BYTE_DOT):
+        raise Declined(f"{levels.CAP} allows only {level.name}. Unset it")
+
+
+def _with_stretch(x: Fit) -> Fit:
+    tables = [*x.tables, x.a_scale] if x.a_scale else x.tables
+    groups = {x.group(table) for table in tables} - {x.depth}
+    x = x._replace(stretch=min(groups, default=x.depth + -x.depth % PIECE))
+    if x.stretch % PIECE:
+        raise Declined(f"a group of {x.stretch} is no multiple of {PIECE}. {_CURE_B}")
+    for table in tables:
+        if (group := x.group(table)) not in (x.depth, x.stretch << x.log(table)):
+            raise Declined(
+                f"a group of {group} is not {x.stretch} times a power of two. Use one "
+                "size of group for a and b"
+            )
+    return x
