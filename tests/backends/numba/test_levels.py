@@ -4,20 +4,24 @@ import re
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
-from llvmlite import binding, ir
+from llvmlite import binding
+from numba.core.compiler_lock import global_compiler_lock
 
 import tilebook as tb
 from tests.backends.numba.emulation import at_level
 from tests.support import THOROUGH, TYPES, assert_same_bits
+from tilebook.backends.numba.jit import WORDS
 from tilebook.backends.numba.product import levels
-from tilebook.backends.numba.product.microkernel import emit_tile
-from tilebook.backends.numba.product.operands import Operands, Tile
+from tilebook.backends.numba.product.microkernel import sweep
+from tilebook.backends.numba.product.operands import Area
+from tilebook.backends.numba.product.shape import Shape
+from tilebook.backends.numba.subroutines import translated
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.product.micro import Micro, Read
 from tilebook.simd._emit import isa
-from tilebook.simd._emit.llvm import I64
 
 
 def _newest_dots():
@@ -76,7 +80,7 @@ def test_each_dot_gives_the_references_bits(level, dot):
 
 
 @pytest.mark.parametrize(("level", "dot"), _newest_dots(), ids=_id)
-def test_each_dot_compiles_to_its_instruction(level, dot):
+def test_each_dot_compiles_to_its_instruction(level, dot, monkeypatch):
     if level.features and ("neon" in level.features) != isa.ARM:
         pytest.skip("this LLVM has no code generator for the other architecture")
     factors = Read("a", dot.a, "broadcast"), Read("b", dot.b, "dense")
@@ -84,16 +88,16 @@ def test_each_dot_compiles_to_its_instruction(level, dot):
     micro = Micro(
         dot, dot.rows, 1, dot.width, factors, results, raw, dot.group, dot.lanes
     )
-    module = ir.Module()
-    kind = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), *[I64] * 4])
-    function = ir.Function(module, kind, "tile")
-    builder = ir.IRBuilder(function.append_basic_block())
-    tiles, *tile = function.args
-    emit_tile(Operands(builder, micro, tiles, Tile(*tile)))
-    builder.ret_void()
+    if dot.takes_bytes:  # `simd.dot` goes by the CPU
+        monkeypatch.setattr(isa, "FEATURES", level.features)
+        monkeypatch.setattr(isa, "INTEGER_WIDTHS", (dot.lanes,))
+    known = map(numba.typeof, (micro, Shape.of(micro)))
+    code = translated(sweep, (*known, WORDS, numba.typeof(Area(0, 0, 0, 0))))
+    with global_compiler_lock:
+        code.library.finalize()  # which links in what it calls
     features = ",".join(f"+{name}" for name in level.features)
     machine = binding.Target.from_default_triple().create_target_machine("", features)
-    parsed = binding.parse_assembly(str(module))
+    parsed = binding.parse_assembly(code.library.get_llvm_str())
     parsed.verify()
     assembly = machine.emit_assembly(parsed)
     fma = "fmla" if isa.ARM else "vfmadd" if level.features else "mulps"

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
 from tilebook.backends.numba.jit import WORDS, Words, compiled
@@ -15,7 +14,6 @@ from tilebook.lowering.nest.moves import MAX_OPERANDS
 from tilebook.simd._emit import isa
 from tilebook.simd._emit.llvm import I32, I64, call_llvm
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 INT = types.int64
 IEEE_MODE = 0x1F80 if isa.X86 else 0  # round to nearest, and keep subnormal numbers
 
@@ -46,20 +44,6 @@ def emitted_kernel(emit: Callable[..., None], variant: Any) -> Any:
         body(table, a, b, c, d)
 
     return compiled(kernel, *arguments, variant=variant)
-
-
-class _Subroutine(CPUDispatcher):  # type: ignore[misc]
-    def get_call_template(self, given: Any, keywords: Any) -> Any:
-        plain = [types.unliteral(each) for each in given]
-        return super().get_call_template(plain, keywords)
-
-
-def subroutine(function: _Function) -> _Function:
-    """Like `jit.helper`, for a long function with several callers. A helper would be
-    compiled again into each of them, and again for each constant that it is passed."""
-    options = {"nopython": True, "error_model": "numpy", "_nrt": False}
-    options |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_Function, _Subroutine(function, {}, options))
 
 
 def read(builder: Any, table: Any, at: int) -> Any:
@@ -110,11 +94,10 @@ def words(builder: Any, address: Any) -> Any:
     return builder.inttoptr(address, I64.as_pointer())
 
 
-@emitted(INT, INT)
-def unvectorized(builder: Any, number: Any) -> Any:
-    """The same number. A short loop that passes one through here stays a plain loop,
-    which is quicker both to compile and to start."""
-    return opaque(builder, number)
+@emitted(types.int32, INT)
+def lane_at(builder: Any, address: Any) -> Any:
+    """The 32 bits at an address."""
+    return builder.load(builder.inttoptr(address, I32.as_pointer()), align=1)
 
 
 @emitted(INT, INT)

@@ -91,6 +91,15 @@ class Micro(NamedTuple):
         return max(self.dot.depth, self.b_group)
 
     @property
+    def has_factors(self) -> bool:
+        return bool(self.factors)
+
+    @property
+    def corrects(self) -> bool:
+        """Whether the sums are of a shifted a, or of one that has a zero point."""
+        return bool(self.shift) or any(x.role == "a_zero_point" for x in self.results)
+
+    @property
     def cells(self) -> list[tuple[int, int]]:
         return list(product(range(self.rows), range(self.strips)))
 
@@ -133,6 +142,15 @@ class Packer(NamedTuple):
     whole_words: bool = False  # one load finds all the elements of a word
     shift: int = 0
 
+    @property
+    def stores_lines(self) -> bool:
+        """A copy of a has the words of one line side by side; of b, of several."""
+        return self.word_stride == 1 and not (self.one_word and self.along == "rows")
+
+    @property
+    def transposes(self) -> bool:
+        return self.stores_lines != (self.along == self.words)
+
 
 class Finisher(NamedTuple):
     """A kernel that takes a block of sums from scratch memory through the epilogue."""
@@ -141,3 +159,7 @@ class Finisher(NamedTuple):
     lanes: int
     along: Direction
     epilogue: Epilogue
+
+    @property
+    def transposes(self) -> bool:
+        return self.along == "rows"

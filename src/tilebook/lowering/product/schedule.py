@@ -277,8 +277,7 @@ def _tiles(m: Matrices, full: Micro, tasks: Tasks) -> Iterator[Micro]:
     else:  # the loops share the last rows of a block out evenly, among these
         heights = list(range(2 * tallest // 3, tallest + 1))
         if any(axis.has_padding for axis in m.axes):
-            # The corners of an image; but one row adds up four-bit weights differently.
-            heights = [1, *heights] if full.b_group < 8 else heights
+            heights = [1, *heights]  # for the corners of an image
         elif m.rows <= tallest:
             heights = [max(m.rows, heights[0])]
         elif m.rows % tallest == 0 and len(tasks.rows) == 1:
@@ -299,8 +298,9 @@ def _tiles(m: Matrices, full: Micro, tasks: Tasks) -> Iterator[Micro]:
         return tile._replace(packed=tile.packed and columns > dot.width, prefetch=0)
 
     # One row has registers to spare, unless it unpacks eight k at a time.
-    if m.rows == 1 and tasks.columns.longest >= 4 * dot.width and full.b_group < 8:
-        yield shaped(1, 4 * dot.width)
+    widest = 4 * (dot.width if full.b_group < 8 else dot.lanes)
+    if m.rows == 1 and tasks.columns.longest >= widest > dot.width:
+        yield shaped(1, widest)
     whole, rest = divmod(m.columns, dot.width)
     if whole:
         yield from (shaped(rows, dot.width) for rows in heights)

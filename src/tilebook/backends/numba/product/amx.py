@@ -12,9 +12,11 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from tilebook.backends.numba.intrinsics import constant, emitted_kernel, loop
+from tilebook.backends.numba.operations import operation
 from tilebook.backends.numba.product import finish
-from tilebook.backends.numba.product.operands import Operands
+from tilebook.backends.numba.product.operands import Area, Operands
 from tilebook.backends.numba.product.records import Job
+from tilebook.lowering.product.micro import Micro
 from tilebook.simd._emit import vec
 from tilebook.simd._emit.llvm import F32, I32, I64, call_llvm
 from tilebook.simd._emit.vec import Vec
@@ -60,8 +62,9 @@ def with_tiles(dot_instruction: str) -> Any:
     return emitted_kernel(emit_with_tiles, ("with_tiles", dot_instruction))
 
 
-def emit_tile(x: Operands) -> None:
-    builder, micro = x.builder, x.micro
+@operation()
+def amx_tile(builder: Any, micro: Micro, call: Any, tile: Area) -> None:
+    x = Operands(builder, micro, call, tile)
     down, across = range(micro.rows // SIDE), range(micro.columns // SIDE)
     sums = [(2 * i + j, i, j) for i in down for j in across]
     for register, _, _ in sums:
@@ -94,7 +97,7 @@ def emit_tile(x: Operands) -> None:
         address = builder.add(start, builder.mul(row, I64(stride)))
         found = vec.load(builder, address, 32, micro.width)
         found = found.cast("bitcast", F32) if micro.dot.sum == "f32" else found
-        if finish.needs_correction(x):
+        if micro.corrects:
             found -= finish.correction(x, row, strip)
         whole = vec.Variable(found)
         with builder.if_then(x.is_set("resumes")):

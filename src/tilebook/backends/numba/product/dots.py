@@ -1,50 +1,38 @@
-"""The one line of the micro-kernel that differs between CPUs: sums += a . b.
+"""The products and sums that `simd` lacks."""
 
-a and b are 32-bit lanes, each of which holds one, two or four elements.
-"""
+from typing import Any
 
-from collections.abc import Callable
-
+from tilebook.backends.numba.operations import operation
+from tilebook.backends.numba.product.shape import Shape
+from tilebook.backends.numba.product.sums import Sums
 from tilebook.lowering.product.micro import Dot
-from tilebook.simd._emit import convert, dots
+from tilebook.simd._emit import dots, vec
 from tilebook.simd._emit.llvm import F32
-from tilebook.simd._emit.vec import Vec
+from tilebook.simd._emit.vec import Variable, Vec
 
 
-def portable(dot: Dot, sums: Vec, a: Vec, b: Vec) -> Vec:
-    """What every dot instruction means."""
-    if sums.is_float:
-        for k in range(dot.group):
-            x, y = (field(lanes, dot.a, k, dot.group) for lanes in (a, b))
-            sums = x.mul_add(y, sums)
-        return sums
-    return dots.by_multiplying(sums, a, b, dot.a, dot.b)
+@operation(lambda sums: sums)
+def other_dot(builder: Any, sums: Vec, dot: Dot, a: Vec, b: Vec) -> Vec:
+    """Each lane of a and b holds two bf16, two s16, or one s32."""
+    if dot.instruction == "vdpbf16ps":
+        return dots.instruction("llvm.x86.avx512bf16.dpbf16ps.512", sums, sums, a, b)
+    if dot.instruction == "vpmaddwd":
+        return dots.vpmaddwd(sums, a, b)
+    if dot.a != "bf16":
+        return dots.by_multiplying(sums, a, b, dot.a, dot.b)
+    for x, y in (a << 16, b << 16), (a & -1 << 16, b & -1 << 16):
+        sums = x.cast("bitcast", F32).mul_add(y.cast("bitcast", F32), sums)
+    return sums
 
 
-def field(lanes: Vec, name: str, k: int, count: int, bits: int = 0) -> Vec:
-    """Element k of the `count` in each lane, as f32."""
-    bits = bits or 32 // count
-    if name[0] == "s" and bits < 32:
-        return (
-            (lanes << 32 - bits * (k + 1))
-            .shift_right_signed(32 - bits)
-            .cast("sitofp", F32)
-        )
-    word = lanes >> bits * k & (1 << bits) - 1 if bits < 32 else lanes
-    if name[0] == "u":
-        return word.cast("sitofp", F32)
-    return convert.to_f32(word.resize(max(bits, 8)), name)
-
-
-def _vdpbf16ps(dot: Dot, sums: Vec, a: Vec, b: Vec) -> Vec:
-    return dots.instruction("llvm.x86.avx512bf16.dpbf16ps.512", sums, sums, a, b)
-
-
-DOTS: dict[str, Callable[[Dot, Vec, Vec, Vec], Vec]] = {
-    "fma": portable,
-    "mul": portable,
-    "vpmaddwd": lambda dot, *operands: dots.vpmaddwd(*operands),
-    "vpdpbusd": lambda dot, *operands: dots.vpdpbusd(*operands),
-    "vdpbf16ps": _vdpbf16ps,
-    "sdot": lambda dot, *operands: dots.sdot(*operands),
-}
+@operation()
+def add_lanes(
+    builder: Any, shape: Shape, registers: list[Variable], partial: list[Variable]
+) -> None:
+    """Add the lanes of each `partial` to one sum. A row's are folded side by side."""
+    sums = Sums(registers, 1, shape.width)
+    for row in range(shape.rows):
+        v = vec.join([x.get() for x in partial[row * shape.width :][: shape.width]])
+        while v.lanes > shape.width:
+            v = v.pick(range(0, v.lanes, 2)) + v.pick(range(1, v.lanes, 2))
+        sums.set(row, 0, sums.get(row, 0) + v)

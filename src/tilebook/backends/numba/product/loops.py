@@ -4,12 +4,10 @@ from tilebook.backends.numba.intrinsics import (
     address_of,
     after,
     call_kernel,
-    subroutine,
     trailing_zeros,
-    unvectorized,
     words,
 )
-from tilebook.backends.numba.jit import Words, helper
+from tilebook.backends.numba.jit import Words
 from tilebook.backends.numba.product.offsets import along, over_rows, part, split
 from tilebook.backends.numba.product.records import (
     BLOCK,
@@ -46,6 +44,8 @@ from tilebook.backends.numba.product.records import (
     Transfer,
 )
 from tilebook.backends.numba.records import get, put
+from tilebook.backends.numba.subroutines import subroutine
+from tilebook.backends.numba.turns import turns
 from tilebook.lowering.product.blocks import Cut
 
 
@@ -92,7 +92,7 @@ def five_loops(frame: Words, first: int, stop: int, parts: int, scratch: int) ->
                         transfer(job, job.finish, BLOCK, sums, frame, scratch)
 
 
-@helper
+@subroutine
 def next_rows(stage: Stage, left: int) -> tuple[int, int]:
     """The height of the next tiles, and the rows that they take. A very short last tile
     would leave the multipliers waiting, so the last rows are shared out evenly."""
@@ -105,7 +105,7 @@ def next_rows(stage: Stage, left: int) -> tuple[int, int]:
     return height, height
 
 
-@helper
+@subroutine
 def next_columns(stage: Stage, height: int, left: int) -> tuple[int, int]:
     """The first micro-kernel that fits, and the columns that it takes."""
     number = 0
@@ -116,7 +116,7 @@ def next_columns(stage: Stage, height: int, left: int) -> tuple[int, int]:
         number += 1
 
 
-@helper
+@subroutine
 def enter_task(job: Job, task: int, scratch: int) -> tuple[int, Range]:
     """Set the columns, and the index in the batch. Returns the group and the stack."""
     columns_cut, stack_cut = get(Cut, job.column_cut, 0), get(Cut, job.stack_cut, 0)
@@ -136,7 +136,7 @@ def enter_task(job: Job, task: int, scratch: int) -> tuple[int, Range]:
     return group, part(job.stack_cut, 0, stack_part)
 
 
-@helper
+@subroutine
 def enter_pass(
     job: Job, stage: Stage, number: int, group: int, frame: Words, scratch: int
 ) -> None:
@@ -171,12 +171,12 @@ def enter_pass(
             along(x, rank + 1, every, 0, out, scratch)
 
 
-@helper
+@subroutine
 def start_of(x: Operand, frame: Words, scratch: int) -> int:
     return 8 * (scratch if x.buffer < 0 else frame[1 + x.buffer])
 
 
-@helper
+@subroutine
 def enter_block(job: Job, number: int, scratch: int) -> None:
     """Set the rows, the patch of a that they read in this pass, and a first region."""
     for k in range(job.rank - 1, -1, -1):
@@ -226,7 +226,7 @@ def next_region(job: Job, scratch: int) -> bool:
     return False
 
 
-@helper
+@subroutine
 def enter_region(
     job: Job,
     stage: Stage,
@@ -250,8 +250,9 @@ def enter_region(
             out = after(words(scratch + TAP_OFFSETS), k * INDEX_PITCH)
             taps = over_rows(x, box, job.rank, 0, out, scratch)
             if x.side == LEFT:  # its rows' offsets hold that of the first tap already
-                for tap in range(taps - 1, -1, -1):
-                    out[unvectorized(tap)] -= out[0]
+                first = out[0]
+                for tap in turns(0, taps):
+                    out[tap] -= first
     tiles = Tiles(
         scratch + ROWS,
         scratch + COLUMNS,
@@ -269,7 +270,7 @@ def enter_region(
     return rows, get(Range, scratch + BLOCK, job.rank).size
 
 
-@helper
+@subroutine
 def list_runs(stage: Stage, taps: int, depth: Range, scratch: int) -> int:
     """A *run* is a part of the sum that the micro-kernel walks without a jump. There is
     one for each tap and piece of the depth, unless it carries on from the last one."""
@@ -291,8 +292,8 @@ def list_runs(stage: Stage, taps: int, depth: Range, scratch: int) -> int:
             if not joins:
                 run = after(words(scratch + RUNS), count * (1 + stage.factor_count))
                 run[0], count = 0, count + 1
-                for factor in range(stage.factor_count):
-                    at = unvectorized(factor * INDEX_PITCH)
+                for factor in turns(0, stage.factor_count):
+                    at = factor * INDEX_PITCH
                     run[1 + factor] = of_tap[at + tap] + of_piece[at + piece]
             run[0] += steps
             a_stop, b_stop = a + steps * stage.a_step, b + steps * stage.b_step

@@ -3,18 +3,18 @@ reached, so a plan holds a few digits for each operand, however large the produc
 
 from tilebook.backends.numba.intrinsics import (
     after,
-    subroutine,
     trailing_zeros,
-    unvectorized,
     words,
 )
-from tilebook.backends.numba.jit import Words, helper
+from tilebook.backends.numba.jit import Words
 from tilebook.backends.numba.product.records import Digit, Operand, Range
 from tilebook.backends.numba.records import get
+from tilebook.backends.numba.subroutines import subroutine
+from tilebook.backends.numba.turns import turns
 from tilebook.lowering.product.blocks import Cut
 
 
-@helper
+@subroutine
 def split(number: int, parts: int) -> tuple[int, int]:
     """`divmod`, without a slow division in the usual case."""
     if number < parts:
@@ -22,7 +22,7 @@ def split(number: int, parts: int) -> tuple[int, int]:
     return number // parts, number % parts
 
 
-@helper
+@subroutine
 def part(cuts: int, axis: int, number: int) -> Range:
     """One part of a Cut."""
     size, parts, unit = get(Cut, cuts, axis)
@@ -33,7 +33,7 @@ def part(cuts: int, axis: int, number: int) -> Range:
     return Range(start, min(units * (number + 1) // parts * unit, size) - start, 1)
 
 
-@helper
+@subroutine
 def along(
     x: Operand, axis: int, indices: Range, base: int, out: Words, scratch: int
 ) -> None:
@@ -55,8 +55,8 @@ def add_digits(digits: int, count: int, axis: int, indices: Range, out: Words) -
         its_axis, place, extent, stride = get(Digit, digits, number)
         if its_axis == axis:
             are_powers_of_two = place & place - 1 == extent & extent - 1 == 0
-            for i in range(indices.size):
-                index = unvectorized(indices.start + i * indices.step)
+            for i in turns(0, indices.size):
+                index = indices.start + i * indices.step
                 if are_powers_of_two:  # which need no slow division
                     out[i] += (index >> trailing_zeros(place) & extent - 1) * stride
                 else:

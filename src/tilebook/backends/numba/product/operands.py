@@ -4,11 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from numba import types
 from numba.core import cgutils
 
 from tilebook.backends.numba.epilogue.stages import Picked
-from tilebook.backends.numba.intrinsics import constant, loop
+from tilebook.backends.numba.intrinsics import INT, constant, loop
+from tilebook.backends.numba.jit import WORDS
+from tilebook.backends.numba.operations import operation
 from tilebook.backends.numba.product.records import COLUMN_PITCH, ROW_PITCH, Tiles
+from tilebook.backends.numba.product.shape import Lines
 from tilebook.backends.numba.records import field
 from tilebook.core import dtypes
 from tilebook.lowering.product.micro import Micro
@@ -18,8 +22,8 @@ from tilebook.simd._emit.masked import Place
 from tilebook.simd._emit.vec import Vec
 
 
-class Tile(NamedTuple):
-    """Some rows and columns of a region. Each is a value of the running kernel."""
+class Area(NamedTuple):
+    """Some rows and columns of a region: one tile, or all that a call sweeps."""
 
     row: Any
     rows: Any
@@ -31,7 +35,7 @@ class Operands:
     """Emits the addresses and loads of one tile. Operands go by their role; the
     epilogue's sources, which share one, by their number."""
 
-    def __init__(self, builder: Any, micro: Micro, tiles: Any, tile: Tile) -> None:
+    def __init__(self, builder: Any, micro: Micro, tiles: Any, tile: Area) -> None:
         self.builder, self.micro, self.tiles, self.tile = builder, micro, tiles, tile
         self.reads = micro.factors + micro.results
         self.roles = {read.role: k for k, read in enumerate(self.reads)}
@@ -55,13 +59,18 @@ class Operands:
     @contextmanager
     def runs(self) -> Iterator[Any]:
         """Emit a loop over the runs, which yields each one's steps."""
-        builder, words = self.builder, I64(1 + len(self.micro.factors))
+        builder = self.builder
         with (
             builder.if_then(self.is_set("run_count"), likely=True),
             loop(builder, self.given("run_count")) as number,
         ):
-            self.run = self._table("runs", builder.mul(number, words))
-            yield constant(builder, self.run, 0)
+            yield self.enter_run(number)
+
+    def enter_run(self, number: Any) -> Any:
+        """Returns its steps."""
+        words = I64(1 + len(self.micro.factors))
+        self.run = self._table("runs", self.builder.mul(number, words))
+        return constant(self.builder, self.run, 0)
 
     def within(self, index: Any, count: Any) -> Any:
         """A tile that is short of rows or columns reads its last one again."""
@@ -104,14 +113,15 @@ class Operands:
 
     def _load(self, k: int, row: Any, strip: int) -> Vec:
         builder, width, read = self.builder, self.micro.width, self.reads[k]
-        bits, first = dtypes.bits(dtypes.BY_NAME[read.type]), strip * width
+        bits, first = bits_of(read.type), strip * width
         if read.columns == "gather":
             addresses = (self.address(k, row, first + n) for n in range(width))
             return vec.join([vec.load(builder, at, bits, 1) for at in addresses])
         if read.columns == "broadcast":
             one = vec.load(builder, self.address(k, row, first), bits, 1)
             return Picked(one, [0] * width)
-        return self.load(self.address(k, row, first), bits, self.count(read.role))
+        address = self.address(k, row, first)
+        return load_columns(builder, address, bits, width, self.count(read.role))
 
     def numbers(self, role: str, row: Any, strip: int, kind: str = "f32") -> Vec:
         widen = convert.to_f32 if kind == "f32" else convert.to_s32
@@ -128,22 +138,74 @@ class Operands:
             )
         return self.tile.columns
 
-    def load(self, address: Any, bits: int, count: Any, columns: int = 0) -> Vec:
-        """One strip, or so many of its `columns`, with `bits` for each."""
-        builder, width = self.builder, columns or self.micro.width
-        if count is None:
-            return vec.load(builder, address, bits, width)
-        pointer = builder.inttoptr(address, cgutils.voidptr_t)
-        if bits > 4:
-            return masked.load(Place(pointer, count), vec.zeros(builder, bits, width))
-        pairs = masked.load(
-            Place(pointer, builder.lshr(count, I64(1))),
-            vec.zeros(builder, 8, width // 2),
-        )
-        zipped = (n // 2 + n % 2 * pairs.lanes for n in range(width))
-        return (pairs & 15).pick(zipped, pairs >> 4)
-
     def store(self, role: str, row: Any, strip: int, words: Vec) -> None:
         address = self.address(role, row, strip * self.micro.width)
         pointer = self.builder.inttoptr(address, cgutils.voidptr_t)
         masked.store(Place(pointer, self.count(role)), words, None)
+
+
+def bits_of(name: str) -> int:
+    return dtypes.bits(dtypes.BY_NAME[name])
+
+
+def load_columns(builder: Any, address: Any, bits: int, width: int, count: Any) -> Vec:
+    """So many columns, with `bits` for each; or only the first `count` of them."""
+    if count is None:
+        return vec.load(builder, address, bits, width)
+    pointer = builder.inttoptr(address, cgutils.voidptr_t)
+    if bits > 4:
+        return masked.load(Place(pointer, count), vec.zeros(builder, bits, width))
+    pairs = masked.load(
+        Place(pointer, builder.lshr(count, I64(1))), vec.zeros(builder, 8, width // 2)
+    )
+    zipped = (n // 2 + n % 2 * pairs.lanes for n in range(width))
+    return (pairs & 15).pick(zipped, pairs >> 4)
+
+
+@operation(INT)
+def count_runs(builder: Any, call: Any) -> Any:
+    return field(builder, call, Tiles, "run_count")
+
+
+_LINES = types.NamedTuple([WORDS, INT, INT, WORDS], Lines)
+
+
+@operation(types.Tuple([_LINES, _LINES, INT]))
+def find_run(
+    builder: Any, micro: Micro, call: Any, tile: Area, number: Any
+) -> tuple[Lines, Lines, Any]:
+    """Where one run of a tile starts in a and in b, and its steps."""
+    x = Operands(builder, micro, call, tile)
+    steps, strips = x.enter_run(number), range(0, micro.columns, micro.width)
+    a_stride, a_columns = I64(4 * micro.step // micro.dot.group), range(1)
+    if micro.lanes == "channels":
+        a_stride, a_columns = x.given("a_stride"), strips
+    b_stride = x.given("b_stride")
+    if micro.packed:  # a constant goes into each load's address for free
+        b_stride = I64(
+            micro.width * micro.b_group * bits_of(micro.factors[1].type) // 8
+        )
+    a = [x.address("a", row, n) for row in range(micro.rows) for n in a_columns]
+    b = [
+        x.address("b", 0, n)
+        for n in (range(micro.width) if micro.lanes == "k" else strips)
+    ]
+    centres = nothing = I64.as_pointer()(None)
+    if "b_zero_point" in x.roles:
+        each = [x.numbers("b_zero_point", 0, n).value for n in range(micro.strips)]
+        centres = _on_the_stack(builder, each)
+    return (
+        Lines(_on_the_stack(builder, a), a_stride, tile.columns, nothing),
+        Lines(
+            _on_the_stack(builder, b), b_stride, x.count("b") or tile.columns, centres
+        ),
+        steps,
+    )
+
+
+def _on_the_stack(builder: Any, values: list[Any]) -> Any:
+    """A table, which LLVM keeps in registers once the loops over it are unrolled."""
+    table = cgutils.alloca_once(builder, values[0].type, size=len(values))
+    for number, value in enumerate(values):
+        builder.store(value, builder.gep(table, [I64(number)]))
+    return builder.bitcast(table, I64.as_pointer())

@@ -22,7 +22,7 @@ def smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.icmp_signed("<", a, b), a, b)
 
 
-def store_words(v: Vec, bit_address: Any, count: Any) -> None:
+def store_lanes(v: Vec, bit_address: Any, count: Any) -> None:
     """The first `count` lanes, or all of them if it is None."""
     address = v.builder.lshr(bit_address, I64(3))
     pointer = v.builder.inttoptr(address, cgutils.voidptr_t)
@@ -79,8 +79,10 @@ class Cursor:
         self.is_real = numbers < vec.splat(
             builder, builder.trunc(self.count, I32), lanes
         )
-        self.first = builder.load(self.table)
+        self.first = constant(builder, self.table, 0)
         offsets = vec.load(builder, builder.ptrtoint(self.table, I64), 64, lanes)
+        # No store changes a table, so LLVM may check it once, before a loop.
+        offsets.value.set_metadata("invariant.load", builder.module.add_metadata([]))
         even = numbers.resize(64) * ((self.step or 0) * self.bits)
         strays = (
             ~offsets.equals(even + vec.splat(builder, self.first, lanes)) & self.is_real
@@ -170,7 +172,7 @@ class Cursor:
             return
         with builder.if_else(self.is_even, likely=True) as (at_once, one_by_one):
             with at_once:
-                store_words(v, builder.add(self.first, offset), self.count)
+                store_lanes(v, builder.add(self.first, offset), self.count)
             with one_by_one:
                 self._scatter(offset, v)
 

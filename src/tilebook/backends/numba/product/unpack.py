@@ -1,95 +1,161 @@
-"""Weights as they are stored, made into the dot's type in registers."""
+"""Factors as they are stored, made into the dot's type in registers."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import ir
+from numba.core import cgutils
 
-from tilebook.backends.numba.intrinsics import opaque
-from tilebook.backends.numba.product.dots import field
-from tilebook.backends.numba.product.operands import Operands
-from tilebook.core import dtypes
+from tilebook.backends.numba.intrinsics import opaque, read
+from tilebook.backends.numba.operations import operation
+from tilebook.backends.numba.product.operands import bits_of, load_columns
+from tilebook.backends.numba.product.shape import Lines, Shape
+from tilebook.backends.numba.product.sums import Sums
 from tilebook.simd._emit import convert, vec
 from tilebook.simd._emit.llvm import F32, I32, I64, prefetch
-from tilebook.simd._emit.vec import Vec
+from tilebook.simd._emit.vec import Variable, Vec
+from tilebook.simd._rules import Kind
 
 
-def rows_of_b(x: Operands, step: Any) -> Iterator[tuple[Vec, ...]]:
-    """For each word of a in one step: all strips of b."""
-    builder, micro = x.builder, x.micro
-    stride = x.given("b_stride")
-    if micro.packed:  # a constant goes into each load's address for free
-        bits = dtypes.bits(dtypes.BY_NAME[micro.factors[1].type])
-        stride = I64(micro.width * micro.b_group * bits // 8)
-    ahead = builder.mul(step, stride)
-    starts = (x.address("b", 0, strip * micro.width) for strip in range(micro.strips))
-    strips = [load_b(x, n, builder.add(at, ahead)) for n, at in enumerate(starts)]
-    return zip(*strips, strict=True)
+@operation()
+def load_b(
+    builder: Any, shape: Shape, row: list[Variable], b: Lines, step: Any, word: Any
+) -> None:
+    """Fill `row` with the k of one step that one lane of a meets, its `word`."""
+    name, width = shape.b_type, shape.width
+    bits = shape.b_group * bits_of(name)  # of one column
+    for strip in range(shape.strips):
+        address = builder.add(
+            read(builder, b.starts, strip), builder.mul(step, b.stride)
+        )
+        for line in range(0, width * bits // 8 if shape.prefetch else 0, 64):
+            prefetch(builder, builder.add(address, I64(shape.prefetch + line)))
+        count = b.columns if shape.masked else None
+        v = load_columns(builder, address, bits, width, count)
+        if shape.dot.b == "s16" and name != "s16":
+            v = v.regrouped(8).resize(16, signed=name == "s8").regrouped(32)
+        elif shape.dot.b == "f32":
+            k = vec.splat(builder, builder.trunc(word, I32), width)
+            centre = _zero_points(builder, shape, b, strip)
+            v = _element(v, name, shape.b_group, k, centre).cast("bitcast", I32)
+        Sums(row, shape.strips, width).set(0, strip, v)
 
 
-def load_b(x: Operands, strip: int, address: Any) -> Iterator[Vec]:
-    """A strip's lanes for one step: one vector for each k that a dot takes."""
-    builder, micro = x.builder, x.micro
-    name, group, width = micro.factors[1].type, micro.b_group, micro.width
-    bits = group * dtypes.bits(dtypes.BY_NAME[name])  # of one column
-    if micro.prefetch:
-        for line in range(0, width * bits // 8, 64):
-            prefetch(builder, builder.add(address, I64(micro.prefetch + line)))
-    words = x.load(address, bits, x.count("b"))
-    if micro.dot.b == "s16" and name != "s16":
-        return iter([words.regrouped(8).resize(16, signed=name == "s8").regrouped(32)])
-    if micro.dot.b != "f32":
-        return iter([words])
-    centre = x.numbers("b_zero_point", 0, strip) if "b_zero_point" in x.roles else None
-    if group == 8 and name in ("s4", "u4"):
-        return (v.cast("bitcast", I32) for v in nibbles(words, name == "s4", centre))
-    if group == 8:
-        return (_e2m1(words << 28 - 4 * k) for k in range(group))
-    values = (
-        field(words.resize(32), name, k, group, bits // group)
-        if group > 1
-        else convert.to_f32(words, name)
-        for k in range(group)
+def _zero_points(builder: Any, shape: Shape, b: Lines, strip: int) -> Vec | None:
+    if not shape.has_zero_points:
+        return None
+    strips = builder.bitcast(
+        b.zero_points, ir.VectorType(F32, shape.width).as_pointer()
     )
-    return ((v - centre if centre else v).cast("bitcast", I32) for v in values)
+    return Vec(builder, builder.load(builder.gep(strips, [I64(strip)]), align=4))
 
 
-def load_columns(x: Operands, k: Any) -> Iterator[Vec]:
-    """For each column, a register of depth from `k` on, as f32."""
-    builder, name, lanes = x.builder, x.micro.factors[1].type, x.micro.step
-    bits = dtypes.bits(dtypes.BY_NAME[name])
-    at = builder.mul(k, I64(bits // 8)) if bits > 4 else builder.lshr(k, I64(1))
-    for column in range(x.micro.width):
-        start = x.address("b", 0, column)
-        b = convert.to_f32(vec.load(builder, builder.add(start, at), bits, lanes), name)
-        if "b_zero_point" in x.roles:
-            b -= x.numbers("b_zero_point", 0, 0).pick([column] * lanes)
-        yield b
+def _element(lanes: Vec, name: str, group: int, k: Vec, zero_point: Vec | None) -> Vec:
+    """Element k of the `group` in each lane, as f32, less its zero point."""
+    bits = bits_of(name)
+    if group == 8 and name in ("s4", "u4"):
+        return _nibble(lanes, k, name == "s4", zero_point)
+    if group == 8:
+        return _e2m1(lanes << k * -4 + 28)
+    if group == 1:
+        v = convert.to_f32(lanes, name)
+    elif name[0] == "s":
+        top = lanes.resize(32) << k * -bits + (32 - bits)
+        v = top.shift_right_signed(32 - bits).cast("sitofp", F32)
+    else:
+        low = lanes.resize(32) >> k * bits & (1 << bits) - 1
+        is_integer = name[0] == "u"
+        v = (
+            low.cast("sitofp", F32)
+            if is_integer
+            else convert.to_f32(low.resize(max(bits, 8)), name)
+        )
+    return v - zero_point if zero_point else v
 
 
 def _e2m1(top: Vec) -> Vec:
-    """The f32 bits of each lane's top nibble. Under the exponent of 0.5, the codes from
-    2 on read as their values. The two below read as 0.5 and 0.75: 2v - 1 mends them."""
+    """The value of each lane's top nibble. Under the exponent of 0.5, the codes from 2
+    on read as their values. The two below read as 0.5 and 0.75: 2v - 1 mends them."""
     size = ((top >> 6 & 7 << 22) + (126 << 23)).cast("bitcast", F32)
-    return size.mul_add(2, -1).at_most(size).cast("bitcast", I32) | top & -(1 << 31)
+    bits = size.mul_add(2, -1).at_most(size).cast("bitcast", I32) | top & -(1 << 31)
+    return bits.cast("bitcast", F32)
 
 
-def nibbles(words: Vec, signed: bool, zero_point: Vec | None) -> Iterator[Vec]:
-    """The eight four-bit integers of each lane, as f32, in two instructions each.
+def _nibble(lanes: Vec, k: Vec, signed: bool, zero_point: Vec | None) -> Vec:
+    """One of the eight four-bit integers of each lane, as f32, in two instructions.
 
     Left where it lies in the fraction of an f32, under the exponent that makes its
     last bit worth 1, a nibble n reads as a power of two plus n. With all bits of the
     exponent set, one mask picks both; then the power of two is subtracted.
     """
-    builder = words.builder
-    with builder.goto_entry_block():  # LLVM would fold it into each mask, at a cost
-        ones = opaque(builder, I32(0x7F800000))
-    exponent = Vec(builder, builder.bitcast(ones, ir.VectorType(I32, 1)))
+    builder = lanes.builder
+    # LLVM would fold a constant into each mask, at a cost.
+    ones = opaque(builder, I32(0x7F800000))
     if signed:
-        words ^= -0x77777778  # 0x88888888, which adds 8 to each
-    for half in (words, words >> 16):
-        half |= exponent.pick([0] * words.lanes)
-        for place in range(0, 16, 4):
-            value = (half & (15 << place | 127 + 23 - place << 23)).cast("bitcast", F32)
-            offset = value.like(2.0 ** (23 - place) + 8 * signed)
-            yield value - (offset + zero_point if zero_point else offset)
+        lanes ^= -0x77777778  # 0x88888888, which adds 8 to each
+    half = lanes >> (k & 4) * 4 | vec.splat(builder, ones, lanes.lanes)
+    place = (k & 3) * 4
+    power = k.like(127 + 23) - place << 23
+    value = (half & (k.like(15) << place | power)).cast("bitcast", F32)
+    offset = power.cast("bitcast", F32) + 8 * signed
+    return value - (offset + zero_point if zero_point else offset)
+
+
+def _lanes(shape: Shape) -> Kind:
+    return Kind("s32", shape.dot.lanes)
+
+
+@operation(_lanes)
+def load_a_channels(
+    builder: Any, shape: Shape, a: Lines, row: Any, vector: Any, tap: Any
+) -> Vec:
+    """One register of a depthwise row, with a channel in each lane. Such an a has an
+    address for each strip of each row."""
+    first = builder.mul(row, I64(shape.strips))
+    a = a._replace(starts=builder.gep(a.starts, [first]))
+    return _channels(builder, shape, a, shape.a_type, vector, tap, shape.prefetch)
+
+
+@operation(_lanes)
+def load_b_channels(builder: Any, shape: Shape, b: Lines, vector: Any, tap: Any) -> Vec:
+    v, group = (
+        _channels(builder, shape, b, shape.b_type, vector, tap, 0),
+        shape.dot.group,
+    )
+    # If a lane takes several products, only the first is wanted.
+    return v & (1 << 32 // group) - 1 if group > 1 else v
+
+
+def _channels(
+    builder: Any, shape: Shape, x: Lines, name: str, vector: Any, tap: Any, ahead: int
+) -> Vec:
+    bits, lanes = bits_of(name), shape.dot.lanes
+    per_strip = I64(shape.width // lanes)
+    start = builder.load(builder.gep(x.starts, [builder.udiv(vector, per_strip)]))
+    strip = builder.add(start, builder.mul(tap, x.stride))
+    if ahead:
+        with builder.if_then(cgutils.is_null(builder, builder.urem(vector, per_strip))):
+            prefetch(builder, builder.add(strip, I64(ahead)))
+    within = builder.mul(builder.urem(vector, per_strip), I64(lanes * bits // 8))
+    count = x.columns if shape.masked else None
+    v = load_columns(builder, builder.add(strip, within), bits, lanes, count)
+    widen = convert.to_f32 if shape.dot.sum == "f32" else convert.to_s32
+    return widen(v, name).cast("bitcast", I32)
+
+
+@operation(lambda shape: Kind("f32", shape.dot.lanes))
+def load_row(builder: Any, shape: Shape, address: Any) -> Vec:
+    return vec.load(builder, address, 32, shape.dot.lanes).cast("bitcast", F32)
+
+
+@operation()
+def load_along_k(
+    builder: Any, shape: Shape, columns: list[Variable], b: Lines, k: Any
+) -> None:
+    """For each column, a register of depth from `k` on. Each has an address."""
+    bits, lanes = bits_of(shape.b_type), shape.dot.lanes
+    at = builder.mul(k, I64(bits // 8)) if bits > 4 else builder.lshr(k, I64(1))
+    centres = _zero_points(builder, shape, b, 0)
+    for n, column in enumerate(columns):
+        address = builder.add(read(builder, b.starts, n), at)
+        v = convert.to_f32(vec.load(builder, address, bits, lanes), shape.b_type)
+        column.set(v - centres.pick([n] * lanes) if centres else v)
