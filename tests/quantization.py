@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from tests.support import INTEGERS, THOROUGH, TYPES
 
 F32 = np.float32
+NO_OFFSET = F32(-0.0)  # adding it changes nothing, not even the sign of a zero
 quick = settings() if THOROUGH else settings(max_examples=30)
 
 
@@ -24,24 +25,32 @@ def spread(table, shape, block):
 
 
 def tables(case, shape):
+    """Each element's scale, zero point and offset."""
     scale = spread(case.scale, shape, case.block)
-    return scale, spread(case.zero_point, shape, case.zero_point_block)
+    zero_point = spread(case.zero_point, shape, case.zero_point_block)
+    if case.offset is None:
+        return scale, zero_point, np.full(shape, NO_OFFSET)
+    return scale, zero_point, spread(case.offset, shape, case.block)
 
 
 def public_tables(t):
     """The same for a tensor, from what its Quant tells."""
     q, found = t.quant, []
+    offset = np.full(q.scale.shape, NO_OFFSET) if q.offset is None else q.offset
     for table, g in (
         (q.scale, q.granularity(t.shape)),
         (q.zero_point, q.zero_point_granularity(t.shape)),
+        (offset, q.granularity(t.shape)),
     ):
         found.append(spread(table.reshape(g.grid), t.shape, g.block))
     return found
 
 
-def values_of(stored, scale, zero_point):
+def values_of(stored, scale, zero_point, offset=NO_OFFSET):
     with np.errstate(all="ignore"):
-        return np.asarray((np.asarray(stored).astype(F32) - zero_point) * scale)
+        return np.asarray(
+            (np.asarray(stored).astype(F32) - zero_point) * scale + offset
+        )
 
 
 def stored_for(x, name, scale, zero_point, convention, saturate):
@@ -61,7 +70,10 @@ def stored_for(x, name, scale, zero_point, convention, saturate):
 
 
 def stored_by(case, x, name):
-    scale, zero_point = tables(case, np.shape(x))
+    scale, zero_point, offset = tables(case, np.shape(x))
+    if case.offset is not None:
+        with np.errstate(all="ignore"):
+            x = np.asarray(x).astype(F32) - offset
     return stored_for(x, name, scale, zero_point, case.convention, case.saturate)
 
 

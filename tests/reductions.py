@@ -133,7 +133,7 @@ class Drawn:
         if THOROUGH or self.backend == "reference":
             return self.data.draw(quant_cases(shape, dtype)).quant
         # Any blocks, but always the same stages and types.
-        case, rank = self.data.draw(quant_cases(shape, dtype, "f32")), len(shape)
+        case, rank = self.data.draw(quant_cases(shape, dtype, "f32", False)), len(shape)
         point = np.full((1,) * rank, 3 * (dtype == "u8"), np.int32)
         zero_points = {"zero_point": point, "zero_point_block": (None,) * rank}
         return replace(case, convention="onednn", saturate=False, **zero_points).quant

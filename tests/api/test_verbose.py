@@ -169,6 +169,16 @@ def test_calls_that_onednn_lacks_are_still_read(call, verbose):
     assert all(len(row["tensors"]) >= 2 for row in found["distinct_calls"])
 
 
+def test_offsets_are_named_and_no_command_leaves_them_out(verbose):
+    printed = verbose()
+    x = tb.asarray(ones(2, 3, dtype="i1"), tb.Quant([1, 2], offset=0.5, axis=0))
+    tb.dequantize(x, backend="reference")
+    assert ",attr-scales:src0:1:f32 attr-offsets:src0:1:f32," in (line := printed()[-1])
+    (row,) = summary(line)["distinct_calls"]
+    assert not row["command"]
+    assert row["why_not"] == "not supported: the attribute offsets"
+
+
 @pytest.mark.parametrize("backend", tb.available_backends())
 def test_plans_and_repeated_calls_are_logged_and_otherwise_the_same(backend, verbose):
     x, out = (

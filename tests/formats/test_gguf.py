@@ -78,6 +78,8 @@ def test_any_layout_and_a_quantized_input(kind):
     stored = (x * 20).astype("i1")
     quantized = tb.asarray(stored, tb.Quant(0.25))
     assert_same_bits(tb.gguf.encode(quantized, kind), theirs(stored / 4, kind))
+    shifted = tb.asarray(stored, tb.Quant(0.25, offset=3))
+    assert_same_bits(tb.gguf.encode(shifted, kind), theirs(stored / 4 + 3, kind))
 
 
 @pytest.mark.parametrize("shape", [(0,), (0, 32), (3, 0)])

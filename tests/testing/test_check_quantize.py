@@ -28,6 +28,16 @@ def test_the_library_passes_and_its_convention_is_named(scheme, convention):
     check_quantize(fn, **options, convention=convention, strict=True)
 
 
+def test_an_offset_is_not_overlooked():
+    def shifted(x):
+        t = tb.quantize(x, "s8", backend="reference")
+        return tb.asarray(np.asarray(t), tb.Quant(t.quant.scale, offset=1))
+
+    report = check_quantize(shifted, dtype="s8")
+    assert not report
+    assert "no offset is checked" in str(report)
+
+
 def in_c(library, names, **options):
     fn = partial(library.quantize_s4, faults(names))
     arguments = "rows columns x out out_scale"

@@ -61,6 +61,7 @@ AWKWARD = {
     "nan": (tensors(SHAPE, "f16", finite=False), lambda t: np.isnan(t).any()),
     "short group": (quants(SHAPE), lambda q: 33 % q.granularity(SHAPE).block[1]),
     "negative": (quants(SHAPE), lambda q: (q.scale.astype("f4") < 0).any()),
+    "offsets": (quants(SHAPE, offsets=True), lambda q: q.offset is not None),
     "own blocks": (quants(SHAPE), lambda q: 1 < q.zero_point.size != q.scale.size),
 }
 

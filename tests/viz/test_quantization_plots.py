@@ -68,6 +68,8 @@ def test_a_grid_for_a_given_scale_and_quantized_weights():
     (axes,) = grid_plot(weights, "s4", quant=tb.Quant(2, 1)).axes
     assert grid_of(axes) == list(range(-18, 14, 2))
     assert axes.patches[0].get_data()[1][-1] == 20
+    (axes,) = grid_plot(weights, "u4", quant=tb.Quant(2, offset=0.5)).axes
+    assert grid_of(axes) == [0.5 + 2 * q for q in range(16)]
 
 
 def test_a_map_numbers_each_element_with_its_scale():

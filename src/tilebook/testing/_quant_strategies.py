@@ -1,4 +1,4 @@
-"""Hypothesis strategies for scales and zero points, as plain data."""
+"""Hypothesis strategies for scales, zero points and offsets, as plain data."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tilebook.core import dtypes
 from tilebook.core.granularity import Block, grid_of
 from tilebook.core.quant import Quant
-from tilebook.core.quant_checks import CONVENTIONS, SCALE_TYPES
+from tilebook.core.quant_checks import CONVENTIONS, OFFSET_TYPES, SCALE_TYPES
 from tilebook.testing._strategies import Shape
 
 # Whole axes, single indices, the usual groups, and some that leave a short last one.
@@ -27,6 +27,7 @@ class QuantCase:
     zero_point_block: Block
     convention: str
     saturate: bool
+    offset: NDArray[Any] | None = None
 
     @property
     def quant(self) -> Quant:
@@ -35,6 +36,7 @@ class QuantCase:
             own["zero_point_mask"] = sum(1 << a for a, n in enumerate(block) if n)
             own["zero_point_groups"] = tuple(n or 1 for n in block)
         how: dict[str, Any] = {"convention": self.convention, "saturate": self.saturate}
+        how["offset"] = self.offset
         return Quant(self.scale, self.zero_point, block=self.block, **own, **how)
 
 
@@ -44,7 +46,11 @@ def blocks(shape: Shape) -> st.SearchStrategy[Block]:
 
 @st.composite
 def quant_cases(
-    draw: st.DrawFn, shape: Shape, dtype: str, scale_type: str | None = None
+    draw: st.DrawFn,
+    shape: Shape,
+    dtype: str,
+    scale_type: str | None = None,
+    offsets: bool = True,
 ) -> QuantCase:
     """No scale is 0. A third are powers of two, under which values land on ties."""
     block = draw(blocks(shape))
@@ -61,6 +67,10 @@ def quant_cases(
         low, high = max(limits[0], -1000), min(limits[1], 1000)
         points = rng.integers(low, high + 1, grid_of(shape, own_block))
         points = points.astype(dtypes.BY_NAME[draw(st.sampled_from(("s32", dtype)))])
+    offset = None
+    if offsets and draw(st.booleans()):
+        offset_type = dtypes.BY_NAME[draw(st.sampled_from(OFFSET_TYPES))]
+        offset = np.asarray(rng.uniform(-4, 4, grid), np.float32).astype(offset_type)
     return QuantCase(
         np.asarray(scale, np.float32).astype(dtypes.BY_NAME[scale_type]),
         block,
@@ -68,6 +78,7 @@ def quant_cases(
         own_block,
         draw(st.sampled_from(CONVENTIONS)),
         draw(st.booleans()),
+        offset,
     )
 
 

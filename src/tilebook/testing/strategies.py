@@ -64,15 +64,20 @@ def layouts(
     return _shapes(shape).flatmap(lambda own: formats(own).map(partial(_layout, own)))
 
 
-def quants(shape: Sequence[int], dtype: DTypeLike = "s8") -> st.SearchStrategy[Quant]:
+def quants(
+    shape: Sequence[int], dtype: DTypeLike = "s8", *, offsets: bool = False
+) -> st.SearchStrategy[Quant]:
     """Quants that fit a tensor of this shape and type, as an input or as `out`.
 
     They have any granularity, with short last groups; scales of any of the four types,
     from 1/16 to 16 in size and of either sign; and both conventions. An integer type
-    may get zero points, whose blocks need not be those of the scales.
+    may get zero points, whose blocks need not be those of the scales. With
+    ``offsets=True``, half of them have offsets, from -4 to 4.
     """
     name = _name(dtype, quantized=True)
-    cases = _quant_strategies.quant_cases(checked_shape(shape), name)
+    cases = _quant_strategies.quant_cases(
+        checked_shape(shape), name, offsets=flag(offsets, "offsets")
+    )
     return cases.map(lambda case: case.quant)
 
 

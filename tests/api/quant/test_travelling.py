@@ -33,7 +33,7 @@ NAMES = st.sampled_from(["s8", "u4"])
 
 
 def quantized(data, operand):
-    """A tensor, and each element's stored number, scale and zero point."""
+    """A tensor, and each element's stored number, scale, zero point and offset."""
     memory, stored = filled(operand)
     case = data.draw(quant_cases(operand.shape, operand.dtype))
     return tb.asarray(memory.tensor, case.quant), (stored, *tables(case, operand.shape))
@@ -138,6 +138,26 @@ def test_format_1_still_opens():
     assert values.tolist() == [[-1, 0, 2, 4, 12], [1.5, 2, -5, -6, 56]]
 
 
+def test_format_2_still_opens():
+    """Never write this file again either."""
+    path = Path(__file__).parents[1] / "quant_format_2.pickle"
+    stored = pickle.loads(path.read_bytes())
+    scale, offset = np.float16([[1, 2], [0.5, -1]]), np.float16([[0.25, 0], [-3, 8]])
+    assert stored["quant"] == tb.Quant(scale, 1, offset=offset, block=(1, 2))
+    for name, wanted in {
+        "tensor": [[-0.75, 0.25, 2, 4], [-1.5, -1, 3, 2]],
+        "without zero points": [[0.25, 1.25, 4, 6], [-1, -0.5, 2, 1]],
+    }.items():
+        values = np.asarray(tb.dequantize(stored[name], backend="reference"))
+        assert values.tolist() == wanted
+
+
+@pytest.mark.parametrize(("offset", "format"), [(None, 1), (0.5, 2)])
+def test_only_an_offset_needs_format_2(offset, format):
+    t = tb.asarray(np.int8([1, 2]), tb.Quant(2, 1, offset=offset))
+    assert [x.__reduce__()[1][1] for x in (t, t.quant)] == [format, format]
+
+
 def destination(data, operand):
     memory, old = filled(operand, seed=1)
     case = data.draw(quant_cases(operand.shape, operand.dtype))
@@ -192,7 +212,8 @@ def test_concat_joins_scales_or_refuses(name, data):
         if data.draw(st.integers(0, 4)):  # mostly cut alike, so that they can be joined
             grid = tb.Granularity(src.shape, block=model.block).grid
             scale = np.resize(np.append(own.scale.astype(F32), 3), grid)
-            own = replace(own, scale=scale, block=model.block)
+            offset = None if own.offset is None else scale[..., ::-1] / 8
+            own = replace(own, scale=scale, offset=offset, block=model.block)
         own = replace(own, convention="onnx", saturate=True)
         memory, stored = filled(src)
         xs.append(tb.asarray(memory.tensor, own.quant))

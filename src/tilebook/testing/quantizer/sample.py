@@ -102,6 +102,11 @@ class Quantizer:
 def collect(result: Any) -> list[Matrix]:
     """The arrays in what a quantizer returns."""
     if isinstance(result, Tensor) and result.quant is not None:
+        if result.quant.offset is not None:
+            raise ValueError(
+                f"it returned a Tensor with {result.quant!r}, but no offset is checked. "
+                "Return one with only scales and zero points."
+            )
         result = result, result.quant.scale, result.quant.zero_point
     parts = result if isinstance(result, tuple) else (result,)
     return [np.asarray(part).copy() for part in parts]
