@@ -173,7 +173,8 @@ def test_offsets_are_named_and_no_command_leaves_them_out(verbose):
     printed = verbose()
     x = tb.asarray(ones(2, 3, dtype="i1"), tb.Quant([1, 2], offset=0.5, axis=0))
     tb.dequantize(x, backend="reference")
-    assert ",attr-scales:src0:1:f32 attr-offsets:src0:1:f32," in (line := printed()[-1])
+    line = printed()[-1]
+    assert ",attr-scales:src0:1:f32 attr-offsets:src0:1:f32," in line
     (row,) = summary(line)["distinct_calls"]
     assert not row["command"]
     assert row["why_not"] == "not supported: the attribute offsets"

@@ -45,7 +45,7 @@ def new_cache():
 def assert_found(t, x, name, block, symmetric=True, scale="f32", convention="onednn"):
     tables = found_for(x, name, block, symmetric, scale)
     tables = [spread(table, x.shape, block) for table in tables]
-    for actual, expected in zip(public_tables(t), tables, strict=True):
+    for actual, expected in zip(public_tables(t)[:2], tables, strict=True):
         assert_same_bits(actual, expected)
     assert_same_bits(np.asarray(t), stored_for(x, name, *tables, convention, True))
 

@@ -104,8 +104,8 @@ def collect(result: Any) -> list[Matrix]:
     if isinstance(result, Tensor) and result.quant is not None:
         if result.quant.offset is not None:
             raise ValueError(
-                f"it returned a Tensor with {result.quant!r}, but no offset is checked. "
-                "Return one with only scales and zero points."
+                f"its result has {result.quant!r}, but no offset is checked. "
+                "Return a Tensor with only scales and zero points."
             )
         result = result, result.quant.scale, result.quant.zero_point
     parts = result if isinstance(result, tuple) else (result,)
