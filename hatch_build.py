@@ -5,6 +5,7 @@ import zipfile
 from importlib import import_module, util
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import get_args
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
@@ -20,14 +21,17 @@ class Notebooks(BuildHookInterface):
         source = Path(self.root, "src", PACKAGE, "__init__.py")
         spec = util.spec_from_file_location("_notebooks", source)
         sys.modules[spec.name] = util.module_from_spec(spec)
-        book = import_module("_notebooks.book")
+        book = import_module("_notebooks.book").Book(Path(self.root, "book"))
+        layout = import_module("_notebooks.archive")
 
         # One archive, so that the chapters' modules do not pass for the library's.
-        archive = Path(self.scratch.name, book.ARCHIVE)
+        archive = Path(self.scratch.name, layout.ARCHIVE)
         with zipfile.ZipFile(archive, "w") as files:
-            for name, data in book.Book(Path(self.root, "book")).files().items():
-                files.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
-        build_data["force_include"][str(archive)] = f"{PACKAGE}/{book.ARCHIVE}"
+            for part in get_args(layout.Part):
+                for name, data in getattr(book, part)().items():
+                    entry = zipfile.ZipInfo(f"{part}/{name}")
+                    files.writestr(entry, data, zipfile.ZIP_DEFLATED)
+        build_data["force_include"][str(archive)] = f"{PACKAGE}/{layout.ARCHIVE}"
 
     def finalize(self, version, build_data, artifact_path):
         self.scratch.cleanup()

@@ -52,7 +52,8 @@ def test_the_readme_and_the_command_work(package, tmp_path):
     pip = programs / "python", "-m", "pip"
     pins = "--constraint", ROOT / "constraints.txt"
     run(*pip, "install", "--no-compile", *pins, package(source, pip), cwd=tmp_path)
-    expected = Book(source / "book").files()
+    expected = Book(source / "book").notebooks()
+    solution = Book(source / "book").solutions()["untile.py"].decode()
     shutil.rmtree(source)
 
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -70,9 +71,16 @@ def test_the_readme_and_the_command_work(package, tmp_path):
         x.relative_to(folder).as_posix(): x.read_bytes() for x in written
     } == expected
 
+    course = tmp_path / "course"
+    run(programs / "tilebook", "notebooks", course, "--nbgrader", cwd=tmp_path)
+    assert (course / "source" / "01-strides" / "01-strides.ipynb").is_file()
+    stuck = "import tilebook as tb\ndef untile(): ...\n"
+    stuck += "print(tb.testing.check(untile, show='solution'))"
+    assert solution in run(programs / "python", "-c", stuck, cwd=tmp_path)
+
     # The files that are no Python are the ones that a wheel forgets.
     (site,) = programs.parent.glob("lib/python*/site-packages")
     for folder in ROOT / "src", ROOT / "reference":
         for file in folder.rglob("*"):
-            if file.suffix in (".py", ".typed", ".cl", ".json", ".js", ".css"):
+            if file.suffix in (".py", ".typed", ".cl", ".json", ".js", ".css", ".toml"):
                 assert (site / file.relative_to(folder)).is_file()

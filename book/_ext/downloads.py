@@ -7,7 +7,8 @@ import zmq
 from myst_nb.core.execute import cache
 from traitlets.config import Config
 
-from tilebook._notebooks.book import Book, without_solutions
+from tilebook._notebooks.archive import without_solutions
+from tilebook._notebooks.book import Book
 
 
 def read_book(app):
@@ -16,11 +17,11 @@ def read_book(app):
 
 def offer_notebook(app, page, template, context, doctree):
     """The theme's download menu lists `ipynb_source`."""
-    if page in app.notebooks_book.notebooks:
+    if app.notebooks_book.has_code(page):
         target = Path(app.outdir, "_sources", f"{page}.ipynb")
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(without_solutions(app.notebooks_book.notebook(page)))
-        context["ipynb_source"] = target.name
+        context["ipynb_source"] = f"{page}.ipynb"
 
 
 def encrypt_kernels():

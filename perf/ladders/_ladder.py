@@ -14,8 +14,7 @@ import tilebook as tb
 from perf.contest import Contest, Mismatch
 from perf.numpy_peer import Array
 from tilebook import simd
-from tilebook._notebooks.cells import is_cell
-from tilebook._notebooks.fences import Fence, split
+from tilebook._notebooks.myst import blocks, code_cells
 from tilebook.testing.bounds import Allowed
 
 SUITE = "ladders"
@@ -44,9 +43,8 @@ class Ladder:
 
 
 def kernel_cells(page: str) -> list[str]:
-    parts = split((BOOK / f"{page}.md").read_text(encoding="utf-8"))
-    cells = (x for x in parts if isinstance(x, Fence) and is_cell(x))
-    return [x.body for x in cells if x.options.get("tags") == "[kernel]"]
+    cells = code_cells(blocks((BOOK / f"{page}.md").read_text(encoding="utf-8")))
+    return [cell.body for cell in cells if "kernel" in cell.options.get("tags", ())]
 
 
 @cache

@@ -3,20 +3,19 @@
 import errno
 import json
 import os
-from functools import cache
 from pathlib import Path
 
 import pytest
 
+from tests.notebooks.pages import files
 from tests.notebooks.release import unpack_release
-from tilebook.cli import main, notebooks
-
-files = cache(notebooks._files)
+from tilebook._notebooks import archive
+from tilebook.cli import main
 
 
 @pytest.fixture
 def write(capsys, monkeypatch):
-    monkeypatch.setattr(notebooks, "_files", files)
+    monkeypatch.setattr(archive, "files", files)
 
     def run(*arguments, status=0):
         assert main(["notebooks", *map(str, arguments)]) == status
@@ -43,29 +42,59 @@ def test_solutions_come_only_when_asked_for(write, tmp_path):
     assert len(solved) >= len(homework) + 3
 
 
-@pytest.mark.parametrize("options", [(), ("--solutions",)])
-def test_a_second_run_keeps_work_and_restores_what_is_gone(write, tmp_path, options):
+def test_a_second_run_keeps_work_and_restores_what_is_gone(write, tmp_path):
     write(tmp_path)
     (tmp_path / "01-strides.ipynb").write_text("my work")
     (tmp_path / "see" / "network.py").write_text("")
     (tmp_path / "mine.txt").write_text("notes")
     (tmp_path / "index.ipynb").unlink()
     before = state(tmp_path)
-    report = write(tmp_path, *options)
+    report = write(tmp_path)
     after = state(tmp_path)
     assert after.pop(tmp_path / "index.ipynb")
     assert after == before
     assert "Wrote 1 notebook " in report
     assert "\n  01-strides.ipynb\n" in report
     assert "\n  see/network.py\n" in report
-    assert ("03-blocking.ipynb" in report) == bool(options)
+    assert "Your work was kept" in report
+    assert "03-blocking.ipynb" not in report
+
+
+def test_solutions_asked_for_later_come_in_copies(write, tmp_path):
+    write(tmp_path)
+    (tmp_path / "01-strides.ipynb").write_text("my work")
+    before = state(tmp_path)
+    report = write(tmp_path, "--solutions")
+    assert before.items() < state(tmp_path).items()
+    for page in "01-strides", "03-blocking":
+        copy = (tmp_path / f"{page}-solutions.ipynb").read_bytes()
+        assert copy == files("notebooks")[f"{page}.ipynb"]
+    assert not (tmp_path / "index-solutions.ipynb").exists()
+    assert "such as 01-strides-solutions.ipynb" in report
+    assert "Warning" not in report
+    assert "Nothing new" in write(tmp_path, "--solutions")
+
+
+def test_work_that_has_its_solutions_gets_no_copy(write, tmp_path):
+    write(tmp_path, "--solutions")
+    with (tmp_path / "01-strides.ipynb").open("a") as file:
+        file.write("\n")
+    assert "Nothing new" in write(tmp_path, "--solutions")
+
+
+def test_a_teachers_changes_to_a_course_are_kept(write, tmp_path):
+    assert "assignments (for nbgrader)" in write(tmp_path, "--nbgrader")
+    (tmp_path / "nbgrader_config.py").write_text("mine")
+    before = state(tmp_path)
+    assert "\n  nbgrader_config.py\n" in write(tmp_path, "--nbgrader")
+    assert state(tmp_path) == before
 
 
 def test_an_untouched_folder_has_nothing_to_report(write, tmp_path):
     write(tmp_path)
     report = write(tmp_path)
     assert "Nothing new" in report
-    assert "Kept" not in report
+    assert "kept" not in report
     assert "Warning" not in report
 
 
@@ -126,7 +155,7 @@ def test_an_unwritable_folder_is_named(write, tmp_path):
 
 def test_a_failed_write_leaves_no_half_file(write, tmp_path):
     resource = pytest.importorskip("resource")
-    files()
+    files("notebooks")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
     try:

@@ -1,20 +1,27 @@
 """The pages that must become notebooks, and ways to read and run a notebook."""
 
 import re
-import symtable
+from functools import cache
 from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
 
+from tilebook._notebooks import archive
+
 BOOK = Path(__file__).parents[2] / "book"
-TEXTS = {x.stem: x.read_text(encoding="utf-8") for x in sorted(BOOK.glob("*.md"))}
+TEXTS = {
+    path.relative_to(BOOK).as_posix().removesuffix(".md"): path.read_text("utf-8")
+    for path in sorted([*BOOK.glob("*.md"), *BOOK.glob("api/*.md")])
+}
 PAGES = [page for page, text in TEXTS.items() if "```{code-cell}" in text]
+files = cache(archive.files)
 
 
 def myst_in(markdown):
     prose = re.sub(r"(?ms)^(`{3,})\w*\n.*?^\1$", "", markdown)
     marks = r"(?<!`)\{[\w:-]+\}`|```\{|^ *:::|^:[\w-]+:|^: |^\(.+\)=$|\{\{|\.md[)#]"
+    marks += r"|^\.\. |:\w+:`|^>>>"
     return re.findall(marks, re.sub(r"https?://\S+|\$[^$]+\$", "", prose), re.MULTILINE)
 
 
@@ -25,18 +32,3 @@ def read(folder, page):
 def execute(notebook, folder):
     NotebookClient(notebook, timeout=600).execute(cwd=str(folder))
     return [cell for cell in notebook.cells if cell.cell_type == "code"]
-
-
-def globals_of(source):
-    """The names that a cell binds, and those that it takes from earlier cells."""
-    tables = [symtable.symtable(source, "cell", "exec")]
-    bound = {
-        x.get_name()
-        for x in tables[0].get_symbols()
-        if x.is_assigned() or x.is_imported()
-    }
-    used = set()
-    for table in tables:
-        tables += table.get_children()
-        used |= {x.get_name() for x in table.get_symbols() if x.is_global()}
-    return bound, used - bound

@@ -5,10 +5,13 @@ from sphinx.directives.code import LiteralIncludeReader
 
 from tests.notebooks.pages import myst_in
 from tilebook._notebooks.excerpt import excerpt
-from tilebook._notebooks.links import links
+from tilebook._notebooks.links import Links, Place, headings
 from tilebook._notebooks.markdown import Flattener
+from tilebook._notebooks.myst import blocks
 
 PAGES = {"one": "# First\n\n(mark)=\n## Is it `nchw`?\n", "api/two": "# Second\n"}
+PLACES = headings({page: blocks(text) for page, text in PAGES.items()})
+PLACES["tb.plan"] = Place("api/two", "tb.plan")
 SOURCE = """\
 import os
 
@@ -26,15 +29,25 @@ def inner():
     ("myst", "plain"),
     [
         ("{doc}`one`", "[First](one.ipynb)"),
-        ("{doc}`two\nlines <one>`", "[two\nlines](one.ipynb)"),
-        ("{doc}`api/two`, {doc}`plan <api/two>`", "*Second*, plan"),
-        ("{ref}`mark`", "[Is it `nchw`?](one.ipynb#Is-it-nchw%3F)"),
+        ("{doc}`two\nlines <one>`", "[two lines](one.ipynb)"),
+        (
+            "{doc}`api/two`, {doc}`plan <api/two>`",
+            "[Second](api/two.ipynb), [plan](api/two.ipynb)",
+        ),
+        ("{ref}`mark`", "[Is it nchw?](one.ipynb#Is-it-nchw%3F)"),
         ("[it](one.md#is-it-nchw)", "[it](one.ipynb#Is-it-nchw%3F)"),
         ("{download}`this <a/b.txt>`", "[this](a/b.txt)"),
-        ("{term}`tags <tag>` {py:func}`tb.plan`", "tags `tb.plan`"),
+        ("{term}`tags <tag>` {py:func}`tb.other`", "tags `tb.other`"),
+        ("{func}`~tb.plan`", "[`plan`](api/two.ipynb#tb.plan)"),
+        ("2{sup}`<31`", "2<sup>&lt;31</sup>"),
+        ("1. a\n   - {doc}`absent`\n2. b", "1. a\n   - *absent*\n2. b"),
+        (
+            "```{glossary}\nb\nc\n  One\n  two\n\nA\n  x\n```",
+            "- **A**  \n  x\n- **b, c**  \n  One\n  two",
+        ),
         ("(mark)=\n# Title", "# Title"),
         ("Term\n: means\n  this", "- **Term**  \n  means\n  this"),
-        ("::::{div} cases\n| a |\n|---|\n::::", "| a |\n|---|"),
+        ("::::{div} cases\n| a |\n|---|\n::::", "| a |\n| :-- |"),
         (":::{note}\nOne.\n\nTwo.\n:::", "> **Note.** One.\n> \n> Two."),
         ("```{figure} a.png\n:alt: Cat\n\nWords\n```", "![Cat](a.png)\n\nWords"),
         (
@@ -49,16 +62,33 @@ def inner():
     ],
 )
 def test_myst_becomes_plain(myst, plain):
-    assert Flattener(links=links(PAGES, ["one"]))(myst).strip() == plain
+    assert Flattener(links=Links(PLACES))(myst).strip() == plain
     assert myst_in(myst)
     assert not myst_in(plain)
 
 
 @pytest.mark.parametrize(
-    "text", ["`{a}` and `b`", "```text\n{doc}`one`\nx\n: y\n```", "[a](https://b/c.md)"]
+    "text",
+    [
+        "`{a}` and `b`",
+        "```text\n{doc}`one`\nx\n: y\n```",
+        "[a](https://b/c.md)",
+        r"\*a\* &lt; **b _c_** $x_1 * y_2$ `` ` ``",
+        "| a \\| b | `c` |\n| --: | :-: |\n| 1 | 2 |",
+        "- a\n\n  b\n\n- c\n\n> d\n> e",
+    ],
 )
 def test_code_and_plain_markdown_stay(text):
     assert Flattener()(text) == text
+
+
+def test_a_link_starts_from_its_own_page():
+    text = "{doc}`../one` [it](#second) {doc}`/api/two`"
+    assert Flattener(links=Links(PLACES), page="api/two")(text) == (
+        "[First](../one.ipynb) [it](two.ipynb#Second) [Second](two.ipynb)"
+    )
+    alone = Flattener(links=Links(PLACES, are_followed=False), page="api/two")
+    assert alone(text) == "*First* it *Second*"
 
 
 @pytest.fixture

@@ -7,10 +7,9 @@ from pathlib import Path
 import pytest
 
 from tests.notebooks.names import imports, is_public, sources
-from tests.notebooks.pages import BOOK
-from tilebook._notebooks.book import Book
+from tests.notebooks.pages import files
 
-SOURCES = dict(sources(Book(BOOK).files()))
+SOURCES = dict(sources(files("notebooks")))
 PREPARE = "tilebook._notebooks.kernel.prepare"  # each notebook's first cell calls it
 RELEASED = Path(__file__).with_name("released.txt").read_text("utf-8").splitlines()
 OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}
@@ -34,6 +33,8 @@ def test_the_book_uses_only_public_names_and_patches_nothing(name):
     found = prying(SOURCES[name])
     if name.startswith("perf/"):  # the benchmarks may use what has to be kept anyway
         found -= {line.replace(" ", ".") for line in RELEASED}
+    if name == "api/benchdnn.ipynb":  # a hidden cell prints this release's options
+        found = {x for x in found if not x.endswith((".DRIVERS", ".NO_EFFECT"))}
     assert not found
 
 

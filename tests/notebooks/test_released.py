@@ -10,9 +10,10 @@ import nbformat
 import pytest
 
 from tests.notebooks.names import imports, is_public, sources
-from tests.notebooks.pages import execute, globals_of, read
+from tests.notebooks.pages import execute, read
 from tests.notebooks.release import released_files, released_pages, unpack_release
 from tests.support import THOROUGH
+from tilebook._notebooks.exercises import names
 from tilebook.testing.exercises import registry
 
 LINES = Path(__file__).with_name("released.txt").read_text("utf-8").splitlines()
@@ -45,7 +46,7 @@ def only(notebook, pieces):
     first, *cells = (cell for cell in notebook.cells if cell.cell_type == "code")
     kept, missing = [], set()
     for cell in reversed(cells):
-        bound, used = globals_of(cell.source)
+        bound, used = names(cell.source)
         if bound & missing or any(piece in cell.source for piece in pieces):
             kept.insert(0, cell)
             missing = (missing - bound) | used

@@ -14,11 +14,18 @@ CHEAP = ["06-shuffle", "reading-a-log"]
 
 
 @pytest.mark.parametrize("page", PAGES if THOROUGH else CHEAP)
-def test_a_notebook_runs(homework, page, request):
+def test_a_notebook_runs_and_then_each_cell_again(homework, page, request):
+    """Backwards, so that each cell meets whatever the later ones have done."""
     notebook = read(homework, page)
     if "opencl=True" in notebook.cells[1].source:
         request.getfixturevalue("opencl")
-    for cell in execute(notebook, homework):
+    again = [
+        nbformat.v4.new_code_cell(x.source)
+        for x in notebook.cells
+        if x.cell_type == "code"
+    ]
+    notebook.cells += reversed(again)
+    for cell in execute(notebook, (homework / page).parent):
         assert not [x for x in cell.outputs if x.get("name") == "stderr"], cell
         shown = [output.get("data", {}) for output in cell.outputs]
         assert not myst_in("\n".join(x.get("text/markdown", "") for x in shown))

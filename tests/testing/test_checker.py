@@ -1,5 +1,6 @@
 """The exercise checker passes right answers, and explains every other kind."""
 
+import ctypes
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -19,6 +20,10 @@ EXERCISES = registry()
 def named(name, fn):
     fn.__name__ = name
     return fn
+
+
+def double(n):
+    return 2 * n
 
 
 def spoiled(result):
@@ -91,7 +96,7 @@ def test_the_smallest_input_is_shown_as_it_was_before_the_call():
     assert report.inputs["x"].shape == (2, 1)
     assert np.isnan(report.inputs["out"]).all()
     assert report.diagnosis == "Element [2] should hold 0.0 but holds nan."
-    assert str(report).splitlines()[-1] == "[1. 2. 0. 0.]   [ 1.  2. nan nan]"
+    assert str(report).splitlines()[-2] == "[1. 2. 0. 0.]   [ 1.  2. nan nan]"
     html = report._repr_html_()
     assert html.index('aria-label="wanted') < html.index('aria-label="actual')
     assert html.count('stroke-width="2"') == 4
@@ -183,9 +188,6 @@ def test_importing_loads_nothing_heavy():
     ],
 )
 def test_a_sprint_is_checked_and_then_scored(monkeypatch, work, score, words):
-    def double(n):
-        return 2 * n
-
     exercise = Exercise(double, lambda: [(1,)], Sprint(lambda: (1000,), **work))
     limits = Limits((2**12, 2**28), (20.0, 10.0), 80.0)
     monkeypatch.setattr(checker, "registry", lambda: {"double": exercise})
@@ -200,3 +202,63 @@ def test_a_sprint_is_checked_and_then_scored(monkeypatch, work, score, words):
 
     fast_but_wrong = check(named("double", lambda n: 2))
     assert (fast_but_wrong.verdict, fast_but_wrong.score) == ("wrong", None)
+
+
+@pytest.mark.parametrize("library", [lambda n: 1 // 0, lambda n: ctypes.string_at(0)])
+def test_a_fault_of_the_library_is_not_the_readers(monkeypatch, library):
+    sprint = Sprint(lambda: (1000,), bytes=8, library=library)
+    exercise = Exercise(double, lambda: [(1,)], sprint)
+    limits = Limits((2**12, 2**28), (20.0, 10.0), 80.0)
+    monkeypatch.setattr(checker, "registry", lambda: {"double": exercise})
+    monkeypatch.setattr(checker, "machine_limits", lambda: limits)
+    report = check(double, strict=True)
+    assert "no fault of yours" in report.caveat
+    assert report.score > 0
+
+
+def test_an_attempt_that_fails_only_in_the_race_is_still_wrong(monkeypatch):
+    sprint = Sprint(lambda: (1000,), bytes=8, library=double)
+    exercise = Exercise(double, lambda: [(1,)], sprint)
+    monkeypatch.setattr(checker, "registry", lambda: {"double": exercise})
+    left = [2000, 2000, 2]
+    report = check(named("double", lambda n: left.pop()))
+    assert (report.verdict, report.caveat) == ("wrong", None)
+    assert "pop from empty list" in report.diagnosis
+
+
+def test_untimed_the_large_input_is_left_out(monkeypatch):
+    exercise = Exercise(double, lambda: [(1,)], Sprint(lambda: 1 // 0, bytes=8))
+    monkeypatch.setattr(checker, "registry", lambda: {"double": exercise})
+    assert check(double, strict=True, timed=False).score is None
+
+
+def test_an_exercise_of_ones_own_is_marked_like_the_books():
+    def in_place(x):
+        x *= 2
+        return x
+
+    shared = np.arange(3)
+    own = {"answer": double, "cases": [(np.arange(9),), (shared,), (shared,)]}
+    assert check(in_place, **own)
+    assert shared.tolist() == [0, 1, 2]
+    report = check(named("untile", lambda x: x * x), **own)
+    assert report.diagnosis == "Element [1] should hold 2 but holds 1."
+    assert (report.inputs["n"].size, report.next_step) == (3, None)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"answer": double}, "cases=None is no list"),
+        ({"cases": [(1,)]}, "answer=None is no function"),
+        ({"answer": double, "cases": iter(())}, "cases is empty"),
+        ({"answer": double, "cases": [(1,), 2]}, r"cases\[1\] is 2, but answer takes"),
+        ({"answer": double, "cases": [(1, 2)]}, r"cases\[0\] is \(1, 2\)"),
+        ({"answer": double, "cases": [((0.5,),)]}, r"returned \(0.5, 0.5\)"),
+        ({"answer": lambda n: None, "cases": [(1,)]}, "returned None"),
+        ({"answer": double, "cases": [(1,)], "show": "hint"}, "book's exercises"),
+    ],
+)
+def test_a_bad_exercise_of_ones_own_is_refused(options, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        check(double, **options)

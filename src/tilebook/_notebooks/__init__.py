@@ -1,5 +1,6 @@
-"""The book's pages as notebooks for plain JupyterLab.
+"""The book's pages as notebooks for plain JupyterLab, and as assignments for nbgrader.
 
 The wheel's build converts them, before tilebook or NumPy is installed. So every module
-but `kernel` uses the standard library alone, and imports the others by relative name.
+but `kernel` imports only what `build-system` in pyproject.toml requires, and the others
+by relative name. `archive` reads the result with the standard library alone.
 """

@@ -1,83 +1,113 @@
 """Converts the book's pages, and gathers the files that must lie beside them."""
 
-import json
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .cells import SOLUTION, is_cell, page_cells, with_needs
-from .fences import header, split
-from .links import links
-from .markdown import Flattener
-from .needs import Needs, relocated
+import yaml
 
-ARCHIVE = "notebooks.zip"  # in a wheel, `Book.files` lie in this file of this package
-_METADATA = {
-    "kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"},
-    "language_info": {"name": "python"},
-}
+from . import assignments, cells
+from .autodoc import Library, entries
+from .exercises import tasks
+from .links import Links, Place, headings
+from .markdown import Flattener
+from .myst import Node, blocks, code_cells, directive
+from .needs import Needs, relocated
 
 
 class Book:
-    """The `book` folder of a checkout. Its pages with code are the `notebooks`."""
+    """The `book` folder of a checkout. Every page becomes a notebook, so that every
+    link has somewhere to lead. The three parts of `archive` map paths to contents."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        own = _listing(folder, folder)
+        self._folder, self._library = folder, Library(folder.parent)
+        self._toc = yaml.safe_load((folder / "_toc.yml").read_bytes())
         self._pages = {
-            name.removesuffix(".md"): path.read_text(encoding="utf-8")
-            for name, path in own.items()
-            if path.suffix == ".md"
+            page: blocks((folder / f"{page}.md").read_text(encoding="utf-8"))
+            for page in [self._toc["root"], *_files_in(self._toc)]
         }
-        self.notebooks = [
-            page
-            for page, text in self._pages.items()
-            if "/" not in page and any(map(is_cell, split(text)))
-        ]
-        self._links = links(self._pages, self.notebooks)
+        own = _listing(folder, folder)
         self._helpers = {name: x for name, x in own.items() if x.suffix != ".md"}
         self._available = self._helpers | _listing(folder / "../perf", folder / "..")
+
+    def has_code(self, page: str) -> bool:
+        return any(code_cells(self._pages.get(page, [])))
 
     def notebook(self, page: str) -> bytes:
         """With its solutions."""
         return self._convert(page, Needs(self._available))
 
-    def files(self) -> dict[str, bytes]:
+    def notebooks(self) -> dict[str, bytes]:
         """Every notebook, with its solutions, and everything that they use."""
         files, beside = {}, set(self._helpers)
-        for page in self.notebooks:
+        for page in self._pages:
             needs = Needs(self._available)
             files[f"{page}.ipynb"] = self._convert(page, needs)
             beside.update(filter(needs.covers, self._available))
-        for name in sorted(beside):
-            data = self._available[name].read_bytes()
-            is_code = name.endswith(".py")
-            files[name] = relocated(data.decode()).encode() if is_code else data
+        return files | {name: self._helper(name) for name in sorted(beside)}
+
+    def assignments(self) -> dict[str, bytes]:
+        """A course's folder for nbgrader, with an assignment for each chapter."""
+        files = {"nbgrader_config.py": assignments.CONFIG.encode()}
+        alone = replace(self._links, are_followed=False)
+        for page, nodes in self._pages.items():
+            if any(tasks(nodes)):
+                needs, flatten = (
+                    Needs(self._available),
+                    Flattener(self._folder, alone, page),
+                )
+                found = assignments.assignment(nodes, flatten, needs)
+                files[f"source/{page}/{page}.ipynb"] = cells.notebook(found)
+                for name in filter(needs.covers, self._available):
+                    files[f"source/{page}/{name}"] = self._helper(name)
         return files
 
+    def solutions(self) -> dict[str, bytes]:
+        found = (task for nodes in self._pages.values() for task in tasks(nodes))
+        return {f"{task.name}.py": task.solution.encode() for task in found}
+
+    @cached_property
+    def _links(self) -> Links:
+        places = headings(self._pages)
+        for page, nodes in self._pages.items():
+            places |= {name: Place(page, name) for name in _documented(nodes)}
+        return Links(places)
+
     def _convert(self, page: str, needs: Needs) -> bytes:
-        _, text = header(self._pages[page])
-        cells = list(page_cells(text, Flattener(self._folder, self._links, page)))
-        for cell in cells:
-            cell["source"] = source = relocated(cell["source"])
-            (needs.add_code if cell["cell_type"] == "code" else needs.add_paths)(source)
-        cells = with_needs(cells, needs)
-        cells = [{"id": f"cell-{n}", **cell} for n, cell in enumerate(cells)]
-        versions = {"nbformat": 4, "nbformat_minor": 5}
-        return _bytes({"cells": cells, "metadata": _METADATA, **versions})
+        flatten = Flattener(self._folder, self._links, page, self._library.describe)
+        found = list(cells.page_cells(self._pages[page], flatten))
+        if page == self._toc["root"]:  # JupyterLab has no side bar that lists the pages
+            found.append(cells.markdown(flatten(_contents(self._toc))))
+        cells.find_needs(found, needs)
+        return cells.notebook(cells.with_needs(found, needs))
+
+    def _helper(self, name: str) -> bytes:
+        data = self._available[name].read_bytes()
+        return relocated(data.decode()).encode() if name.endswith(".py") else data
 
 
-def without_solutions(data: bytes) -> bytes:
-    notebook = json.loads(data)
-    notebook["cells"] = [
-        cell
-        for cell in notebook["cells"]
-        if SOLUTION not in cell["metadata"].get("tags", ())
-    ]
-    return _bytes(notebook)
+def _files_in(toc: dict[str, Any]) -> Iterator[str]:
+    for key in "parts", "chapters", "sections":
+        for entry in toc.get(key, ()):
+            if "file" in entry:
+                yield entry["file"]
+            yield from _files_in(entry)
 
 
-def _bytes(notebook: dict[str, Any]) -> bytes:
-    return (json.dumps(notebook, indent=1) + "\n").encode()
+def _contents(toc: dict[str, Any]) -> str:
+    lines = ["## Contents"]
+    for part in toc["parts"]:
+        lines += [f"\n**{part['caption']}**\n"]
+        lines += [f"- {{doc}}`{page}`" for page in _files_in(part)]
+    return "\n".join(lines)
+
+
+def _documented(page: list[Node]) -> Iterator[str]:
+    for found in filter(None, map(directive, page)):
+        if found.name == "eval-rst":
+            yield from (name for entry in entries(found.body) for name in entry.names)
 
 
 def _listing(folder: Path, start: Path) -> dict[str, Path]:

@@ -1,27 +1,69 @@
 """Where each cross-reference of the book leads, among the notebooks."""
 
-import re
-from collections.abc import Container, Mapping
+import posixpath
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import quote
 
-from .fences import split
-from .markdown import LABEL, Link
-
-_HEADING = re.compile(rf"(?:{LABEL}\n*)?^#+ (.+)", re.MULTILINE)
+from .myst import Node
 
 
-def links(pages: Mapping[str, str], notebooks: Container[str]) -> dict[str, Link]:
-    found: dict[str, Link] = {}
-    for page, text in pages.items():
-        prose = "".join(part for part in split(text) if isinstance(part, str))
-        file = f"{page}.ipynb" if page in notebooks else None
-        for label, title in _HEADING.findall(prose):
-            found.setdefault(page, Link(title, file))
-            # Both make an anchor of a heading's words, each in its own way.
-            dashed = re.sub("[`*]", "", title).replace(" ", "-")
-            slug = re.sub(r"[^\w-]", "", dashed.lower())
-            link = Link(title, file and f"{file}#{quote(dashed)}")
-            found.setdefault(f"{page}#{slug}", link)
-            if label:
-                found[label] = link
+class Place(NamedTuple):
+    page: str
+    title: str
+    is_section: bool = True
+
+
+@dataclass
+class Links:
+    """`places` go by page, `page#slug`, label, or a name in the library.
+
+    Without `are_followed` a reference is plain text, for a notebook that lies alone.
+    """
+
+    places: dict[str, Place] = field(default_factory=dict)
+    are_followed: bool = True
+
+    def find(self, target: str, page: str) -> Place | None:
+        """`target` as `page` spells it."""
+        path, mark, slug = target.partition("#")
+        if not path:
+            return self.places.get(slug) or self.places.get(page + target)
+        path = posixpath.join("/", posixpath.dirname(page), path.removesuffix(".md"))
+        path = posixpath.normpath(path).lstrip("/")
+        return self.places.get(path + mark + slug) or self.places.get(target)
+
+    def url(self, place: Place, page: str) -> str:
+        folder = posixpath.dirname(f"/{page}")
+        file = posixpath.relpath(f"/{place.page}.ipynb", folder)
+        # JupyterLab's name for a heading is its words, joined by dashes.
+        anchor = quote(place.title.replace(" ", "-"))
+        return f"{file}#{anchor}" if place.is_section else file
+
+
+def headings(pages: Mapping[str, list[Node]]) -> dict[str, Place]:
+    found: dict[str, Place] = {}
+    for page, blocks in pages.items():
+        for labels, title in _titles(blocks):
+            found.setdefault(page, Place(page, title, is_section=False))
+            dashed = title.lower().replace(" ", "-")
+            slug = "".join(x for x in dashed if x.isalnum() or x in "-_")
+            for key in (f"{page}#{slug}", *labels):
+                found.setdefault(key, Place(page, title))
     return found
+
+
+def _titles(blocks: list[Node]) -> Iterator[tuple[list[str], str]]:
+    labels = []
+    for node in blocks:
+        if node.type == "myst_target":
+            labels.append(node.content)
+        elif node.type == "heading":
+            yield labels, words(node)
+            labels = []
+
+
+def words(node: Node) -> str:
+    """Its text, without markup."""
+    return "".join(x.content for x in node.walk() if x.token and not x.children)

@@ -3,62 +3,97 @@
 import argparse
 import os
 import shlex
-import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from fnmatch import fnmatch
 from importlib.util import find_spec
 from pathlib import Path
 
-from tilebook._notebooks import book
+from tilebook._notebooks import archive
 
 _CHAPTER = "[0-9][0-9]-*.ipynb"
+_SOLVED = "-solutions.ipynb"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder", metavar="DIR", help="made if need be; no file in it is overwritten"
     )
-    parser.add_argument(
-        "--solutions", action="store_true", help="include the exercises' solutions"
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument(
+        "--solutions",
+        action="store_true",
+        help="include the exercises' solutions; beside a notebook that is there "
+        "without them, write NAME-solutions.ipynb",
+    )
+    kind.add_argument(
+        "--nbgrader",
+        action="store_true",
+        help="write a course for nbgrader instead, with each chapter's exercises as "
+        "an assignment",
     )
 
 
 def run(args: argparse.Namespace) -> str:
     if not args.folder:
         raise ValueError("DIR is empty. Name a folder, or . for this one.")
-    folder, files = Path(args.folder), _files()
+    folder = Path(args.folder)
     if os.path.lexists(folder) and not folder.is_dir():
         raise ValueError(f"{folder} exists, and is not a folder. Name another DIR.")
-    written, kept = [], []
+    if args.nbgrader:
+        written, kept = _write(folder, archive.files("assignments"))
+        lines = _report(folder, written, kept, "assignment", "for nbgrader")
+        return "\n".join([*lines, *_how_to_release(folder)])
+    files = _notebooks(folder, args.solutions)
+    written, kept = _write(folder, files)
+    kind = "with solutions" if args.solutions else "without solutions"
+    lines = _report(folder, written, kept, "notebook", kind)
+    if copies := [name for name in files if name.endswith(_SOLVED)]:
+        lines += [
+            "The notebooks that were there are as you left them. Their solutions are "
+            f"in copies, such as {copies[0]}."
+        ]
+    return "\n".join([*lines, *_how_to_open(folder), *_mixture(folder, files, kept)])
+
+
+def _notebooks(folder: Path, solutions: bool) -> dict[str, bytes]:
+    files = {}
+    for name, data in archive.files("notebooks").items():
+        files[name] = data
+        if not (name.endswith(".ipynb") and archive.has_solutions(data)):
+            continue
+        if not solutions:
+            files[name] = archive.without_solutions(data)
+        elif _lacks_solutions(folder / name):
+            files[name] = archive.without_solutions(data)
+            files[name.removesuffix(".ipynb") + _SOLVED] = data
+    return files
+
+
+def _lacks_solutions(path: Path) -> bool:
+    is_readable = os.path.isfile(path) and os.access(path, os.R_OK)
+    if is_readable and archive.has_solutions(path.read_bytes()):
+        return False
+    return os.path.lexists(path)
+
+
+def _write(folder: Path, files: Mapping[str, bytes]) -> tuple[list[str], list[str]]:
+    """The names that were written, and those that were kept though they differ."""
+    written, kept = [], set()
     for name, data in files.items():
-        if name.endswith(".ipynb") and not args.solutions:
-            data = book.without_solutions(data)
         path = folder / name
         try:
             if obstacle := _obstacle(folder, name):
-                kept.append(obstacle)
+                kept.add(obstacle)
             elif not os.path.lexists(path):
                 _create(path, data)
                 written.append(name)
             elif not (path.is_file() and _holds(path, data)):
-                kept.append(name)
+                kept.add(name)
         except OSError as error:
             raise OSError(
                 f"cannot write {path}: {error.strerror}. Name another DIR."
             ) from error
-    report = _report(folder, written, sorted(set(kept)), args.solutions)
-    return "\n".join([report, *_mixture(folder, files, kept)])
-
-
-def _files() -> dict[str, bytes]:
-    here = Path(book.__file__)
-    if (archive := here.with_name(book.ARCHIVE)).exists():
-        with zipfile.ZipFile(archive) as files:
-            return {name: files.read(name) for name in files.namelist()}
-    # An editable install, which converts the checkout's pages as they are now.
-    if not (pages := here.parents[3] / "book").is_dir():
-        raise OSError(f"found neither {archive} nor {pages}. Install tilebook again.")
-    return book.Book(pages).files()
+    return written, sorted(kept)
 
 
 def _obstacle(folder: Path, name: str) -> str | None:
@@ -86,22 +121,34 @@ def _create(path: Path, data: bytes) -> None:
         raise
 
 
-def _report(folder: Path, written: list[str], kept: list[str], solutions: bool) -> str:
+def _report(
+    folder: Path, written: list[str], kept: list[str], noun: str, kind: str
+) -> list[str]:
     lines = [f"Nothing new to write in {folder}."]
     if written:
         count = sum(name.endswith(".ipynb") for name in written)
-        lines = [
-            f"Wrote {_count(count, 'notebook')} ({'with' if solutions else 'without'} "
-            f"solutions) and {_count(len(written) - count, 'other file')} in {folder}."
-        ]
+        others = _count(len(written) - count, "other file")
+        lines = [f"Wrote {_count(count, noun)} ({kind}) and {others} in {folder}."]
     if kept:
-        lines += ["Kept as they were, though they differ from what would be written:"]
+        lines += [
+            "Your work was kept. These differ from the book's, and are untouched:"
+        ]
         lines += [f"  {name}" for name in kept]
-        lines += ["For fresh copies, move these away or name another folder."]
+        lines += ["If you want to start one afresh, rename it and run this again."]
+    return lines
+
+
+def _how_to_open(folder: Path) -> Iterator[str]:
     if find_spec("jupyterlab") is None:
-        lines += ['To run them: pip install ".[notebooks]", or "FILE.whl[notebooks]"']
-    start = shlex.quote(str(folder / "index.ipynb"))
-    return "\n".join([*lines, f"Open them with: jupyter lab {start}"])
+        yield 'To run them: pip install ".[notebooks]", or "FILE.whl[notebooks]"'
+    yield f"Open them with: jupyter lab {shlex.quote(str(folder / 'index.ipynb'))}"
+
+
+def _how_to_release(folder: Path) -> Iterator[str]:
+    if find_spec("nbgrader") is None:
+        yield 'To get nbgrader: pip install ".[course]", or "FILE.whl[course]"'
+    yield "Those in source/ hold the solutions. Make the students' copy of one with:"
+    yield f"cd {shlex.quote(str(folder))} && nbgrader generate_assignment 01-strides"
 
 
 def _mixture(folder: Path, files: Collection[str], kept: list[str]) -> list[str]:

@@ -19,6 +19,7 @@ from tilebook.testing.exercises import Sprint
 
 _LARGE = 12  # times the time limit, for the large input
 _SEARCH = 2.0  # seconds to look for a line
+_UNRACED = "The library could not race it, which is no fault of yours. "
 _UNSEEN = (
     "A stray read on the device may go unseen, since the simulator Oclgrind is not "
     "installed or could not run this attempt."
@@ -113,6 +114,11 @@ def _timed(
         return found
     child.hush()
     outcome = child.run(_trials.speeds, sprint, seconds=_LARGE * seconds)
+    if outcome.failure and sprint.library:
+        alone = child.run(_trials.library_alone, sprint, seconds=_LARGE * seconds)
+        if alone.failure:
+            found = replace(found, caveat=_UNRACED + alone.failure.sentence)
+            return _timed(child, found, replace(sprint, library=None), seconds)
     if outcome.failure:
         return Findings(failure=outcome.failure, index=found.index)
     return replace(found, speeds=outcome.value)

@@ -168,6 +168,13 @@ def speeds(fn: Attempt, sprint: Sprint) -> Speeds:
     return Speeds(timings.get("attempt", once), timings.get("library"))
 
 
+def library_alone(fn: Attempt, sprint: Sprint) -> None:
+    """After a race has failed, this tells whose fault that was."""
+    if sprint.library:
+        with _one_thread():
+            sprint.library(*sprint.case())
+
+
 @contextmanager
 def _one_thread() -> Iterator[None]:
     """The limits are those of one core."""

@@ -4,18 +4,21 @@ import copy
 import difflib
 import dis
 import inspect
-from collections.abc import Callable
+import reprlib
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from tilebook._notebooks import archive
 from tilebook.testing._examination import examine
 from tilebook.testing._failure import Failure
 from tilebook.testing._forbidden import find_matmul
 from tilebook.testing._trials import Attempt, Fault, Question, Speeds
-from tilebook.testing.exercises import Case, Exercise, registry
+from tilebook.testing.difference import is_comparable
+from tilebook.testing.exercises import Case, Exercise, hints, registry
 from tilebook.testing.report import Report
 from tilebook.testing.timing import machine_limits
 
@@ -23,7 +26,14 @@ _A_DAY = 86_400  # seconds
 
 
 def check(
-    fn: Callable[..., Any], *, strict: bool = False, time_limit: float = 10
+    fn: Callable[..., Any],
+    *,
+    show: Literal["hint", "solution"] | None = None,
+    strict: bool = False,
+    time_limit: float = 10,
+    timed: bool = True,
+    answer: Callable[..., Any] | None = None,
+    cases: Iterable[Case] | None = None,
 ) -> Report:
     """Mark one of the book's exercises, which is found by the name of `fn`.
 
@@ -32,9 +42,17 @@ def check(
 
     Args:
         fn: Your attempt.
+        show: If you are stuck, ``"hint"`` adds a hint to the report, and
+            ``"solution"`` adds the book's solution.
         strict: Raise AssertionError unless the attempt is right.
         time_limit: The seconds that one call may take, besides compiling. The large
             input of an exercise on speed gets twelve times as long.
+        timed: If False, an exercise on speed leaves out its large input, so that a
+            right attempt passes however slow it is there.
+        answer: For an exercise of your own, a right function to compare with. It
+            returns an array, a number, a bool, a string or a tuple of ints, and the
+            attempt must give exactly the same.
+        cases: With `answer`, the inputs: a tuple of arguments for each call.
 
     Returns:
         A report with ``.ok`` and ``.diagnosis``. It shows the smallest input that
@@ -52,6 +70,7 @@ def check(
       stride = 0
     wanted   actual
     1        2
+    Stuck? Run `check(lines_touched, show="hint")`.
     """
     if not callable(fn):
         raise TypeError(
@@ -65,11 +84,55 @@ def check(
             f"time_limit={time_limit!r} is out of range. Pass the seconds that one "
             f"call may take: above 0, and at most {_A_DAY}."
         )
+    if show not in (None, "hint", "solution"):
+        raise ValueError(f'show={show!r} is unknown. Pass "hint" or "solution".')
     name = getattr(fn, "__name__", type(fn).__name__)
-    report = _mark(name, fn, _find(name), float(time_limit))
+    is_books = answer is None and cases is None
+    if show and not is_books:
+        raise ValueError(
+            f"show={show!r} is for the book's exercises, and answer= makes this one "
+            "your own. Leave one of them out."
+        )
+    exercise = _find(name) if is_books else _own(answer, cases)
+    if not timed:
+        exercise = replace(exercise, sprint=None)
+    report = _mark(name, fn, exercise, float(time_limit))
+    if is_books and (show or not strict):
+        report = _with_help(report, show)
     if strict and not report.ok:
         raise AssertionError(str(report))
     return report
+
+
+def _with_help(report: Report, show: str | None) -> Report:
+    """Each step names only the next, so that nobody sees the solution by accident."""
+    name = report.name
+    if show == "solution":
+        return replace(report, solution=archive.solution(name))
+    if show == "hint":
+        next_step = f'Still stuck? Run `check({name}, show="solution")`.'
+        return replace(report, hint=hints()[name], next_step=next_step)
+    if report.ok:
+        return report
+    return replace(report, next_step=f'Stuck? Run `check({name}, show="hint")`.')
+
+
+def _own(answer: Callable[..., Any] | None, cases: Iterable[Case] | None) -> Exercise:
+    if not callable(answer):
+        raise TypeError(f"answer={answer!r} is no function. Pass a right one.")
+    if not isinstance(cases, Iterable):
+        raise TypeError(f"cases={cases!r} is no list. Pass tuples of arguments.")
+    listed, names = list(cases), tuple(inspect.signature(answer).parameters)
+    if not listed:
+        raise ValueError("cases is empty, so anything would pass. List some inputs.")
+    for index, case in enumerate(listed):
+        if not isinstance(case, tuple) or len(case) != len(names):
+            raise TypeError(
+                f"cases[{index}] is {reprlib.repr(case)}, but answer takes {names}. "
+                "Pass a tuple with a value for each; a tuple of one is written (x,)."
+            )
+    # Copied one by one, since an attempt may write to an array that two of them share.
+    return Exercise(answer, lambda: map(copy.deepcopy, listed))
 
 
 def _find(name: str) -> Exercise:
@@ -127,6 +190,11 @@ def _explained(failure: Failure) -> Fault:
 def _question(exercise: Exercise, case: Case) -> Question:
     parameters = inspect.signature(exercise.answer).parameters
     wanted = exercise.answer(*copy.deepcopy(case))  # it may write to its arguments
+    if not is_comparable(wanted):
+        raise TypeError(
+            f"answer returned {reprlib.repr(wanted)}, which check cannot compare. "
+            "Return an array, a number, a bool, a string or a tuple of ints."
+        )
     return Question(dict(zip(parameters, case, strict=True)), wanted)
 
 

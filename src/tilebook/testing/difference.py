@@ -25,6 +25,14 @@ def difference(wanted: Any, actual: Any) -> str | None:
     return None
 
 
+def is_comparable(wanted: Any) -> bool:
+    """Whether `difference` can take this as the wanted result."""
+    if isinstance(wanted, tuple):
+        return _kind(wanted) == "a tuple of ints"
+    is_single = isinstance(wanted, int | float | str | np.generic)
+    return isinstance(wanted, np.ndarray) or (is_single and bool(wanted == wanted))
+
+
 def mismatches(wanted: NDArray[Any], actual: NDArray[Any]) -> NDArray[np.bool_]:
     """Where two arrays of one shape differ. Any NaN equals any NaN."""
     both_nan = (wanted != wanted) & (actual != actual)

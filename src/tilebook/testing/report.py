@@ -32,6 +32,9 @@ class Report:
         score: In an exercise on speed, a right attempt's share of the limit.
         line: Where it failed, with that line of source, if that can be known.
         caveat: What could not be checked, if anything.
+        hint: With ``show="hint"``, the exercise's hint.
+        solution: With ``show="solution"``, the source of the book's solution.
+        next_step: How to get more help, if there is more to get.
     """
 
     name: str
@@ -42,6 +45,9 @@ class Report:
     score: float | None = field(default=None, kw_only=True)
     line: str | None = field(default=None, kw_only=True)
     caveat: str | None = field(default=None, kw_only=True)
+    hint: str | None = field(default=None, kw_only=True)
+    solution: str | None = field(default=None, kw_only=True)
+    next_step: str | None = field(default=None, kw_only=True)
 
     @property
     def ok(self) -> bool:
@@ -64,7 +70,11 @@ class Report:
             width = max(map(len, columns[0])) + 3
             for parts in zip_longest(*columns, fillvalue=""):
                 lines.append("".join(part.ljust(width) for part in parts).rstrip())
-        return "\n".join(lines)
+        if self.hint:
+            lines += [textwrap.fill(f"Hint: {self.hint}", 88)]
+        if self.solution:
+            lines += ["A solution:", self.solution]
+        return "\n".join(filter(None, (*lines, self.next_step)))
 
     def _repr_html_(self) -> str:
         accent = _ACCENTS[self.verdict]
@@ -83,6 +93,12 @@ class Report:
                 f"<div>The smallest input that fails:</div>{_pre(self._arguments())}"
                 f'<div style="display:flex;flex-wrap:wrap;gap:.5em 2em">{panels}</div>'
             )
+        if self.hint:
+            body += _paragraph(f"<b>Hint.</b> {_with_code(self.hint)}")
+        if self.solution:
+            body += _paragraph("<b>A solution.</b>") + _pre(self.solution)
+        if self.next_step:
+            body += _paragraph(_with_code(self.next_step))
         return (
             f'<div style="border-left:4px solid {accent};'
             f'padding:.3em .8em">{body}</div>'
@@ -120,6 +136,16 @@ def _pre(text: str) -> str:
     style = "margin:.4em 0;padding:0;border:0;background:none;color:inherit"
     style += ";overflow-x:auto"
     return f'<pre style="{style}">{escape(text)}</pre>'
+
+
+def _paragraph(html: str) -> str:
+    return f'<div style="margin-top:.4em">{html}</div>'
+
+
+def _with_code(text: str) -> str:
+    """As HTML, with what stands between backticks as code."""
+    parts = enumerate(escape(text).split("`"))
+    return "".join(f"<code>{part}</code>" if n % 2 else part for n, part in parts)
 
 
 def _drawable(value: Any) -> bool:

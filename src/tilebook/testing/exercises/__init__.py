@@ -1,13 +1,16 @@
 """The book's exercises: one module a chapter, found without being listed here.
 
-A module defines ``EXERCISES``, a sequence of `Exercise`.
+A module defines ``EXERCISES``, a sequence of `Exercise`. Each has its hint in
+``hints.toml``, and its solution in its chapter.
 """
 
 import functools
 import importlib
 import pkgutil
+import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from importlib.resources import files
 from typing import Any
 
 Case = tuple[Any, ...]
@@ -64,3 +67,8 @@ def registry() -> dict[str, Exercise]:
             if found.setdefault(name, exercise) is not exercise:
                 raise ValueError(f"{module.name} reuses the exercise name {name!r}.")
     return found
+
+
+def hints() -> dict[str, str]:
+    """Every exercise's hint, by name."""
+    return tomllib.loads(files(__name__).joinpath("hints.toml").read_text("utf-8"))
