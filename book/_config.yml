@@ -14,6 +14,7 @@ sphinx:
     downloads: _ext
     offline: _ext
     figures: _ext
+    progress: _ext
     redirects: _ext
     search: _ext
     typenames: _ext

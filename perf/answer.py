@@ -7,7 +7,8 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 from perf.report import markdown, thread_counts
-from tilebook.viz.results import Result, Results, load_results
+from tilebook.viz import load_results
+from tilebook.viz.results import Result, Results
 
 README = Path(__file__).parents[1] / "README.md"
 RESULTS = Path(__file__).parent / "results"
