@@ -40,6 +40,7 @@ parts:
       - file: explorers
       - file: questions
       - file: onednn
+      - file: teaching
       - file: glossary
   - caption: Library
     chapters:

@@ -7,8 +7,8 @@ import zmq
 from myst_nb.core.execute import cache
 from traitlets.config import Config
 
-from tilebook._notebooks.archive import without_solutions
 from tilebook._notebooks.book import Book
+from tilebook._notebooks.ipynb import without_solutions
 
 
 def read_book(app):

@@ -2,5 +2,5 @@
 
 The wheel's build converts them, before tilebook or NumPy is installed. So every module
 but `kernel` imports only what `build-system` in pyproject.toml requires, and the others
-by relative name. `archive` reads the result with the standard library alone.
+by relative name. `archive` and `ipynb` read the result, and need none of those.
 """

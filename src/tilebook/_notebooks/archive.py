@@ -1,12 +1,10 @@
 """The converted book: from the wheel's archive, or from a checkout's pages."""
 
-import json
 import zipfile
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-ARCHIVE = "notebooks.zip"  # in a wheel's copy of this package, with a folder a part
-SOLUTION = "solution"  # a cell's tag
+ARCHIVE = "notebooks.zip"  # in a wheel's copy of this package, a folder for each part
 
 # Each is a method of `Book`.
 Part = Literal["notebooks", "assignments", "solutions"]
@@ -37,25 +35,3 @@ def files(part: Part) -> dict[str, bytes]:
 
 def solution(exercise: str) -> str:
     return files("solutions")[f"{exercise}.py"].decode()
-
-
-def without_solutions(data: bytes) -> bytes:
-    notebook = json.loads(data)
-    notebook["cells"] = [cell for cell in notebook["cells"] if not _is_solution(cell)]
-    return as_bytes(notebook)
-
-
-def has_solutions(data: bytes) -> bool:
-    """A reader's file may hold anything."""
-    try:
-        return any(map(_is_solution, json.loads(data)["cells"]))
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return False
-
-
-def as_bytes(notebook: dict[str, Any]) -> bytes:
-    return (json.dumps(notebook, indent=1) + "\n").encode()
-
-
-def _is_solution(cell: dict[str, Any]) -> bool:
-    return SOLUTION in cell["metadata"].get("tags", ())

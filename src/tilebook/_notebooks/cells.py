@@ -6,7 +6,7 @@ from typing import Any
 
 from nbformat import v4, validate
 
-from .archive import SOLUTION, as_bytes
+from .ipynb import SOLUTION, as_bytes
 from .markdown import Flattener
 from .myst import Directive, Node, code_cell, code_cells
 from .needs import Needs, relocated

@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 from importlib.util import find_spec
 from pathlib import Path
 
-from tilebook._notebooks import archive
+from tilebook._notebooks import archive, ipynb
 
 _CHAPTER = "[0-9][0-9]-*.ipynb"
 _SOLVED = "-solutions.ipynb"
@@ -59,19 +59,19 @@ def _notebooks(folder: Path, solutions: bool) -> dict[str, bytes]:
     files = {}
     for name, data in archive.files("notebooks").items():
         files[name] = data
-        if not (name.endswith(".ipynb") and archive.has_solutions(data)):
+        if not (name.endswith(".ipynb") and ipynb.has_solutions(data)):
             continue
         if not solutions:
-            files[name] = archive.without_solutions(data)
+            files[name] = ipynb.without_solutions(data)
         elif _lacks_solutions(folder / name):
-            files[name] = archive.without_solutions(data)
+            files[name] = ipynb.without_solutions(data)
             files[name.removesuffix(".ipynb") + _SOLVED] = data
     return files
 
 
 def _lacks_solutions(path: Path) -> bool:
     is_readable = os.path.isfile(path) and os.access(path, os.R_OK)
-    if is_readable and archive.has_solutions(path.read_bytes()):
+    if is_readable and ipynb.has_solutions(path.read_bytes()):
         return False
     return os.path.lexists(path)
 
