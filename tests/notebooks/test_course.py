@@ -25,6 +25,7 @@ SOLUTIONS["stored_channels"] = "def stored_channels(n, b): return n + -n % b"
 WARNS = "import warnings\ndef same_places(shape, a, b):\n    warnings.warn('mind')\n"
 WARNS += "    return all(n == 1 or s == t for n, s, t in zip(shape, a, b))"
 SLOW = SOLUTIONS["flip_axis"].replace(":\n", ":\n    while len(src) > 999: pass\n", 1)
+ENDLESS = "import time\ndef dense_strides(*_):\n    while True: time.sleep(1)"
 # What each student writes in place of the solution, and the points that this costs.
 STUDENTS = {
     "right": ({"same_places": WARNS, "flip_axis": SLOW}, 0),
@@ -40,12 +41,7 @@ STUDENTS = {
         {"dense_strides": "import ctypes\ndef dense_strides(*_): ctypes.string_at(0)"},
         1,
     ),
-    "endless": (
-        {
-            "dense_strides": "import time\ndef dense_strides(*_):\n while 1: time.sleep(1)"
-        },
-        1,
-    ),
+    "endless": ({"dense_strides": ENDLESS}, 1),
 }
 
 
