@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import tilebook as tb
 from tests.attention import DrawnCall, normal
+from tests.growth import function_calls
 from tests.onnx_cases import node_cases
 from tests.reductions import (
     ARITHMETIC_TYPES,
@@ -160,6 +161,77 @@ def test_a_cache_that_grows_gives_what_one_call_gives(backend):
         for n in range(1, 21)
     ]
     assert_admitted(bounds.attention(q, k, v, causal=True), np.concatenate(tokens, 1))
+
+
+def as_packed(cache, n):
+    return cache[:, :n].copy()
+
+
+CACHES = {  # how to keep the keys, and how to take the first n
+    "an array": (lambda x: x, lambda cache, n: cache[..., :n, :]),
+    "a window": (lambda x: x, lambda cache, n: cache[:, 800 - n :]),
+    "backwards": (lambda x: x[:, ::-1], lambda cache, n: cache[:, :n]),
+    "a new array": (lambda x: x, as_packed),
+    "a Tensor": (tb.asarray, lambda cache, n: cache[..., :n, :]),
+    "int8": (
+        partial(tb.quantize, dtype="s8", block=(1, 1, 16), backend="reference"),
+        lambda cache, n: cache[:, :n],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CACHES)
+@pytest.mark.parametrize("masked", [False, True])
+def test_each_length_of_a_cache_gives_the_bits_of_a_plan(name, masked):
+    keep, take = CACHES[name]
+    q, out = normal((9, 1, 32)), np.empty((9, 1, 16), "f4")
+    keys, values = keep(normal((3, 800, 32), 1)), keep(normal((3, 800, 16), 2))
+    for n in 3, 2, 1, 0, 128, 97, 129, 256, 257, 384, 300, 700, 768, 769, 800, 799:
+        operands = q, take(keys, n), take(values, n)
+        how = {"mask": normal((1, 1, n)) < 1 if masked else None, "causal": True}
+        expected = np.asarray(tb.plan(tb.attention, *operands, **how).run())
+        assert_same_bits(check("numba", *operands, **how), expected)
+        assert_same_bits(np.asarray(tb.attention(*operands, **how, out=out)), expected)
+        assert_same_bits(out, expected)
+
+
+@pytest.mark.parametrize("name", [name for name in CACHES if name != "backwards"])
+def test_a_new_length_is_not_planned_again(name):
+    keep, take = CACHES[name]
+    q, cache = normal((9, 1, 32)), keep(normal((3, 800, 32), 1))
+
+    def token(n):
+        tb.attention(q, take(cache, n), take(cache, n), causal=True)
+
+    token(20)
+    assert function_calls(partial(token, 21)) < (200 if name == "int8" else 80)
+
+
+def test_a_longer_cache_is_checked_like_the_first():
+    q, memory = normal((3, 1, 8)), normal((60, 8), 1)
+    out = memory[40:43].reshape(q.shape)
+    for n in 30, 40, 41, 50:  # it grows into out
+        expected = tb.plan(tb.attention, q, memory[:n], memory[:n]).run()
+        tb.attention(q, memory[:n], memory[:n], out=out)
+        assert_same_bits(out, np.asarray(expected))
+    k, mask = memory[:31], np.ones(31, bool)
+    tb.attention(q, k, k, mask=mask, causal=True, out=out)
+    frozen = np.broadcast_to(out, out.shape)
+    for changes, error in [
+        ({"v": k[:30]}, ValueError),
+        ({"mask": mask[:30]}, ValueError),
+        ({"causal": "yes"}, TypeError),
+        ({"out": frozen}, ValueError),
+    ]:
+        arguments = {"v": k, "mask": mask, "causal": True, "out": out} | changes
+        with pytest.raises(error):
+            tb.attention(q, k, **arguments)
+
+
+@pytest.mark.parametrize("sharing", [1, 2, 3, 4, 6])
+def test_rows_that_share_their_loads(sharing):
+    k, v = normal((1, 401, 70), 1), normal((1, 401, 83), 2)
+    check("numba", normal((sharing, 1, 70)), k, v, mask=normal((sharing, 1, 401)))
 
 
 def test_the_most_features(backend):

@@ -4,7 +4,8 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from tilebook.api.call import call
+from tilebook.api import growing
+from tilebook.api.call import call, prepare
 from tilebook.api.plan import plannable
 from tilebook.api.request import Request, request_of
 from tilebook.api.tensor import Tensor
@@ -69,4 +70,15 @@ def attention(
     array([[15.],
            [30.]], dtype=float32)
     """
-    return call(_request(q, k, v, mask, causal, scale, dtype, quant), out, backend)
+    inputs, found = (q, k, v) if mask is None else (q, k, v, mask), None
+    if quant is None:
+        found = growing.attempt(inputs, out, (causal, scale, dtype, backend))
+    if isinstance(found, Tensor):
+        return found
+    request = _request(q, k, v, mask, causal, scale, dtype, quant)
+    if found is None:
+        return call(request, out, backend)
+    prepared = prepare(request, out, backend)
+    growing.remember(found, prepared, inputs)
+    prepared.run(())
+    return prepared.result

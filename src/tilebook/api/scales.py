@@ -33,7 +33,7 @@ class Table(NamedTuple):
         )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # never assigned to, but freezing it would slow each view
 class Scales:
     tables: tuple[Table, ...]  # in the order of a Scaling's
     convention: str
@@ -52,7 +52,7 @@ class Scales:
     def by_role(self) -> dict[spec.Role, Table]:
         return dict(zip(spec.roles_of(self.scaling.tables), self.tables, strict=True))
 
-    @cached_property
+    @property
     def buffers(self) -> list[Buffer]:
         return [table.values._buffer for table in self.tables]
 
@@ -88,7 +88,11 @@ class Scales:
         return quant
 
     def mapped(self, change: Callable[[Table], Table]) -> "Scales":
-        return replace(self, tables=tuple(map(change, self.tables)), given=None)
+        return self.with_tables(tuple(map(change, self.tables)))
+
+    def with_tables(self, tables: tuple[Table, ...]) -> "Scales":
+        how = self.convention, self.saturate, self.maybe_zero
+        return Scales(tables, *how, None, self.made_for, self.live)
 
     def copy(self) -> "Scales":
         copied = self.mapped(lambda x: x._replace(values=x.values._copy()))

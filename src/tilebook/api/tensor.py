@@ -13,6 +13,7 @@ from tilebook.api import arrays
 from tilebook.api.family import Kin, adopt
 from tilebook.api.kind import Kind, kind_of
 from tilebook.api.scales import Scales, Table
+from tilebook.api.slicing import read_key, slicer_of
 from tilebook.core import dlpack, dtypes, views
 from tilebook.core.arguments import integers
 from tilebook.core.digest import digest
@@ -93,7 +94,7 @@ class Tensor:
     @property
     def shape(self) -> tuple[int, ...]:
         """The logical size of each axis."""
-        return self.layout.shape
+        return self._kind.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -169,6 +170,16 @@ class Tensor:
         return bind(self._kind.spec, buffer, self._scales and self._scales.to(device))
 
     def __getitem__(self, key: Any) -> "Tensor":
+        if simple := read_key(self._kind, key):
+            slicer, start, count = simple
+            kind, buffer = slicer.cut(self._buffer, start, count)
+            if not (scales := self._scales):
+                return assemble(kind, buffer)
+            tables = [_cut(table, slicer.axis, start, count) for table in scales.tables]
+            view = assemble(kind, buffer, scales.with_tables(tuple(tables)))
+            follow = partial(_cut, axis=slicer.axis, start=start, count=count)
+            adopt(view, self, scales, follow, key)
+            return view
         layout, offset = views.subscript(self.layout, key)
         follow = partial(provided.sliced_table, shape=self.shape, key=key)
         return self._view(layout, offset, follow, key)
@@ -317,6 +328,17 @@ class Tensor:
                 "Call .to('cpu') first."
             )
         return self._buffer
+
+
+def _cut(table: Table, axis: int, start: int, count: int | None) -> Table:
+    """The table of a view that `Slicer.cut` has made."""
+    values, block = table
+    if block[axis] is None:
+        start, count = 0, count and 1
+    slicer = slicer_of(values._kind, axis)
+    assert slicer
+    kept = block if count else block[:axis] + block[axis + 1 :]
+    return Table(assemble(*slicer.cut(values._buffer, start, count)), kept)
 
 
 def _unwrapped(x: Any, copy: bool | None = None) -> Any:

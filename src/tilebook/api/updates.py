@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilebook.api.family import family_of, refresh
+from tilebook.api.slicing import read_key
 from tilebook.api.tensor import Tensor, provided
 from tilebook.backends import Bound
 from tilebook.core import quant_checks, views
@@ -17,8 +18,13 @@ _SCANNED = 1 << 16  # elements at a time, in the search for one that is not fini
 def check_own_scales(out: Tensor) -> None:
     """A new scale would change the value of every element that shares it."""
     view = out
-    while view._kin and view._kin.parent is not None:
-        parent, key = view._kin.parent, view._kin.key
+    while (kin := view._kin) and kin.parent is not None:
+        parent, key = kin.parent, kin.key
+        # An index that a Slicer reads never cuts, unless all indices share a scale.
+        simple = read_key(parent._kind, key)
+        if simple and all(x.block[simple[0].axis] for x in parent._scales.tables):
+            view = parent
+            continue
         items = [x for x in views.one_item_per_axis(key, parent.shape) if x is not None]
         for axis, (item, size) in enumerate(zip(items, parent.shape, strict=True)):
             for table in parent._scales.tables:
@@ -30,7 +36,7 @@ def check_own_scales(out: Tensor) -> None:
                         "share a scale. Take whole groups, in order, or use smaller "
                         "blocks."
                     )
-        if view._kin.copies:
+        if kin.copies:
             raise ValueError(
                 f"out is a view of {parent!r} that has only a copy of its scales. Pass "
                 "that whole tensor, or a slice of one with a plain layout."

@@ -46,6 +46,11 @@ Kernel: TypeAlias = Callable[[Sequence[Any], Sequence[float]], None]
 
 Bound: TypeAlias = Callable[[Sequence[float]], None]
 
+# Attention on the host. It takes the address of each buffer; a number of keys that
+# rounds up to the same multiple of KEY_STEP as the problem's; and whether the strides
+# between the heads of k and v are in proportion to that number.
+ForAnyKeys: TypeAlias = Callable[..., None]
+
 # A word for each topic, and sentences for a student. A line that starts with a space is
 # shown as it stands, and the others are wrapped.
 Facts: TypeAlias = dict[str, str]
@@ -67,6 +72,7 @@ class Bindable:
     bind: Callable[[Sequence[Any]], Bound]
     inner_loop: str = ""  # the words that a plan shows
     explainer: Explainer | None = None
+    for_any_keys: ForAnyKeys | None = None
 
     def __call__(self, buffers: Sequence[Any], parameters: Sequence[float]) -> None:
         self.bind(buffers)(parameters)

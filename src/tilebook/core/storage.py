@@ -1,17 +1,20 @@
 """Buffers: stretches of bytes, on the host or on a device."""
 
-from ctypes import c_size_t
+from ctypes import POINTER, c_size_t, cast, sizeof
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 CACHE_LINE = 64
+# Indexed by an object's address in words, it gives the first field after its header.
+_FIRST_FIELDS, _WORD = cast(object.__basicsize__, POINTER(c_size_t)), sizeof(c_size_t)
 
 
 def address_of(array: NDArray[Any]) -> int:
     """`array.ctypes.data`, but quick: it is the first field of NumPy's C struct."""
-    return c_size_t.from_address(id(array) + object.__basicsize__).value
+    address: int = _FIRST_FIELDS[id(array) // _WORD]
+    return address
 
 
 class Buffer(Protocol):

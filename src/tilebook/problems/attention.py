@@ -19,6 +19,8 @@ MAX_FEATURES = 1024  # so that a block of queries, keys and values has a bounded
 # `tilebook.testing.bounds` counts roundings by them.
 BLOCK_KEYS = 32, 128
 
+# How a CPU shares out the work changes only past each multiple of so many keys.
+KEY_STEP = 128
 _LOWEST = -dtypes.largest("f32")
 _row_major = lru_cache(maxsize=64)(Layout)  # a cache grows, but the result does not
 

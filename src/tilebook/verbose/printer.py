@@ -38,7 +38,9 @@ class Printer:
         if not isinstance(kernel, Bindable):
             return _Logged(kernel, partial(self._run, impl))
         return replace(
-            kernel, bind=lambda buffers: partial(self._run, impl, kernel.bind(buffers))
+            kernel,
+            bind=lambda buffers: partial(self._run, impl, kernel.bind(buffers)),
+            for_any_keys=None,  # it would pass the log by
         )
 
     def _run(self, impl: str, run: Bound, parameters: Sequence[float]) -> None:

@@ -21,7 +21,7 @@ import os
 import struct
 import threading
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import pairwise
@@ -118,6 +118,30 @@ def _round(
         return run
 
     return Bindable(bind)
+
+
+def direct_launcher(
+    kernel: Any, table: NDArray[np.int64], parts: int, count: int, rounds: int = 1
+) -> Callable[..., None]:
+    """For buffers that change with each call. It takes the `count` words of the frame
+    that follow the table's address. The kernel gets scratch memory."""
+    kept.bytes += table.nbytes
+    start, pack = _native(_start), struct.Struct(f"{count}q").pack
+    heads = [
+        struct.pack(
+            "6q", _pool.board.address, kernel.address, *x, parts, table.ctypes.data
+        )
+        for x in pairwise(parts * k // rounds for k in range(rounds + 1))
+    ]
+
+    def run(*frame: int, keep_alive: Any = (table, _pool.board)) -> None:
+        word, _memory = _scratch.held
+        for head in heads:
+            if parts > 1:
+                _pool.rouse(parts)
+            start(word + head + pack(*frame))
+
+    return run
 
 
 def in_turn(kernels: list[Bindable]) -> Bindable:

@@ -53,6 +53,8 @@ _SIZES = [
     STAGED_KEYS,  # as f32, if a step cannot read them where they lie
     STAGED_VALUES,
 ) = accumulate((4 * size for size in _SIZES), initial=0)
+# The step along the features turns nothing, and has other uses for those areas.
+PRODUCTS, WEIGHTS = TURNED_QUERIES, TURNED_BIAS
 
 
 @helper

@@ -1,7 +1,8 @@
 """The loops around a step. They are compiled once, for all types.
 
 A *unit* of work is one block of rows of one head, against one slice of its keys. If a
-head has several slices, each leaves a partial result, and a second kernel merges those.
+head has several slices, each leaves a partial result, and the thread that ends the last
+merges them.
 """
 
 from functools import cache
@@ -13,15 +14,19 @@ from tilebook import simd
 from tilebook.backends.numba.flash import block as b
 from tilebook.backends.numba.flash import convert as c
 from tilebook.backends.numba.flash.block import LANES, MOST_KEYS, MOST_ROWS
-from tilebook.backends.numba.intrinsics import address_of, after, words
+from tilebook.backends.numba.intrinsics import address_of, after, atomic_add, words
 from tilebook.backends.numba.jit import Words, compiled, helper
 from tilebook.backends.numba.pool import KERNEL
 from tilebook.backends.numba.reduction.operations import array_at, exp_to_one
 from tilebook.lowering.attention import K_SCALES, MASK, OUT, V_SCALES, K, Q, V
 
 # The table has these words, then the outer extents, and then the words of each operand.
-_SCALE, _QUERIES, _KEYS, _FEATURES, _WIDTH, _SHARING, _CAUSAL, _STEP = range(8)
-_HEADS, _BLOCKS, _SLICES, _SLICE, _PARTIALS, _DEPTH, _EXTENTS = range(8, 15)
+_SCALE, _QUERIES, _PLANNED_KEYS, _FEATURES, _WIDTH, _SHARING, _CAUSAL, _STEP = range(8)
+_HEADS, _BLOCKS, _SLICES, _BUFFERS, _DEPTH, _EXTENTS = range(8, 14)
+# The frame has the table and the buffers, and then these words.
+_KEYS, _IS_PACKED, _PARTIALS = range(1, 4)
+# Before the partial results, each block of rows has a count of its finished slices.
+COUNT_BYTES = 64
 STATISTICS = 2  # a row of a partial result has its TOP and its TOTAL after its MIXED
 
 
@@ -39,6 +44,8 @@ def _start(frame: Words, which: int, head: int) -> int:
     for axis in range(job[_DEPTH] if operand[c.ITEM] else 0):
         offset += head % job[_EXTENTS + axis] * operand[c.OUTER + axis]
         head //= job[_EXTENTS + axis]
+    if which in (K, V) and frame[job[_BUFFERS] + _IS_PACKED]:
+        offset = offset // job[_PLANNED_KEYS] * frame[job[_BUFFERS] + _KEYS]
     return int(frame[1 + operand[c.BUFFER]] + offset * operand[c.ITEM])
 
 
@@ -109,9 +116,11 @@ def _lines(
 
 
 @helper
-def _keys_seen(job: Words, block: Words, row: int) -> int:
-    position = words(block[b.MEMORY] + b.POSITIONS)[row]
-    return int(job[_KEYS] - job[_CAUSAL] * (job[_QUERIES] - 1 - position))
+def _keys_seen(frame: Words, block: Words, row: int) -> int:
+    job, position = words(frame[0]), words(block[b.MEMORY] + b.POSITIONS)[row]
+    return int(
+        frame[job[_BUFFERS] + _KEYS] - job[_CAUSAL] * (job[_QUERIES] - 1 - position)
+    )
 
 
 @helper
@@ -150,11 +159,11 @@ def _sweep(frame: Words, block: Words, head: int, first: int, stop: int) -> None
         if block[b.IS_MASKED]:
             at = mask_at + key * mask[c.FEATURE] * mask[c.ITEM]
             _fetch_rows(block, mask, at, count, b.BIAS, MOST_KEYS)
-        block[b.IS_CUT] = _keys_seen(job, block, 0) < key + count
+        block[b.IS_CUT] = _keys_seen(frame, block, 0) < key + count
         if block[b.IS_CUT]:
             seen = b.vector(block, b.SEEN)
             for row in range(block[b.ROWS]):
-                seen[row] = min(max(_keys_seen(job, block, row) - key, 0), count)
+                seen[row] = min(max(_keys_seen(frame, block, row) - key, 0), count)
         b.call_step(job[_STEP], block)
 
 
@@ -178,7 +187,8 @@ def _partial(frame: Words, block: Words, unit: int) -> Any:
     job = words(frame[0])
     height = min(MOST_ROWS, job[_QUERIES] * job[_SHARING])
     pitch = b.padded(job[_WIDTH]) + STATISTICS
-    at = frame[job[_PARTIALS]] + 4 * unit * height * pitch
+    at = frame[job[_BUFFERS] + _PARTIALS] + COUNT_BYTES * job[_HEADS] * job[_BLOCKS]
+    at += 4 * unit * height * pitch
     return array_at(np.float32, at, (height, pitch), pitch)
 
 
@@ -192,6 +202,27 @@ def _set_aside(block: Words, partial: Any) -> None:
         partial[row, -1] = b.vector(block, b.TOTAL)[row]
 
 
+@helper
+def _merge(frame: Words, block: Words, first: int, stop: int) -> None:
+    """Join the partial results of these units, in their order."""
+    mixed = b.matrix(block, b.MIXED, MOST_ROWS, block[b.WIDTH])
+    for row in range(block[b.ROWS]):
+        top, total = np.float32(b.LOWEST), np.float32(0)
+        for unit in range(first, stop):
+            top = max(top, _partial(frame, block, unit)[row, -2])
+        for d in range(0, block[b.WIDTH], LANES):
+            simd.store(mixed, (row, d), simd.full(LANES, 0.0))
+        for unit in range(first, stop):
+            partial = _partial(frame, block, unit)
+            fade = exp_to_one(simd.full(1, partial[row, -2] - top)).sum()
+            total += fade * partial[row, -1]
+            for d in range(0, block[b.WIDTH], LANES):
+                old = simd.load(mixed, (row, d), LANES)
+                new = simd.fma(simd.load(partial, (row, d), LANES), fade, old)
+                simd.store(mixed, (row, d), new)
+        b.vector(block, b.TOTAL)[row] = total
+
+
 def _attend(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
     job, block = words(frame[0]), b.new_block()
     block[b.MEMORY], block[b.FEATURES], block[b.WIDTH] = (
@@ -200,58 +231,30 @@ def _attend(frame: Words, first: int, stop: int, parts: int, memory: int) -> Non
         job[_WIDTH],
     )
     units = job[_HEADS] * job[_BLOCKS] * job[_SLICES]
+    length = b.padded(-(-frame[job[_BUFFERS] + _KEYS] // job[_SLICES]))  # of a slice
     for unit in range(units * first // parts, units * stop // parts):
         rest, slice = divmod(unit, job[_SLICES])
         head, number = divmod(rest, job[_BLOCKS])
         # The last rows see the most keys. Done first, they keep no thread waiting.
         _enter(job, block, job[_BLOCKS] - 1 - number)
         _fetch_queries(job, block, _start(frame, Q, head))
-        seen = _keys_seen(job, block, block[b.ROWS] - 1)  # later blocks are skipped
+        seen = _keys_seen(frame, block, block[b.ROWS] - 1)  # later blocks are skipped
         _sweep(
             frame,
             block,
             head,
-            slice * job[_SLICE],
-            min((slice + 1) * job[_SLICE], seen),
+            slice * length,
+            min((slice + 1) * length, seen),
         )
-        if job[_SLICES] == 1:
-            _finish(frame, block, head)
-        else:
+        if job[_SLICES] > 1:
             _set_aside(block, _partial(frame, block, unit))
-
-
-def _merge(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
-    job, block = words(frame[0]), b.new_block()
-    block[b.MEMORY], blocks, slices = memory, job[_HEADS] * job[_BLOCKS], job[_SLICES]
-    mixed = b.matrix(block, b.MIXED, MOST_ROWS, job[_WIDTH])
-    for each in range(blocks * first // parts, blocks * stop // parts):
-        head, number = divmod(each, job[_BLOCKS])
-        _enter(job, block, job[_BLOCKS] - 1 - number)
-        for row in range(block[b.ROWS]):
-            top, total = np.float32(b.LOWEST), np.float32(0)
-            for unit in range(each * slices, (each + 1) * slices):
-                top = max(top, _partial(frame, block, unit)[row, -2])
-            for d in range(0, job[_WIDTH], LANES):
-                simd.store(mixed, (row, d), simd.full(LANES, 0.0))
-            for unit in range(each * slices, (each + 1) * slices):
-                partial = _partial(frame, block, unit)
-                fade = exp_to_one(simd.full(1, partial[row, -2] - top)).sum()
-                total += fade * partial[row, -1]
-                for d in range(0, job[_WIDTH], LANES):
-                    v, old = (
-                        simd.load(partial, (row, d), LANES),
-                        simd.load(mixed, (row, d), LANES),
-                    )
-                    simd.store(mixed, (row, d), simd.fma(v, fade, old))
-            b.vector(block, b.TOTAL)[row] = total
+            counts = words(frame[job[_BUFFERS] + _PARTIALS])
+            if atomic_add(counts, rest * COUNT_BYTES // 8, 1) + 1 < job[_SLICES]:
+                continue
+            _merge(frame, block, unit - slice, unit - slice + job[_SLICES])
         _finish(frame, block, head)
 
 
 @cache
 def attend() -> Any:
     return compiled(_attend, *KERNEL)
-
-
-@cache
-def merge() -> Any:
-    return compiled(_merge, *KERNEL)

@@ -1,6 +1,7 @@
 """Choose the step, cut the work into units, and write the driver's table."""
 
 import struct
+from array import array
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from math import prod
@@ -8,21 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilebook.backends import Account, Bindable, Bound
+from tilebook.backends import Account, Bindable, Bound, ForAnyKeys
 from tilebook.backends.numba.account import account, threads_in_words
 from tilebook.backends.numba.flash import across, along, convert, driver
 from tilebook.backends.numba.flash.block import LANES, MOST_KEYS, MOST_ROWS
-from tilebook.backends.numba.pool import MAX_PARTS, in_turn, launcher
+from tilebook.backends.numba.pool import MAX_PARTS, direct_launcher, in_turn
 from tilebook.core.storage import HostBuffer
 from tilebook.core.text import counted
 from tilebook.lowering import attention as lowering
 from tilebook.lowering.attention import NAMES, OUT, Access, K, V
-from tilebook.problems.attention import Attention
+from tilebook.problems.attention import KEY_STEP, Attention
 
 FEW_ROWS = MOST_ROWS // 4  # up to here, lanes along the features are quicker
 ENOUGH_UNITS = 64  # for a machine's threads, whose number must not change a result
 FEW_BLOCKS = 8  # with more, their partial results would outgrow a cache
 SLICE_KEYS = 8 * MOST_KEYS  # at least: a slice must outweigh its merging
+HALVED_KEYS = 3 * KEY_STEP  # from here on, halves pay if they even out an odd head
 PART_PRODUCTS = 1 << 16  # some microseconds of work
 ROUND_PRODUCTS = 1 << 33  # some hundredths of a second, after which Ctrl-C is seen
 
@@ -32,26 +34,32 @@ class Cut(NamedTuple):
     rows: int  # of a head: each query of each member
     blocks: int  # of those rows
     slices: int  # of a head's keys
-    slice: int  # its keys
     parts: int
     rounds: int
 
     @property
-    def is_along(self) -> bool:
-        return self.rows <= FEW_ROWS
+    def together(self) -> int:
+        """How many rows the step along the features takes at once; 0 for the other."""
+        if self.rows > FEW_ROWS:
+            return 0
+        return max(n for n in range(1, along.MOST_TOGETHER + 1) if self.rows % n == 0)
 
 
 def _cut(problem: Attention, heads: int) -> Cut:
-    rows, keys = problem.queries * problem.sharing, problem.keys
+    rows, keys = (
+        problem.queries * problem.sharing,
+        -(-problem.keys // KEY_STEP) * KEY_STEP,
+    )
     blocks = -(-rows // MOST_ROWS)
     wanted = ENOUGH_UNITS // (heads * blocks) if blocks <= FEW_BLOCKS else 1
     slices = max(min(keys // SLICE_KEYS, wanted), 1)
-    slice = -(-keys // (slices * MOST_KEYS)) * MOST_KEYS
+    if heads * blocks * slices % 2 and slices < wanted and keys >= HALVED_KEYS:
+        slices += 1  # two threads cannot share three units
     units = heads * blocks * slices
     products = heads * rows * keys * (problem.features + problem.width)
     parts = max(min(units, products // PART_PRODUCTS, MAX_PARTS), 1)
     rounds = max(min(products // ROUND_PRODUCTS, parts // ENOUGH_UNITS), 1)
-    return Cut(heads, rows, blocks, slices, slice, parts, rounds)
+    return Cut(heads, rows, blocks, slices, parts, rounds)
 
 
 def flash(problem: Attention) -> Bindable:
@@ -61,35 +69,52 @@ def flash(problem: Attention) -> Bindable:
     extents = lowering.outer_extents(problem)
     cut, specs = _cut(problem, prod(extents)), (problem.dst, *problem.srcs)
     types = tuple(map(lowering.type_of, specs))
-    step, staged, operands = _operands(types, cut.is_along, *lowering.accesses(problem))
-    sizes = problem.queries, problem.keys, problem.features, problem.width
-    numbers = [*sizes, problem.sharing, problem.causal, step.address]
-    numbers += cut.heads, cut.blocks, cut.slices, cut.slice
-    numbers += 1 + len(problem.specs), len(extents), *extents
+    step, staged, operands = _operands(types, cut.together, *lowering.accesses(problem))
+    numbers = [problem.queries, problem.keys, problem.features, problem.width]
+    numbers += problem.sharing, problem.causal, step.address
+    numbers += cut.heads, cut.blocks, cut.slices
+    numbers += len(problem.specs), len(extents), *extents
     header = struct.pack(f"f4x{len(numbers)}q", problem.scale, *numbers)
-    words = np.frombuffer(header + operands, np.int64)
-
-    kernel = launcher(
-        driver.attend(), words, cut.parts, rounds=cut.rounds, scratch=True
+    run = _launcher(header + operands, cut, len(problem.specs), problem.width)
+    lanes = "along the features" if cut.together else "across the queries"
+    return Bindable(
+        partial(_bind, run, problem.keys),
+        f"lanes {lanes}",
+        partial(_account, cut, staged, step),
+        for_any_keys=run,
     )
-    bind = kernel.bind
-    if cut.slices > 1:
-        pitch = -(-problem.width // LANES) * LANES + driver.STATISTICS
-        size = (
-            4 * cut.heads * cut.blocks * cut.slices * min(cut.rows, MOST_ROWS) * pitch
-        )
-        merge = launcher(driver.merge(), words, 1, scratch=True)
-        bind = partial(_bind_with_partials, kernel, merge, size)
-    lanes = "along the features" if cut.is_along else "across the queries"
-    return Bindable(bind, f"lanes {lanes}", partial(_account, cut, staged, step))
+
+
+def _launcher(table: bytes, cut: Cut, buffers: int, width: int) -> ForAnyKeys:
+    words, count = np.frombuffer(table, np.int64), buffers + 2 + (cut.slices > 1)
+    attend = direct_launcher(driver.attend(), words, cut.parts, count, cut.rounds)
+    if cut.slices == 1:
+        return attend
+    pitch = -(-width // LANES) * LANES + driver.STATISTICS
+    floats = cut.slices * min(cut.rows, MOST_ROWS) * pitch
+    size, zero = (
+        cut.heads * cut.blocks * (driver.COUNT_BYTES + 4 * floats),
+        array("b", [0]),
+    )
+
+    def run(*frame: int) -> None:
+        partials = zero * size
+        attend(*frame, partials.buffer_info()[0])
+
+    return run
+
+
+def _bind(run: ForAnyKeys, keys: int, buffers: Sequence[HostBuffer]) -> Bound:
+    frame = [*(buffer.address for buffer in buffers), keys, False]
+    return lambda parameters: run(*frame)
 
 
 @lru_cache(maxsize=256)  # none of this changes while a cache grows
 def _operands(
-    types: tuple[str, ...], is_along: bool, *accesses: Access
+    types: tuple[str, ...], together: int, *accesses: Access
 ) -> tuple[Any, tuple[int, ...], bytes]:
     """The step, which of K and V it cannot read in place, and the operands' words."""
-    readable = lowering.FLOATS if is_along else ("f32",)
+    readable = lowering.FLOATS if together else ("f32",)
     staged = tuple(x for x in (K, V) if types[x] not in readable)
     words: list[int] = []
     for operand, access in enumerate(accesses):
@@ -102,22 +127,8 @@ def _operands(
                 code = convert.fetcher(types[operand]).address
         words += *access[:-1], item, code, *access.outer
     read = ("f32" if x in staged else types[x] for x in (K, V))
-    step = along.step(*read) if is_along else across.step()
+    step = along.step(*read, together) if together else across.step()
     return step, staged, np.array(words, np.int64).tobytes()
-
-
-def _bind_with_partials(
-    attend: Bindable, merge: Bindable, size: int, buffers: Sequence[HostBuffer]
-) -> Bound:
-    # Like any Bound, this keeps no tensor alive.
-    places = [HostBuffer(None, x.address, x.size, x.writable) for x in buffers]
-
-    def run(parameters: Sequence[float]) -> None:
-        with_partials = [*places, HostBuffer.allocate(size)]
-        attend(with_partials, parameters)
-        merge(with_partials, parameters)
-
-    return run
 
 
 def _account(cut: Cut, staged: Sequence[int], step: Any, problem: Any) -> Account:
@@ -134,8 +145,11 @@ def _account(cut: Cut, staged: Sequence[int], step: Any, problem: Any) -> Accoun
             f" So that threads can share a head, its keys are {cut.slices} slices."
         )
     tile = f"{across.TILE_LINES} vectors of {MOST_ROWS} lanes. Each lane is a query."
-    if cut.is_along:
-        tile = f"The queries are few, so {LANES} lanes run along the features."
+    if cut.together:
+        tile = (
+            f"The queries are few, so {LANES} lanes run along the features. Each key "
+            f"and value is loaded once for {counted(cut.together, 'row')}."
+        )
     copies = "Keys and values are read where they lie."
     if staged:
         names = " and ".join(NAMES[operand] for operand in staged)
