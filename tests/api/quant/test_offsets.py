@@ -163,6 +163,22 @@ def test_vectors_plain_integers_and_empty_sums(backend):
     assert_same_bits(tb.matmul(a[:0], shifted[:0], backend=backend), F32(0))
 
 
+def test_the_sum_of_a_wraps_like_any_other(backend):
+    a, b = np.array([2**31 - 1, 2], "i4"), np.zeros(2, "i1")
+    shifted = tb.asarray(b, tb.Quant(1, offset=1))
+    assert_same_bits(tb.matmul(a, shifted, backend=backend), F32(-(2**31)))
+
+
+def test_a_plan_tells_of_the_copies_and_takes_new_inputs():
+    a, other = (Shifted((5, 96), (1, 32), "u8", n, offset=False) for n in (0, 1))
+    b = Shifted((2, 96, 300), (1, 32, 1), "u4").tensor  # no fast path takes a batch
+    for x, y in ((a.tensor, other.tensor), (a.values, other.values)):
+        plan = tb.plan(tb.matmul, x, b)
+        assert plan.impl == "numba:offsets"
+        assert "cop" in plan.explain().partition("reorders")[2]
+        assert_same_bits(plan.run(y, b), tb.matmul(y, b))
+
+
 def test_an_integer_brgemm_is_exact(backend):
     lefts = [Shifted((3, 40), (1, 32), seed=n, offset=False) for n in range(3)]
     rights = [Shifted((40, 9), (32, 1), seed=n, offset=n != 1) for n in range(3)]

@@ -74,6 +74,28 @@ def test_a_group_of_scales_may_be_longer_than_a_panel(shape):
     assert_same_bits(tb.matmul(a, b, backend="opencl"), expected)
 
 
+def check_offsets(words):
+    """Two blocks of rows, and groups that are longer than a panel and end in a tail."""
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-128, 128, size, "i1") for size in ((100, 310), (310, 20)))
+    a = tb.asarray(a, tb.Quant(rng.random(100), 3, axis=0))
+    scale, offset = rng.normal(size=(2, 3, 20))
+    b = tb.asarray(b, tb.Quant(scale, offset=offset, block=(150, 1)))
+    plan = tb.plan(tb.matmul, a, b, backend="opencl")
+    assert words in plan.inner_loop
+    assert_same_bits(plan.run(), tb.matmul(a, b, backend="reference"))
+
+
+def test_tiles_add_the_offsets(shape):
+    check_offsets(WORDS[shape])
+
+
+@pytest.mark.parametrize("shape", ["cpu"], indirect=True)
+@pytest.mark.usefixtures("general")
+def test_the_general_path_adds_the_offsets():
+    check_offsets(WORDS["general"])
+
+
 @pytest.mark.parametrize("shape", ["cpu"], indirect=True)
 def test_the_tile_for_wider_vectors(shape, monkeypatch):
     monkeypatch.setattr(products, "TILE_ROWS", products.WIDE_TILE_ROWS)

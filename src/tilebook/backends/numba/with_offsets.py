@@ -11,12 +11,13 @@ from tilebook.core.dtypes import BY_NAME
 from tilebook.core.layout import dense_like
 from tilebook.core.spec import Spec
 from tilebook.core.storage import HostBuffer
+from tilebook.lowering import Unrelated
 from tilebook.problems.product import Product, have_offsets
 
 
 def _build(problem: Product) -> Kernel:
     if not have_offsets(problem.factors):
-        return build(problem)  # which declines again, and gives the reason
+        raise Unrelated
     if problem.integer:
         return offset_sums(problem)
     # A float product multiplies values, so a side with offsets is dequantized first.
