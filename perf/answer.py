@@ -33,6 +33,7 @@ TITLES = {
     "norm": "the norms",
     "pool": "pool",
     "matmul_int4": "matmul with narrow weights",
+    "matmul_grouped": "matmul of grouped bytes",
     "attention": "f32 attention",
     "attention_bf16": "bf16 attention",
 }

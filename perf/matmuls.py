@@ -12,6 +12,7 @@ import numpy as np
 import tilebook as tb
 import tilebook_reference as ref
 from perf import blas
+from perf.cases import Shape
 from perf.contest import Contest, check, integers, ours, size_of, wrong_share
 from perf.numpy_peer import Array, Ways
 from perf.workloads import Product
@@ -90,6 +91,30 @@ def narrow_weights(case: Product, threads: int, with_onednn: bool) -> Contest:
     expected = truth(a, values)
     check(contest.rivals, np.asarray(dst), expected)
     _enter_blas(contest, a, values, expected)
+    return contest
+
+
+def grouped(case: Product, threads: int, with_onednn: bool) -> Contest:
+    """Bytes times quantized weights, each with a scale for every group. The rivals get
+    the values in f32: BLAS of both, and tilebook's `f32 rows` of the rows alone."""
+
+    def quantized(stored: Array, dtype: str, block: Shape) -> tb.Tensor:
+        grid = tuple(n // group for n, group in zip(stored.shape, block, strict=True))
+        quant = tb.Quant(integers(grid, 1, 2, "f16", seed=2), block=block)
+        return tb.asarray(tb.reorder(stored, dtype=dtype), quant)
+
+    # Small numbers in the rows keep the rivals' sums exact. No speed depends on that.
+    src = quantized(integers((case.m, case.k), *_FLOATS, "s8"), "s8", (1, case.group))
+    stored = integers((case.k, case.n), *_RANGES[case.weights_type], "s8", seed=1)
+    w = quantized(stored, case.weights_type, (case.group, 1))
+    a, values = (np.asarray(tb.dequantize(x)) for x in (src, w))
+    dst, expected = _result(case, "f32"), truth(a, values)
+    contest = _contest(case, src, tb.pack_weights(w), dst)
+    _enter_blas(contest, a, values, expected)
+    for_floats = tb.pack_weights(w, src_dtype="f32")
+    contest.rivals["f32 rows"] = ours(tb.matmul, tb.asarray(a), for_floats, out=dst)
+    both = {name: contest.rivals[name] for name in ("tilebook", "f32 rows")}
+    check(both, np.asarray(dst), expected)
     return contest
 
 

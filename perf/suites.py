@@ -51,6 +51,7 @@ _CONTESTS: dict[str, _Prepare] = {
     "matmul_int8": matmuls.packed,
     "matmul_bf16": matmuls.packed,
     "matmul_int4": matmuls.narrow_weights,
+    "matmul_grouped": matmuls.grouped,
     "matmul_epilogue": matmuls.epilogue,
     "conv": convolutions.layer,
     "conv_int8": convolutions.layer,

@@ -168,6 +168,11 @@ _BERT = [(128, 768, 768), (128, 3072, 768), (384, 768, 3072)]
 _RESNET = [(3136, 64, 576), (196, 256, 2304), (49, 2048, 512)]
 _FEW_ROWS = [(1, 3072, 768), (4, 3072, 768), (16, 3072, 768), (1, 4096, 4096)]
 _SIZES = _SQUARES + _ODD + _BERT + _RESNET + _FEW_ROWS
+# SmolLM2's matrices for a token and for a prompt, and one of a larger model's.
+_LANGUAGE_MODELS = [
+    *[(1, 576, 576), (1, 3072, 576), (1, 576, 1536), (1, 49152, 576), (1, 4096, 4096)],
+    *[(4, 3072, 576), (128, 576, 576), (128, 3072, 576), (128, 576, 1536)],
+]
 _TRANSPOSED = [(1024, 1024, 1024), (128, 3072, 768), (1, 3072, 768), (16, 3072, 768)]
 
 # Channels, outputs, side of the input, taps, stride.
@@ -257,6 +262,10 @@ SUITES: dict[str, Sequence[Workload]] = {
         _narrow_weights(16, 4096, 4096, "s4", 32),
         _narrow_weights(1, 1536, 576, "s4", 32),  # SmolLM2's, which fits in cache
         _narrow_weights(128, 1536, 576, "s4", 32),
+    ],
+    "matmul_grouped": [
+        Product("matmul_grouped", *size, "s8", dtype, group=32)
+        for size, dtype in product(_LANGUAGE_MODELS, ("s4", "s8"))
     ],
     "matmul_epilogue": [
         _epilogue("f32", "f32", "relu", False),

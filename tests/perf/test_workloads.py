@@ -75,6 +75,7 @@ def test_the_layers_are_those_of_the_two_networks():
 
 ON_HOST = [suite for suite in SUITES if suite not in DEVICE_SUITES]
 QUICK = ["quantize", "matmul", "matmul_packed", "matmul_int8", "conv"]
+QUICK += ["matmul_grouped"]
 
 
 @pytest.mark.parametrize("suite", ON_HOST if THOROUGH else QUICK)

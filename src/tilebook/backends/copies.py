@@ -1,4 +1,4 @@
-"""A general path: a back end's own reorder makes the operands plain."""
+"""The general path of attention: a back end's own reorder makes the operands plain."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilebook.backends import Account, Implementation, Kernel
-from tilebook.backends.words import operand_name
 from tilebook.lowering import Declined
 from tilebook.lowering.attention import NAMES, OUT, without_obstacles
 from tilebook.problems import Problem
@@ -18,8 +17,8 @@ from tilebook.problems.reorder import Reorder
 class WithCopies:
     """A Kernel. Each call has copies of its own, so threads may share it."""
 
-    problem: Problem
-    plain: Problem
+    problem: Attention
+    plain: Attention
     kernel: Any  # of the plain problem
     reorders: dict[int, Kernel]  # for each operand that is copied
     allocate: Callable[[int], Any]
@@ -36,7 +35,7 @@ class WithCopies:
             operands[operand] = self.allocate(self.plain.specs[operand].nbytes)
             if operand != OUT:
                 self.reorders[operand]([operands[operand], buffers[operand], *own], ())
-        self.kernel([*operands, *tables], parameters)
+        self.kernel([*operands, *tables], ())
         if OUT in self.reorders:
             own = self._tables(buffers, OUT)
             self.reorders[OUT]([buffers[OUT], operands[OUT], *own], ())
@@ -59,14 +58,9 @@ class WithCopies:
 
     def explainer(self, problem: Problem) -> Account:
         facts, assembly = self.kernel.explainer(self.plain)
-        names = ", ".join(_name(problem, operand) for operand in self.reorders)
+        names = ", ".join(NAMES[operand] for operand in self.reorders)
         copies = f"A reorder makes a whole plain copy for each of: {names}."
         return Account({"reorders": copies} | facts, assembly)
-
-
-def _name(problem: Problem, operand: int) -> str:
-    is_attention = isinstance(problem, Attention)
-    return NAMES[operand] if is_attention else operand_name(problem, operand)
 
 
 def with_copies(
@@ -75,18 +69,7 @@ def with_copies(
     reorder: Sequence[Implementation],
     allocate: Callable[[int], Any],
 ) -> Kernel:
-    return on_copies(problem, without_obstacles(problem), build, reorder, allocate)
-
-
-def on_copies(
-    problem: Problem,
-    plain: Problem,
-    build: Callable[[Any], Kernel],
-    reorder: Sequence[Implementation],
-    allocate: Callable[[int], Any],
-) -> Kernel:
-    """Solve `plain` instead, which has a new Spec for each operand to be copied."""
-    reorders = {}
+    plain, reorders = without_obstacles(problem), {}
     if not problem.dst.layout.span:
         return build(plain)
     for operand in range(1 + len(problem.srcs)):

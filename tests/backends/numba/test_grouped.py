@@ -90,11 +90,14 @@ def test_bytes_give_the_references_bits(kind):
 
 @pytest.mark.parametrize("kind", [Q4_K, EVERYTHING], ids=str)
 def test_floats_meet_the_values_of_weights_with_offsets(kind):
-    for rows, depth, columns in SHAPES:
-        a = np.random.default_rng(0).integers(-9, 9, (rows, depth))
-        w = packed(weights(depth, columns, *kind, exact=True), src_dtype="f32")
-        for dtype in ("f32", "bf16"):
-            check(a.astype(TYPES[dtype]), w)
+    w = packed(weights(261, WIDTH + 1, *kind, exact=True), src_dtype="f32")
+    a = np.random.default_rng(0).integers(-9, 9, (18, 261))
+    check(a[:1].astype("f4"), w)
+    check(a[:5].astype(TYPES["bf16"]), w)
+    if (
+        THOROUGH or kind is EVERYTHING
+    ):  # many rows, for which a block of values is copied
+        check(a.astype(TYPES["bf16"]), w, "numba:brgemm")
 
 
 def test_an_offset_that_cancels_its_weight_leaves_no_error():

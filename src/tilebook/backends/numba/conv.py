@@ -2,6 +2,5 @@
 
 from tilebook.backends import Implementation
 from tilebook.backends.numba.product.driver import build
-from tilebook.backends.numba.with_offsets import WITH_OFFSETS
 
-IMPLEMENTATIONS = (Implementation("brgemm", build), WITH_OFFSETS)
+IMPLEMENTATIONS = (Implementation("brgemm", build),)

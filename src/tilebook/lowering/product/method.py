@@ -104,7 +104,7 @@ def _f32_is_exact(m: Matrices, term: Term) -> bool:
 def _bf16_is_exact(term: Term, dot: Dot) -> bool:
     """bf16 holds narrow weights, but not times their scales, which go on the sums."""
     a, b = term.a, term.b
-    if a.data.type != "bf16" or a.scale or b.data.type not in EXACT_IN_BF16:
+    if a.data.type != "bf16" or a.scale or b.offset or b.data.type not in EXACT_IN_BF16:
         return False
     if not b.scale:
         return True
@@ -126,6 +126,8 @@ def shift_of(stored: str, dot: Dot) -> int:
 def _b_in_place(m: Matrices, term: Term, dot: Dot) -> Method | None:
     """The method that reads b where it lies, if it can and a copy would not pay."""
     b = term.b.data
+    if term.b.offset:
+        return None
     if _runs_along_k(m, term, dot):
         width = 1 if m.columns == 1 else 8 if m.rows == 1 else 4
         return Method(dot, "k", width, dot.lanes, copies_b=False)

@@ -421,7 +421,8 @@ def _has_whole_words(
 def _sources(x: Factor, zero_point: bool, scale: bool) -> Roles:
     found = [("data", x.data)]
     found += [("zero_point", x.zero_point)] if zero_point and x.zero_point else []
-    return found + ([("scale", x.scale)] if scale and x.scale else [])
+    found += [("scale", x.scale)] if scale and x.scale else []
+    return found + ([("offset", x.offset)] if x.offset else [])
 
 
 def _finish(m: Matrices, sums: View, tasks: Tasks, lanes: int) -> Transfer:

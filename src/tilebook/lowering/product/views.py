@@ -1,6 +1,6 @@
 """A product's operands as matrices. A *view* says where one of them lies in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Literal, NamedTuple
 
@@ -60,6 +60,7 @@ class Factor(NamedTuple):
     data: View
     scale: View | None = None
     zero_point: View | None = None
+    offset: View | None = None  # only in a float product, whose packers add it
 
 
 class Term(NamedTuple):
@@ -98,8 +99,8 @@ class Matrices(NamedTuple):
 
 
 def matrices(problem: Product) -> Matrices:
-    if have_offsets(problem.factors):
-        raise Declined("a factor has offsets, which the micro-kernel does not add")
+    if problem.integer and have_offsets(problem.factors):
+        raise Declined("b has offsets, which the micro-kernel does not add to its sums")
     form = contraction(problem)
     depthwise = form.groups > 1 and form.columns.size == form.depth.size == 1
     columns = form.groups * form.columns.size
@@ -127,13 +128,14 @@ def matrices(problem: Product) -> Matrices:
         rows = [x.digits(dim.dst, dim.size) for dim in dims]
         return _view(x, rows, x.digits(form.columns.dst, columns), STILL)
 
-    def with_tables(x: Operand) -> list[Operand]:
-        return [x, *Operand.tables(problem, x.buffer)]
+    def factor(view: Callable[[Operand, int], View], x: Operand, depth: int) -> Factor:
+        tables = Operand.tables(problem, x.buffer)
+        return Factor(view(x, depth), **{str(y.role): view(y, depth) for y in tables})
 
     terms = tuple(
         Term(
-            Factor(*(a_view(x, depth) for x in with_tables(a))),
-            Factor(*(b_view(x, depth) for x in with_tables(b))),
+            factor(a_view, a, depth),
+            factor(b_view, b, depth),
             depth,
             tuple(sorted({*group_sizes(a.spec, b.spec)})) if problem.grouped else (),
         )

@@ -13,6 +13,7 @@ from tilebook.lowering.operand import Operand
 from tilebook.problems.product import Product, group_sizes
 from tilebook.simd._emit import dots
 
+FEW_ROWS = 16  # more rows of floats repay the five loops' copy of the weights' values
 _CURE_A = 'Make it with tb.quantize(x, "s8", block=(1, 32))'
 _CURE_B = "Give the weights groups of 32 along K, in each column"
 
@@ -76,8 +77,12 @@ def fit(problem: Product) -> Fit:
         raise Declined(f"some columns of b share their scales. {_CURE_B}")
     _check_level()
     form = Form(widened, b.type, **{str(x.role): x.type for x in tables})
-    rows = prod(problem.dst.layout.shape[:-1])
-    return _with_stretch(Fit(form, rows, depth, columns, 0, a, a_scale, b, tables))
+    sizes = _rows(problem), depth, columns
+    return _with_stretch(Fit(form, *sizes, 0, a, a_scale, b, tables))
+
+
+def _rows(problem: Product) -> int:
+    return prod(problem.dst.layout.shape[:-1])
 
 
 def _widened(problem: Product) -> str:
@@ -95,7 +100,7 @@ def _widened(problem: Product) -> str:
         only_scales = a.spec.roles == b.spec.roles == ("scale",)
         if a.type == "s8" and only_scales and depth >= PIECE:
             return DOT_BYTES
-    elif b.spec.has_offset:
+    elif b.spec.has_offset and _rows(problem) <= FEW_ROWS:
         return "f32"
     raise Unrelated
 

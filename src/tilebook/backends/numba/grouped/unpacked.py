@@ -17,7 +17,7 @@ from tilebook.problems import Problem
 from tilebook.problems.product import Product
 from tilebook.problems.reorder import Reorder
 
-FEW_ROWS = 3  # for which the five loops are done before a copy would be
+TOO_FEW_ROWS = 3  # for which the five loops are done before a copy would be
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def build(problem: Product) -> Kernel:
         x = fit(problem)
     except Declined:
         raise Unrelated from None  # the plan has the reason already
-    if x.rows <= FEW_ROWS and not (x.form.offset or x.is_packed(x.b)):
+    if x.rows <= TOO_FEW_ROWS and not (x.form.offset or x.is_packed(x.b)):
         raise Unrelated
     copies = {y.buffer: _packing(x, y) for y in (x.b, *x.tables) if not x.is_packed(y)}
 

@@ -35,6 +35,7 @@ def kernel(form: Form, rows: int) -> Any:
             0,
             0,
         )
+        w = simd.tile(step, WIDTH)  # the values in one word of each column
         for s in range(x.stretches):
             scales = read_scales(x.scales, s >> x.scales_log)
             offsets = read_offsets(x.offsets, s >> x.offsets_log)
@@ -45,12 +46,12 @@ def kernel(form: Form, rows: int) -> Any:
                 words = read_words(x.weights, word).view(signedness)
                 for n in range(step):
                     stored = (words << 32 - bits * (n + 1) >> 32 - bits).view("s32")
-                    w = stored.astype("f32")
+                    w[n] = stored.astype("f32")
                     if has_zero_points:
-                        w -= zero_points.astype("f32")
-                    w = w * scales + offsets
+                        w[n] -= zero_points.astype("f32")
+                    w[n] = w[n] * scales + offsets
                     for m in range(rows):
-                        sums[m] = simd.fma(each(a, row + m, k + n), w, sums[m])
+                        sums[m] = simd.fma(each(a, row + m, k + n), w[n], sums[m])
                 k, word = k + step, word + 1
         for m in range(rows):
             simd.store(block.totals(x.memory), (row + m, 0), sums[m])

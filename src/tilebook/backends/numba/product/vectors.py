@@ -188,6 +188,7 @@ def _converted(
         v = widen(v, name)
         v = v - widen(*loaded["zero_point"]) if "zero_point" in loaded else v
         v = v * widen(*loaded["scale"]) if "scale" in loaded else v
+        v = v + widen(*loaded["offset"]) if "offset" in loaded else v
         v = v.cast("bitcast", I32)
         v = (
             v >> 16 if copy.type == "bf16" else v
