@@ -37,7 +37,7 @@ GOALS = {
     "matmul_int4": [
         Goal("OpenBLAS", worst=4, only=_ONE_ROW_INT4, kind="of one row by large int4")
     ],
-    "matmul_grouped": [Goal("OpenBLAS", 3, 1.5), Goal("f32 rows", 1.5, 1)],
+    "matmul_grouped": [Goal("OpenBLAS", 3, 1.5), Goal("the f32 path", 1.5, 1)],
     "matmul_epilogue": [Goal("bare", time=1.1)],
     "conv": [Goal("oneDNN", 0.9, 0.5)],
     "conv_int8": [Goal("oneDNN", 0.8, mean_without_vnni=0.65)],

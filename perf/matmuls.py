@@ -96,7 +96,7 @@ def narrow_weights(case: Product, threads: int, with_onednn: bool) -> Contest:
 
 def grouped(case: Product, threads: int, with_onednn: bool) -> Contest:
     """Bytes times quantized weights, each with a scale for every group. The rivals get
-    the values in f32: BLAS of both, and tilebook's `f32 rows` of the rows alone."""
+    the values in f32: BLAS of both, and tilebook's `the f32 path` of the rows alone."""
 
     def quantized(stored: Array, dtype: str, block: Shape) -> tb.Tensor:
         grid = tuple(n // group for n, group in zip(stored.shape, block, strict=True))
@@ -112,8 +112,8 @@ def grouped(case: Product, threads: int, with_onednn: bool) -> Contest:
     contest = _contest(case, src, tb.pack_weights(w), dst)
     _enter_blas(contest, a, values, expected)
     for_floats = tb.pack_weights(w, src_dtype="f32")
-    contest.rivals["f32 rows"] = ours(tb.matmul, tb.asarray(a), for_floats, out=dst)
-    both = {name: contest.rivals[name] for name in ("tilebook", "f32 rows")}
+    contest.rivals["the f32 path"] = ours(tb.matmul, tb.asarray(a), for_floats, out=dst)
+    both = {name: contest.rivals[name] for name in ("tilebook", "the f32 path")}
     check(both, np.asarray(dst), expected)
     return contest
 

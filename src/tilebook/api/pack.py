@@ -31,14 +31,16 @@ def pack_weights(
 
     The result is an ordinary Tensor with the shape, type and Quant of `w`, in a blocked
     layout. On another machine, or in another primitive, it is still right, if perhaps
-    slower. Weights on a device get the plain layout that its kernels read best.
+    slower. Weights on a device get the plain layout that its kernels read best. On
+    Linux, those on the host are put on huge pages, from which they are read faster.
 
     Args:
         w: As the primitive takes it: ``(..., K, N)``, or a convolution's filters.
         primitive: ``"matmul"``, ``"brgemm"`` or ``"conv"``.
         groups: The convolution's.
         src_dtype: The type that the weights will be multiplied by. By default it is
-            their own, and f32 for four-bit ones.
+            their own, and f32 for four-bit ones. Weights with groups along K are by
+            default laid out for bytes, and serve floats as well.
         backend: The one that moves the bytes. The layout does not depend on it.
 
     >>> import numpy as np

@@ -20,8 +20,9 @@ class Result:
         threads: The threads that the rivals were given; 0 on an OpenCL device.
         bytes: What one call reads plus what it writes, padding included.
         seconds: The time of `tilebook`, then of its main rival, then of any others.
-            Rivals are `oneDNN`, `OpenBLAS`, `NumPy`, `CLBlast`, `copy`, and `bare`,
-            which is tilebook's product without an epilogue. In the suite `sizes`,
+            Rivals are `oneDNN`, `OpenBLAS`, `NumPy`, `CLBlast`, `copy`, `bare`,
+            which is tilebook's product without an epilogue, and `the f32 path`, which
+            is its product with rows that were not quantized. In the suite `sizes`,
             `tilebook` is the Numba back end, and `OpenCL` and `reference` the others.
         impl: The implementation that each of them used.
         fallback: Whether oneDNN's is one of its slow, general ones.

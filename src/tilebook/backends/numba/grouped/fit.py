@@ -6,8 +6,7 @@ from typing import NamedTuple
 from tilebook.backends.numba.grouped.block import MOST_DEPTH, PIECE, WIDTH
 from tilebook.backends.numba.grouped.strip import DOT_BYTES, SHIFTS, Form
 from tilebook.backends.numba.product import levels
-from tilebook.core.layout import Layout, Shape, dense
-from tilebook.core.tags import Tag
+from tilebook.core.tags import Blocks
 from tilebook.lowering import Declined, Unrelated
 from tilebook.lowering.operand import Operand
 from tilebook.problems.product import Product, group_sizes
@@ -38,24 +37,18 @@ class Fit(NamedTuple):
         """Stretch s has the table's number s >> log."""
         return (-(-self.group(table) // self.stretch) - 1).bit_length()
 
-    def packed(self, x: Operand) -> Layout:
-        """The strips in which the kernels read the weights, or one of their tables."""
-        if x is self.b:
-            return _strips((self.depth, self.columns), 32 // self.form.bits)
-        return _strips((x.spec.layout.shape[0], self.columns), 1)
+    def blocks(self, x: Operand) -> Blocks:
+        """Of the strips in which the kernels read the weights, or a table of theirs."""
+        return ((1, WIDTH), (0, 32 // self.form.bits)) if x is self.b else ((1, WIDTH),)
 
     def is_packed(self, x: Operand) -> bool:
         """Its strips may lie any distance apart, as in a slice along K."""
-        given, wanted = x.spec.layout, self.packed(x)
-        return not x.spec.skip and (
-            (given.shape, given.inner_blocks, given.strides[0])
-            == (wanted.shape, wanted.inner_blocks, wanted.strides[0])
+        layout, blocks = x.spec.layout, self.blocks(x)
+        return (
+            (layout.shape[1], layout.inner_blocks) == (self.columns, blocks)
+            and layout.strides[0] == prod(size for _, size in blocks)
+            and not x.spec.skip
         )
-
-
-def _strips(shape: Shape, together: int) -> Layout:
-    blocks = ((1, WIDTH), (0, together)) if together > 1 else ((1, WIDTH),)
-    return dense(shape, Tag((1, 0), blocks))
 
 
 def fit(problem: Product) -> Fit:

@@ -60,6 +60,7 @@ def build(problem: Product) -> Bindable:
 
         return run
 
+    for_threads(get_num_threads())  # so that the first run compiles nothing
     return Bindable(bind, summary(job, x.form), partial(_account, job, x))
 
 

@@ -8,9 +8,10 @@ from tilebook.backends.copies import first_taker
 from tilebook.backends.numba import reorder
 from tilebook.backends.numba.grouped import plan
 from tilebook.backends.numba.grouped.fit import Fit, fit
-from tilebook.core.layout import block_size, strided
+from tilebook.core.layout import block_size, dense, strided
 from tilebook.core.spec import Spec, TableSpec
 from tilebook.core.storage import HostBuffer
+from tilebook.core.tags import Tag
 from tilebook.lowering import Declined, Unrelated
 from tilebook.lowering.operand import Operand
 from tilebook.problems import Problem
@@ -68,7 +69,8 @@ def build(problem: Product) -> Kernel:
 
 
 def _packing(x: Fit, operand: Operand) -> Reorder:
-    given, packed = replace(operand.spec, scaling=None), x.packed(operand)
+    given = replace(operand.spec, scaling=None)
+    packed = dense((given.layout.shape[0], x.columns), Tag((1, 0), x.blocks(operand)))
     if given.layout.shape != packed.shape:  # one number serves all columns
         if block_size(given.layout.inner_blocks, 0) > 1:
             raise Unrelated  # no stride leads from one group to the next
