@@ -1,5 +1,6 @@
 """The step for many queries. Each lane is a row, so the softmax needs no sum across
-lanes, and both products take keys and values one number at a time, where they lie."""
+lanes, and both products take keys and values one number at a time, where they lie.
+Their inner loop is that of matmul and conv."""
 
 from functools import cache
 from typing import Any
@@ -9,22 +10,33 @@ import numpy as np
 from tilebook import simd
 from tilebook.backends.numba.flash import block as b
 from tilebook.backends.numba.flash.block import LANES, MOST_KEYS, MOST_ROWS
+from tilebook.backends.numba.intrinsics import after
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
-from tilebook.backends.numba.reduction.operations import array_at, exp_to_one
+from tilebook.backends.numba.product.inner_loops import add_products
+from tilebook.backends.numba.product.shape import Lines, Shape
+from tilebook.backends.numba.reduction.operations import array_at, exp_to_one, on_stack
+from tilebook.lowering.product.micro import Dot
 
 TILE_LINES = 6  # of MOST_ROWS lanes: three quarters of the registers
+_VECTORS = MOST_ROWS // LANES  # of a line
+_REGISTERS = TILE_LINES * _VECTORS
+_FMA = Dot("fma", "f32", "f32", "f32", 1, LANES, TILE_LINES, _VECTORS)
+_TILE = Shape(_FMA, rows=TILE_LINES, strips=1, width=MOST_ROWS)
 _HALF, _ROUNDS = LANES // 2, LANES.bit_length() - 1
+_new_starts = on_stack(TILE_LINES + 1)
 
 
 @helper
 def _add_products(sums: Any, a: Any, first: int, lanes: Any) -> None:
-    """The micro-kernel: sums += a[first : first + TILE_LINES] @ lanes. Lines past the
-    end of `a` repeat its last."""
-    for k in range(a.shape[1]):
-        v = simd.load(lanes, (k, 0), MOST_ROWS)
-        for m in range(TILE_LINES):
-            line = np.uintp(min(first + m, len(a) - 1))
-            sums[m] = simd.fma(a[line, np.uintp(k)], v, sums[m])
+    """sums += a[first : first + TILE_LINES] @ lanes, by the inner loop of the product's
+    micro-kernel. Lines past the end of `a` repeat its last."""
+    starts = _new_starts()
+    for m in range(TILE_LINES):
+        starts[m] = np.intp(a.ctypes.data) + min(first + m, len(a) - 1) * a.strides[0]
+    starts[TILE_LINES] = np.intp(lanes.ctypes.data)
+    left = Lines(starts, a.strides[1], 0, starts)
+    right = Lines(after(starts, TILE_LINES), 4 * MOST_ROWS, MOST_ROWS, starts)
+    add_products(_TILE, sums, left, right, a.shape[1])
 
 
 @helper
@@ -104,18 +116,22 @@ def _step(block: Words) -> None:
     if block[b.IS_FIRST]:
         _begin(block)
     for j in range(0, count, TILE_LINES):
-        sums = simd.tile(TILE_LINES, MOST_ROWS)
+        sums = simd.tile(_REGISTERS, LANES)
         _add_products(sums, keys, j, queries)
         for m in range(TILE_LINES):
-            simd.store(scores, (j + m, 0), sums[m])
+            for v in range(_VECTORS):
+                simd.store(scores, (j + m, v * LANES), sums[m * _VECTORS + v])
     _hide(block, scores)
-    fade, by_feature = _soften(block, scores), values.T
+    simd.store(b.vector(block, b.FADE), 0, _soften(block, scores))
+    by_feature = values.T
     for d in range(0, width, TILE_LINES):
-        sums = simd.tile(TILE_LINES, MOST_ROWS)
+        sums = simd.tile(_REGISTERS, LANES)
         _add_products(sums, by_feature, d, scores)
-        for m in range(TILE_LINES):
-            old = simd.load(mixed, (d + m, 0), MOST_ROWS)
-            simd.store(mixed, (d + m, 0), simd.fma(old, fade, sums[m]))
+        for v in range(_VECTORS):
+            fade = simd.load(b.vector(block, b.FADE), v * LANES, LANES)
+            for m in range(TILE_LINES):
+                at, new = (d + m, v * LANES), sums[m * _VECTORS + v]
+                simd.store(mixed, at, simd.fma(simd.load(mixed, at, LANES), fade, new))
     if block[b.IS_LAST]:
         _transpose(mixed, b.matrix(block, b.MIXED, MOST_ROWS, width))
 

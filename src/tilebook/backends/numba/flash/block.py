@@ -31,7 +31,7 @@ call_step = caller(WORDS)
 
 # Scratch memory, in f32. The odd margins start the areas at unlike places in a page.
 _SIZES = [
-    *[MOST_ROWS] * 3,
+    *[MOST_ROWS] * 4,
     *[2 * MOST_ROWS] * 2,
     *[MOST_KEYS * MOST_ROWS + 512] * 3,
     *[MOST_ROWS * MAX_FEATURES + 576] * 4,
@@ -40,6 +40,7 @@ _SIZES = [
 (
     TOP,
     TOTAL,
+    FADE,  # the factor by which a block makes each row's older sums fade
     SEEN,  # if IS_CUT: how many of the block's keys each row sees
     POSITIONS,  # of each row's query, as int64
     MEMBERS,  # likewise
