@@ -172,10 +172,13 @@ def test_the_sum_of_a_wraps_like_any_other(backend):
 def test_a_plan_tells_of_the_copies_and_takes_new_inputs():
     a, other = (Shifted((5, 96), (1, 32), "u8", n, offset=False) for n in (0, 1))
     b = Shifted((2, 96, 300), (1, 32, 1), "u4").tensor  # no fast path takes a batch
-    for x, y in ((a.tensor, other.tensor), (a.values, other.values)):
+    for x, y, impl, topic in (
+        (a.tensor, other.tensor, "numba:offsets", "reorders"),
+        (a.values, other.values, "numba:brgemm", "copies"),  # a block at a time
+    ):
         plan = tb.plan(tb.matmul, x, b)
-        assert plan.impl == "numba:offsets"
-        assert "cop" in plan.explain().partition("reorders")[2]
+        assert plan.impl == impl
+        assert "cop" in plan.explain().partition(topic)[2]
         assert_same_bits(plan.run(y, b), tb.matmul(y, b))
 
 

@@ -159,6 +159,8 @@ def test_bias_post_ops_and_a_residual_in_place():
     wanted = check(a, w, bias=bias[0], post_ops=post_ops).out
     tb.matmul(a, w, bias=bias[0], post_ops=post_ops, out=x)
     assert_same_bits(x, wanted)
+    swish = [tb.Eltwise("swish")]  # an approximation, whose bits are the back end's own
+    assert_same_bits(tb.matmul(a, w, post_ops=swish), tb.reorder(a @ w, post_ops=swish))
 
 
 def test_a_four_bit_result_is_written_by_one_thread():
