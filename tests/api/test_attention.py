@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+from ml_dtypes import finfo
 
 import tilebook as tb
 from tests.attention import DrawnCall, normal
@@ -294,21 +295,29 @@ def test_the_bound_refuses_a_slip():
         assert not allowed.admits(wrong).all()
 
 
+def attend_as_onnx(backend, attributes, q, k, v, mask, first):
+    """One item of a batch, whose first query lines up with key number `first`."""
+    queries, causal = q.shape[1], bool(attributes.get("is_causal"))
+    keys = min(first + queries, k.shape[1]) if causal else k.shape[1]
+    mask = None if mask is None else mask[..., :keys]
+    behind = np.arange(first, first + queries)[:, None] - np.arange(keys)
+    for side, distance in (("left", behind), ("right", -behind)):
+        if (window := attributes.get(f"{side}_window_size", -1)) >= 0:
+            mask = np.array(True) if mask is None else mask
+            hidden = np.array(False if mask.dtype == bool else -np.inf, mask.dtype)
+            mask = np.where(distance > window, hidden, mask)
+    assert not causal or keys == first + queries
+    how = {"mask": mask, "causal": causal, "scale": attributes.get("scale")}
+    return attend(backend, q, k[:, :keys], v[:, :keys], **how)
+
+
 def test_onnx(backend):
-    known = {
-        "is_causal",
-        "scale",
-        "q_num_heads",
-        "kv_num_heads",
-        "qk_matmul_output_mode",
-    }
     checked = 0
     for attributes, (q, k, v, *rest), (expected, *_) in node_cases("Attention", 40):
-        # Integers are the lengths of padded sequences, which tilebook takes as a mask.
-        if set(attributes) - known or any(x.dtype.kind == "i" for x in rest):
+        if "softcap" in attributes:  # tilebook has none
             continue
-        if q.dtype != np.float32:  # ONNX rounds each step to the narrow type
-            continue
+        if q.dtype != np.float32 and backend != "reference" and not THOROUGH:
+            continue  # each narrow type compiles several kernels
         if q.ndim == 3:
             q, k, v, expected = (
                 x.reshape(*x.shape[:2], attributes[f"{name}_num_heads"], -1).swapaxes(
@@ -316,25 +325,28 @@ def test_onnx(backend):
                 )
                 for x, name in ((q, "q"), (k, "kv"), (v, "kv"), (expected, "q"))
             )
+        lengths = rest.pop() if rest and rest[-1].dtype.kind == "i" else None
         mask = rest.pop(0) if len(rest) % 2 else None
-        past = rest[0].shape[2] if rest else 0
+        first = rest[0].shape[2] if rest else 0
         if rest:
             k, v = (np.concatenate(pair, 2) for pair in zip(rest, (k, v), strict=True))
-        if causal := bool(attributes.get("is_causal")):
-            seen = past + q.shape[2]  # no query of ONNX's sees a later key
-            if seen > k.shape[2]:
-                continue
-            k, v, mask = (
-                k[:, :, :seen],
-                v[:, :, :seen],
-                None if mask is None else mask[..., :seen],
-            )
-        y = attend(
-            backend, q, k, v, mask=mask, causal=causal, scale=attributes.get("scale")
-        )
-        np.testing.assert_allclose(y, expected, rtol=1e-5, atol=1e-6)
+        past_the_keys = lengths is None and first + q.shape[2] > k.shape[2]
+        if attributes.get("is_causal") and past_the_keys:
+            continue
+        if mask is not None:
+            mask = np.broadcast_to(mask, (*q.shape[:3], mask.shape[-1]))
+        # ONNX rounds each step to a narrow type, and tilebook only the result.
+        rtol = 1e-5 if q.dtype == np.float32 else 4 * float(finfo(q.dtype).eps)
+        for item in range(len(q)):
+            keys = k.shape[2] if lengths is None else lengths[item]
+            first = first if lengths is None else keys - q.shape[2]
+            operands = q[item], k[item, :, :keys], v[item, :, :keys]
+            own_mask = None if mask is None else mask[item]
+            y = attend_as_onnx(backend, attributes, *operands, own_mask, first)
+            wanted = expected[item].astype("f4")
+            np.testing.assert_allclose(y.astype("f4"), wanted, rtol=rtol, atol=1e-6)
         checked += 1
-    assert checked >= 40
+    assert checked >= 60
 
 
 @pytest.mark.parametrize("mask", [None, "bool", "f32"])

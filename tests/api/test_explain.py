@@ -34,6 +34,8 @@ CALLS = {
     "shuffle": lambda n: (tb.shuffle, blocked((n, 16), "aB8b"), {"groups": 2}),
     "binary": lambda n: (tb.binary, "add", ones(n, 8), ones(8), {}),
     "quantize": lambda n: (tb.quantize, ones(n, 8), "s8", {"quant": HALVES}),
+    "finding scales": lambda n: (tb.quantize, ones(n, 8), "s8", {"axis": 0}),
+    "groups": lambda n: (tb.quantize, ones(n, 64), "s8", {"block": (1, 32)}),
     "dequantize": lambda n: (
         tb.dequantize,
         tb.quantize(ones(n, 8), "s8", quant=HALVES, backend="reference"),

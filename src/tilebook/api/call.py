@@ -54,7 +54,7 @@ def call(request: Request, out: Any, backend: Any) -> Tensor:
             return out
     prepared = prepare(request, out, backend)
     if this and not (
-        prepared.holds_memory or may_change(request, [out, *request.operands])
+        prepared.holds_memory or may_change(request, request.operands, out)
     ):
         out._last_write = this, prepared.run
     prepared.run(request.parameters)

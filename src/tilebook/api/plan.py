@@ -78,13 +78,10 @@ class Plan:
         self._watch_scales()
 
     def _watch_scales(self) -> None:
-        tensors = [self._out, *self._inputs]
-        self._stamps = [x._stamp for x in tensors]
-        self._must_reread = self._out_of_reach or may_change(self._request, tensors)
-        self._follows = bool(
-            self._owns_out and self._request.travel and self._out._scales
-        )
-        self._follows &= may_change(self._request, self._inputs)
+        self._stamps = [x._stamp for x in (self._out, *self._inputs)]
+        changes = may_change(self._request, self._inputs, self._out)
+        self._must_reread = self._out_of_reach or changes
+        self._follows = changes and self._owns_out and bool(self._request.travel)
         if self._follows:
             make_live(self._out)
 

@@ -1,6 +1,7 @@
 """Decide which scales a call's result carries."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -63,11 +64,12 @@ def _as_now(x: Tensor) -> Tensor:
     return x._with(x._scales.snapshot()) if x._scales and x._scales.live else x
 
 
-def may_change(request: Request, tensors: list[Tensor]) -> bool:
+def may_change(request: Request, inputs: Sequence[Tensor], out: Tensor) -> bool:
     """Whether `settle` compared scales that an update can change."""
-    if request.travel is None and request.quant is None:
+    if not out._scales or (request.travel is None and request.quant is None):
         return False
-    return any(x._scales and x._scales.live for x in tensors)
+    compared = [out, *inputs] if request.travel else [out]
+    return any(x._scales and x._scales.live for x in compared)
 
 
 def _warn_of_a_missing_dtype(quant: Quant, stored: dtypes.DType) -> None:

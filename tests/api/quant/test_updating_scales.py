@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tilebook as tb
+from tests.growth import function_calls
 from tests.quantization import F32, found_for, on, public_tables, spread, stored_for
 from tests.support import THOROUGH, TYPES, assert_same_bits
 from tilebook.testing._quant_strategies import seeds
@@ -135,6 +136,16 @@ def test_a_planned_product_sees_the_scales_of_each_run(backend):
         assert_same_bits(np.asarray(product.run()), np.asarray(expected))
         handed_out.append((rounding.out.quant, alone.quant))
     assert all(kept == right for kept, right in handed_out)
+
+
+def test_reading_new_scales_does_not_make_a_plan_check_its_call_again():
+    rounded = tb.plan(tb.quantize, normal((1, 64)), "s8", block=(1, 32)).run()
+    plain, requantizing = (
+        tb.plan(tb.reorder, rounded, **how)
+        for how in ({"out": np.empty((1, 64), F32)}, {"quant": tb.Quant(0.5)})
+    )
+    assert function_calls(plain.run) < 10
+    assert function_calls(requantizing.run) < 10
 
 
 def one_quant():
