@@ -20,6 +20,19 @@ def test_every_public_name_is_on_the_reference_page(pytestconfig):
     assert [name for name in simd.__all__ if f"simd.{name}" not in page] == []
 
 
+@pytest.mark.parametrize("lanes", [64, 24])
+def test_a_table_of_sixteen_bytes_is_looked_up(lanes):
+    @simd.kernel
+    def look_up(table, x):
+        simd.store(x, 0, simd.pick(simd.load(table, 0, 16), simd.load(x, 0, lanes)))
+
+    rng = np.random.default_rng(0)
+    table, x = rng.integers(0, 256, 16, np.uint8), rng.integers(0, 16, lanes, np.uint8)
+    wanted = table[x]
+    look_up(table, x)
+    assert (x == wanted).all()
+
+
 @simd.kernel
 def add_row(sums, x, row):
     for m in range(len(sums)):

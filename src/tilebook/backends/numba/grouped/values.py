@@ -29,12 +29,8 @@ def kernel(form: Form, rows: int) -> Any:
 
     def multiply_values(arguments: int, row: int) -> None:
         x = get(Strip, arguments, 0)
-        a, sums, k, word = (
-            block.words(np.float32, x.memory),
-            simd.tile(rows, WIDTH),
-            0,
-            0,
-        )
+        a, sums = block.words(np.float32, x.memory), simd.tile(rows, WIDTH)
+        k, word = 0, 0
         w = simd.tile(step, WIDTH)  # the values in one word of each column
         for s in range(x.stretches):
             scales = read_scales(x.scales, s >> x.scales_log)
