@@ -129,7 +129,7 @@ def check_gemm(
         findings, count = search(kernel, choices, extra)
     name = f"{getattr(fn, '__name__', type(fn).__name__)} ({contract.types})"
     if not findings:
-        diagnosis = f"All {count} products were exact."
+        diagnosis = f"All {count} matrix products were exact."
         return GemmReport(name, "correct", diagnosis, caveat=caller.caveat)
     report = _report(name, findings)
     if strict:
