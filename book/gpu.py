@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from timeit import repeat
 
 import numpy as np
 import pyopencl as cl
@@ -191,7 +192,9 @@ def peak_speed(kernels: Mapping[str, cl.Kernel], group: int) -> float:
     items = 16 * group * device().max_compute_units
     out = np.zeros(items * device().native_vector_width_float, "f4")
     launch = Launch(kernels["multiply_adds"], [items], [group], [out], [steps])
-    return timed(launch.run, flops=2 * 12 * steps * out.size).gflops
+    # A limit is the best of many calls: a typical one may share the device with others.
+    best = min(repeat(lambda: (launch.run(), queue().finish()), number=1, repeat=50))
+    return 2 * 12 * steps * out.size / best / 1e9
 
 
 def plot(title: str, speeds: Mapping[str, float], unit: str, limit: str, at: float):
