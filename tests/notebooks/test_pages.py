@@ -30,6 +30,7 @@ def cells(folder, page, kind):
     return [cell for cell in notebook.cells if cell.cell_type == kind]
 
 
+@cache
 def code_of(page):
     notebook = read_myst_markdown_notebook(TEXTS[page])
     return [cell for cell in notebook.cells if cell.cell_type == "code"]
@@ -174,8 +175,9 @@ def test_the_manual_has_the_docstrings_that_python_has(homework, page):
 
 @with_code
 def test_what_needs_a_model_is_recorded(homework, page):
-    models = re.findall(r'(\w+) = models.Model\([^)]*chapter="(\w+)"', TEXTS[page])
-    assert len(models) == TEXTS[page].count("models.Model(")
+    code = "\n".join(cell.source for cell in code_of(page))
+    models = re.findall(r'(\w+) = models.Model\([^)]*chapter="(\w+)"', code)
+    assert len(models) == code.count("models.Model(")
     for model, chapter in models:
-        for name in re.findall(rf"\b{model}\.run\((\w+)\)", TEXTS[page]):
+        for name in re.findall(rf"\b{model}\.run\((\w+)\)", code):
             assert list(homework.glob(f"recorded/{chapter}-{name}.*")), name
