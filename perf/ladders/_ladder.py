@@ -22,16 +22,21 @@ BOOK = Path(__file__).parents[2] / "book"
 
 
 class Steps(NamedTuple):
-    """Two ways to do one job. Each returns its result: an array, or a Tensor."""
+    """Two ways to do one job. The library's returns its result."""
 
     chapter: Callable[[], Any]
     library: Callable[[], Any]
     bytes: int
     flops: int = 0
-    # Makes what the chapter's step returns comparable. It is not timed.
+    # Finds the chapter's result, from what its step returns. It is not timed.
     logical: Callable[[Any], Array] = np.asarray
     # For a job whose last bits depend on the kernel: the bound that both must keep.
     allowed: Allowed | None = None
+
+
+def into(result: Any) -> Callable[[Any], Array]:
+    """`logical` for a step that returns nothing, and fills this array or Tensor."""
+    return lambda _: np.asarray(result)
 
 
 @dataclass(frozen=True)
@@ -58,13 +63,13 @@ def kernels(page: str) -> SimpleNamespace:
 def contest(ladder: Ladder, threads: int, with_onednn: bool) -> Contest:
     steps = ladder.steps(kernels(ladder.page))
     # The chapter's first: if both write to one array, it must not hold the answer.
-    by_hand = np.array(steps.logical(steps.chapter()))
+    chapters = np.array(steps.logical(steps.chapter()))
     expected = np.asarray(steps.library())
     if steps.allowed is not None:
-        for name, result in {"chapter": by_hand, "library": expected}.items():
+        for name, result in {"chapter": chapters, "library": expected}.items():
             if not steps.allowed.admits(result).all():
                 raise Mismatch(f"the {name}'s kernel is outside the bound on its error")
-    elif by_hand.shape != expected.shape or by_hand.tobytes() != expected.tobytes():
+    elif chapters.shape != expected.shape or chapters.tobytes() != expected.tobytes():
         raise Mismatch("the chapter's kernel does not give the library's bits")
     rivals = {
         "tilebook": {"library": steps.library},

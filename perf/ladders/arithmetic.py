@@ -8,7 +8,7 @@ import numpy as np
 
 import tilebook as tb
 from perf.cases import Shape
-from perf.ladders._ladder import Ladder, Steps
+from perf.ladders._ladder import Ladder, Steps, into
 from perf.numpy_peer import Array
 
 
@@ -24,7 +24,7 @@ def _bias(shape: Shape, bias_shape: Shape, chapter: Any) -> Steps:
         partial(chapter.add_by_runs, x, b.ravel(), y, strides),
         tb.plan(tb.binary, "add", x, b, out=y).run,
         bytes=2 * x.nbytes,
-        logical=lambda _: y,
+        logical=into(y),
     )
 
 
@@ -36,7 +36,7 @@ def _chain(pixels: int, chapter: Any) -> Steps:
         partial(chapter.in_vectors, x, bias, scale, y),
         tb.plan(tb.binary, "add", x, bias[:, None], post_ops=post_ops, out=y).run,
         bytes=x.nbytes + y.nbytes,
-        logical=lambda _: y,
+        logical=into(y),
     )
 
 
@@ -46,7 +46,7 @@ def _bf16(size: int, chapter: Any) -> Steps:
         partial(chapter.by_bits, x, y.view(np.uint16)),
         tb.plan(tb.reorder, x, out=y).run,
         bytes=x.nbytes + y.nbytes,
-        logical=lambda _: y,
+        logical=into(y),
     )
 
 

@@ -1,13 +1,12 @@
 """The chapters on blocking, reorder, concat and shuffle, each on its own cases."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 import tilebook as tb
-from perf.ladders._ladder import Ladder, Steps
+from perf.ladders._ladder import Ladder, Steps, into
 
 SIDE = 28
 PIXELS = SIDE * SIDE
@@ -19,67 +18,62 @@ def _tensor(shape: tuple[int, ...], tag: str) -> tb.Tensor:
     return tb.reorder(values.astype(np.float32), tag)
 
 
-def _steps(
-    plan: tb.Plan,
-    kernel: Callable[..., None],
-    *arguments: Any,
-    bytes: int,
-    flops: int = 0,
-) -> Steps:
-    """The kernel's arguments include the buffer of `plan.out`, which it fills."""
-    out = plan.out
-    out.data[:] = np.nan
-
-    def chapter() -> tb.Tensor:
-        kernel(*arguments)
-        return out
-
-    return Steps(chapter, plan.run, bytes, flops)
+def _plan(*call: Any, **options: Any) -> tb.Plan:
+    """The chapter's kernel fills `out` too, and must not pass on what is there."""
+    plan = tb.plan(*call, **options)
+    plan.out.data[:] = np.nan
+    return plan
 
 
-def _mix(channels: int, cells: Any) -> Steps:
+def _mix(channels: int, chapter: Any) -> Steps:
     w = _tensor((channels, channels, 1, 1), "OIhw16i16o")
     x = _tensor((1, channels, SIDE, SIDE), "nChw16c")
-    plan = tb.plan(tb.conv, x, w, layout="nChw16c")
+    plan = _plan(tb.conv, x, w, layout="nChw16c")
     blocks = channels // 16
-    return _steps(
-        plan,
-        cells.tile_of_sums,
-        w.data.reshape(blocks, blocks, 16, 16),
-        x.data.reshape(blocks, PIXELS, 16),
-        plan.out.data.reshape(blocks, PIXELS, 16),
+    return Steps(
+        partial(
+            chapter.tile_of_sums,
+            w.data.reshape(blocks, blocks, 16, 16),
+            x.data.reshape(blocks, PIXELS, 16),
+            plan.out.data.reshape(blocks, PIXELS, 16),
+        ),
+        plan.run,
         bytes=w.data.nbytes + 2 * x.data.nbytes,
         flops=2 * channels * channels * PIXELS,
+        logical=into(plan.out),
     )
 
 
-def _transpose(rows: int, columns: int, cells: Any) -> Steps:
+def _transpose(rows: int, columns: int, chapter: Any) -> Steps:
     x = _tensor((rows, columns), "ab")
-    plan = tb.plan(tb.reorder, x, "ba")
+    plan = _plan(tb.reorder, x, "ba")
     src, dst = x.data.reshape(rows, columns), plan.out.data.reshape(columns, rows)
-    return _steps(plan, cells.transpose, src, dst, bytes=2 * src.nbytes)
+    step = partial(chapter.transpose, src, dst)
+    return Steps(step, plan.run, 2 * src.nbytes, logical=into(plan.out))
 
 
-def _concat(tag: str, cells: Any) -> Steps:
+def _concat(tag: str, chapter: Any) -> Steps:
     inputs = [_tensor((1, channels, SIDE, SIDE), tag) for channels in (112, 24)]
-    plan = tb.plan(tb.concat, inputs, axis=1)
+    plan = _plan(tb.concat, inputs, axis=1)
     a, b, out = (
         x.data.reshape(-1, x.shape[1], x.layout.strides[1]) for x in (*inputs, plan.out)
     )
-    return _steps(plan, cells.in_vectors, a, b, out, bytes=2 * out.nbytes)
+    step = partial(chapter.in_vectors, a, b, out)
+    return Steps(step, plan.run, 2 * out.nbytes, logical=into(plan.out))
 
 
-def _shuffle(tag: str, cells: Any) -> Steps:
+def _shuffle(tag: str, chapter: Any) -> Steps:
     channels, groups = 136, 4
     x = _tensor((1, channels, SIDE, SIDE), tag)
-    plan = tb.plan(tb.shuffle, x, groups=groups)
+    plan = _plan(tb.shuffle, x, groups=groups)
     block = x.layout.strides[3]
     src, dst = (t.data.reshape(1, -1, PIXELS, block) for t in (x, plan.out))
     if tag == "nchw":
-        arguments = src, dst, channels, groups
-        return _steps(plan, cells.by_planes, *arguments, bytes=2 * dst.nbytes)
-    kernel = cells.shuffle_nhwc if tag == "nhwc" else cells.shuffle_blocked
-    return _steps(plan, kernel, src, dst, channels, bytes=2 * dst.nbytes)
+        step = partial(chapter.by_planes, src, dst, channels, groups)
+    else:
+        kernel = chapter.shuffle_nhwc if tag == "nhwc" else chapter.shuffle_blocked
+        step = partial(kernel, src, dst, channels)
+    return Steps(step, plan.run, 2 * dst.nbytes, logical=into(plan.out))
 
 
 LADDERS = [

@@ -7,29 +7,32 @@ import numpy as np
 
 import tilebook as tb
 from perf.contest import integers
-from perf.ladders._ladder import Ladder, Steps
+from perf.ladders._ladder import Ladder, Steps, into
 from perf.numpy_peer import Array
-
-
-def _filling(kernel: Any, *arguments: Any) -> Array:
-    """Run a kernel whose last argument is its result."""
-    kernel(*arguments)
-    result: Array = arguments[-1]
-    return result
 
 
 def _matmul(size: int, chapter: Any) -> Steps:
     a, b, c = (integers((size, size), -4, 4, "f32", seed) for seed in range(3))
-    by_hand = partial(_filling, chapter.in_registers, a, b, c)
-    return Steps(by_hand, partial(tb.matmul, a, b, out=c), 3 * c.nbytes, 2 * size**3)
+    return Steps(
+        partial(chapter.in_registers, a, b, c),
+        partial(tb.matmul, a, b, out=c),
+        bytes=3 * c.nbytes,
+        flops=2 * size**3,
+        logical=into(c),
+    )
 
 
 def _bytes(m: int, n: int, k: int, chapter: Any) -> Steps:
     a, w = integers((m, k), 0, 255, "u8"), integers((k, n), -128, 127, "s8", 1)
     c = integers((m, n), 0, 0, "s32")
     plan = tb.plan(tb.matmul, a, tb.pack_weights(w, src_dtype="u8"), out=c)
-    by_hand = partial(_filling, chapter.byte_product, a, chapter.byte_strips(w), c)
-    return Steps(by_hand, plan.run, a.nbytes + w.nbytes + c.nbytes, 2 * m * n * k)
+    return Steps(
+        partial(chapter.byte_product, a, chapter.byte_strips(w), c),
+        plan.run,
+        bytes=a.nbytes + w.nbytes + c.nbytes,
+        flops=2 * m * n * k,
+        logical=into(c),
+    )
 
 
 def _nibbles(n: int, k: int, chapter: Any) -> Steps:
@@ -39,11 +42,11 @@ def _nibbles(n: int, k: int, chapter: Any) -> Steps:
     x, y = integers((1, k), -4, 4, "f32", 2), integers((1, n), 0, 0, "f32")
     operands = x[0], chapter.nibble_strips(w), scales, y[0]
     return Steps(
-        partial(_filling, chapter.one_row, *operands),
+        partial(chapter.one_row, *operands),
         tb.plan(tb.matmul, x, tb.pack_weights(w), out=y).run,
         bytes=w.data.nbytes + scales.nbytes,
         flops=2 * n * k,
-        logical=np.atleast_2d,
+        logical=into(y),
     )
 
 

@@ -1,27 +1,23 @@
 """The ladder of softmax."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import tilebook as tb
-from perf.ladders._ladder import Ladder, Steps
-from perf.numpy_peer import Array
+from perf.ladders._ladder import Ladder, Steps, into
 from tilebook.testing import bounds
 
 
 def _softmax(chapter: Any) -> Steps:
     x = 4 * np.random.default_rng(0).standard_normal((512, 1000), np.float32)
     y = np.full_like(x, np.nan)
-
-    def by_hand() -> Array:
-        chapter.three_passes(x, y)
-        return y
-
     return Steps(
-        by_hand,
-        lambda: tb.softmax(x, out=y),
+        partial(chapter.three_passes, x, y),
+        partial(tb.softmax, x, out=y),
         bytes=2 * x.nbytes,
+        logical=into(y),
         allowed=bounds.softmax(x),
     )
 
