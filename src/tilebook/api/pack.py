@@ -70,12 +70,12 @@ def pack_weights(
     if w.device != "cpu":
         plain = *(axis for axis in order if axis != column), column
         return reorder(w, dense(w.shape, Tag(plain, ())), backend=backend)
-    lanewise = groups > 1 and w.shape[:2] == (groups, 1)
+    depthwise = groups > 1 and w.shape[:2] == (groups, 1)
     reader = dispatch.load(dispatch.DEFAULT_BACKEND["cpu"])
     spec, stored = w._kind.spec, dtypes.name(w.dtype)
     by_dots = scales_vary(spec, depth) and dtypes.integer_range(source or stored)
     grouped = primitive == "matmul" and bool(by_dots or spec.has_offset)
-    width, together = reader.weight_blocks(stored, source, lanewise, grouped)
+    width, together = reader.weight_blocks(stored, source, depthwise, grouped)
 
     def strips(shape: Shape, together: int = 1) -> Layout:
         blocks = ((column, width), (depth, together))

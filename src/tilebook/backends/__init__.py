@@ -7,7 +7,7 @@ Each back end is a package whose `__init__` imports without its optional librari
     describe()  lines for `tilebook info`; raises UnavailableError if it can't run
     allocate(size), upload(host_buffer)  make a Buffer; only where DEVICE is not "cpu".
                 `allocate` zeroes the last byte, which four-bit types may only half fill
-    weight_blocks(stored, source, lanewise, grouped)  how `pack_weights` blocks weights
+    weight_blocks(stored, source, depthwise, grouped)  how `pack_weights` blocks weights
                 for it; only in the host's default back end
 
 It has a module for each primitive, named after it, with `IMPLEMENTATIONS` in the

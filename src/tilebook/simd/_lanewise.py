@@ -1,4 +1,4 @@
-"""The operations in which no lane sees another: each as IR, and in NumPy."""
+"""An operation is lanewise if no lane sees another. Each is here as IR and NumPy."""
 
 import operator
 from collections.abc import Callable

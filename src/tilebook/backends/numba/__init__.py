@@ -20,9 +20,9 @@ def describe() -> list[str]:
 
 
 def weight_blocks(
-    stored: str, source: str | None, lanewise: bool, grouped: bool
+    stored: str, source: str | None, depthwise: bool, grouped: bool
 ) -> tuple[int, int]:
     with building.uninterrupted():
         from tilebook.backends.numba.product import weights
 
-    return weights.weight_blocks(stored, source, lanewise, grouped)
+    return weights.weight_blocks(stored, source, depthwise, grouped)

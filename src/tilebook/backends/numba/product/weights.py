@@ -5,14 +5,14 @@ from tilebook.core import dtypes
 
 
 def weight_blocks(
-    stored: str, source: str | None, lanewise: bool, grouped: bool
+    stored: str, source: str | None, depthwise: bool, grouped: bool
 ) -> tuple[int, int]:
     """The columns of a strip, and how many k of one column lie together.
     `grouped` weights are for the kernels of that name, which read words of 32 bits."""
     dots = [dot for dot in levels.level().dots if not dot.is_amx]
     width, bits = dots[0].width, dtypes.bits(dtypes.BY_NAME[stored])
-    if lanewise or bits == 4:
-        return width, 1 if lanewise else 8
+    if depthwise or bits == 4:
+        return width, 1 if depthwise else 8
     integers = all(dtypes.integer_range(name or stored) for name in (stored, source))
     if grouped and stored in ("s8", "u8"):
         return width, 4
