@@ -132,20 +132,20 @@ call_kernel = emitted(types.void, INT, WORDS, INT, INT, INT, INT)(_call)
 call_panel = emitted(types.void, INT, WORDS, WORDS, WORDS, WORDS)(_call)
 
 
+@emitted(INT, WORDS)
+def atomic_read(builder: Any, word: Any) -> Any:
+    return builder.load_atomic(word, "seq_cst", 8)
+
+
 @emitted(INT, WORDS, INT)
-def atomic_read(builder: Any, table: Any, at: Any) -> Any:
-    return builder.load_atomic(builder.gep(table, [at]), "seq_cst", 8)
-
-
-@emitted(INT, WORDS, INT, INT)
-def atomic_add(builder: Any, table: Any, at: Any, amount: Any) -> Any:
+def atomic_add(builder: Any, word: Any, amount: Any) -> Any:
     """Returns the value before."""
-    return builder.atomic_rmw("add", builder.gep(table, [at]), amount, "seq_cst")
+    return builder.atomic_rmw("add", word, amount, "seq_cst")
 
 
-@emitted(INT, WORDS, INT, INT)
-def atomic_swap(builder: Any, table: Any, at: Any, value: Any) -> Any:
-    return builder.atomic_rmw("xchg", builder.gep(table, [at]), value, "seq_cst")
+@emitted(INT, WORDS, INT)
+def atomic_swap(builder: Any, word: Any, value: Any) -> Any:
+    return builder.atomic_rmw("xchg", word, value, "seq_cst")
 
 
 @emitted(types.void)

@@ -25,7 +25,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,6 +45,7 @@ from tilebook.backends.numba.intrinsics import (
     words,
 )
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
+from tilebook.backends.numba.records import peek, take
 from tilebook.core import building
 from tilebook.core.storage import HostBuffer
 from tilebook.core.threads import MAX_THREADS, get_num_threads
@@ -56,11 +57,38 @@ MAX_PARTS = 1 << 16  # so that a count times a part fits 64 bits
 ROUND_PARTS = 1 << 12  # of PART_BYTES: some hundredths of a second
 SPINS = 20_000  # about half a millisecond without work, then a worker sleeps
 
-# The board. Words that different threads write lie on different cache lines.
-_BUSY, _WANTED, _TICKET, _JOB, _THREADS, _VISITORS = 0, 1, 8, 9, 10, 16
-_CURSORS, _LINE = 24, 8
-# A job, which the kernel's frame follows.
-_SCRATCH, _BOARD, _KERNEL, _FIRST, _STOP, _PARTS, _FRAME = range(7)
+_LINE = 8  # words
+_SHARED_LINES = 3  # of the board, before the cursors
+
+
+class _Board(NamedTuple):
+    """Where its words are. Those that different threads write lie in different lines
+    of the cache."""
+
+    wanted: Words  # the number of threads; Python writes it, as the first word
+    busy: Words  # whether a caller has the workers
+    ticket: Words  # odd while a job is open
+    job: Words  # its address
+    threads: Words  # that share this job
+    visitors: Words  # the workers that may be reading it
+    cursors: Words  # a line for each thread, with the next part of its share
+
+
+class _Job(NamedTuple):
+    """It follows the address of the caller's scratch. The kernel's frame follows it."""
+
+    board: int
+    kernel: int
+    first: int
+    stop: int
+    parts: int
+
+
+class _Seat(NamedTuple):
+    """What a worker starts with. It follows the address of the worker's scratch."""
+
+    board: int
+    number: int
 
 
 def count_parts(traffic: int, pieces: int) -> int:
@@ -98,7 +126,7 @@ def _round(
     keep: object,
 ) -> Bindable:
     head = array("q", [] if scratch else [0])
-    head.extend([_pool.board.address, kernel.address, first, stop, parts])
+    head.extend(_Job(_pool.board.address, kernel.address, first, stop, parts))
     head.append(table.ctypes.data)
     start, count, alive = _native(_start), stop - first, (table, keep, _pool.board)
 
@@ -127,12 +155,11 @@ def direct_launcher(
     that follow the table's address. The kernel gets scratch memory."""
     kept.bytes += table.nbytes
     start, pack = _native(_start), struct.Struct(f"{count}q").pack
-    heads = [
-        struct.pack(
-            "6q", _pool.board.address, kernel.address, *x, parts, table.ctypes.data
-        )
-        for x in pairwise(parts * k // rounds for k in range(rounds + 1))
-    ]
+    jobs = (
+        _Job(_pool.board.address, kernel.address, first, stop, parts)
+        for first, stop in pairwise(parts * k // rounds for k in range(rounds + 1))
+    )
+    heads = [array("q", [*job, table.ctypes.data]).tobytes() for job in jobs]
 
     def run(*frame: int, keep_alive: Any = (table, _pool.board)) -> None:
         word, _memory = _scratch.held
@@ -160,56 +187,70 @@ def in_turn(kernels: list[Bindable]) -> Bindable:
 
 
 @helper
-def _take_parts(board: Words, job: Words, me: int, scratch: int) -> None:
-    threads, first, parts = board[_THREADS], job[_FIRST], job[_PARTS]
+def _board_at(address: int) -> _Board:
+    first = words(address)
+    notice = after(first, _LINE)
+    return _Board(
+        wanted=first,
+        busy=after(first, 1),
+        ticket=notice,
+        job=after(notice, 1),
+        threads=after(notice, 2),
+        visitors=after(first, 2 * _LINE),
+        cursors=after(first, _SHARED_LINES * _LINE),
+    )
+
+
+@helper
+def _take_parts(board: _Board, me: int, scratch: int) -> None:
+    (job, frame), threads = take(_Job, words(board.job[0])), board.threads[0]
     for turn in range(threads):
         owner = (me + turn) % threads
-        cursor = _CURSORS + owner * _LINE
-        stop = first + (job[_STOP] - first) * (owner + 1) // threads
-        while atomic_read(board, cursor) < stop:
-            part = atomic_add(board, cursor, 1)
+        cursor = after(board.cursors, owner * _LINE)
+        stop = job.first + (job.stop - job.first) * (owner + 1) // threads
+        while atomic_read(cursor) < stop:
+            part = atomic_add(cursor, 1)
             if part < stop:
-                call_kernel(
-                    job[_KERNEL], after(job, _FRAME), part, part + 1, parts, scratch
-                )
+                call_kernel(job.kernel, frame, part, part + 1, job.parts, scratch)
 
 
-def _start(job: Words) -> None:
+def _start(table: Words) -> None:
     # Another library may have changed this thread's mode, but not the workers'.
     callers_mode = swap_float_mode(IEEE_MODE)
-    board, first, stop = words(job[_BOARD]), job[_FIRST], job[_STOP]
-    threads = min(stop - first, board[_WANTED])
-    if threads <= 1 or atomic_swap(board, _BUSY, 1):  # another caller has the workers
-        frame = after(job, _FRAME)
-        call_kernel(job[_KERNEL], frame, first, stop, job[_PARTS], job[_SCRATCH])
+    scratch, posted = table[0], after(table, 1)
+    job, frame = take(_Job, posted)
+    board, count = _board_at(job.board), job.stop - job.first
+    threads = min(count, board.wanted[0])
+    if threads <= 1 or atomic_swap(board.busy, 1):  # another caller has the workers
+        call_kernel(job.kernel, frame, job.first, job.stop, job.parts, scratch)
         swap_float_mode(callers_mode)
         return
     for owner in range(threads):
-        board[_CURSORS + owner * _LINE] = first + (stop - first) * owner // threads
-    board[_JOB], board[_THREADS] = address_of(job), threads
-    atomic_add(board, _TICKET, 1)  # odd: open
-    _take_parts(board, job, 0, job[_SCRATCH])
-    atomic_add(board, _TICKET, 1)
-    while atomic_read(board, _VISITORS):
+        board.cursors[owner * _LINE] = job.first + count * owner // threads
+    board.job[0], board.threads[0] = address_of(posted), threads
+    atomic_add(board.ticket, 1)  # odd: open
+    _take_parts(board, 0, scratch)
+    atomic_add(board.ticket, 1)
+    while atomic_read(board.visitors):
         pause()
-    atomic_swap(board, _BUSY, 0)
+    atomic_swap(board.busy, 0)
     swap_float_mode(callers_mode)
 
 
-def _serve(seat: Words) -> None:
-    board, me = words(seat[0]), seat[1]
-    served, idle = 0, 0
+def _serve(table: Words) -> None:
+    scratch, seat = table[0], peek(_Seat, after(table, 1))
+    board, me, served, idle = _board_at(seat.board), seat.number, 0, 0
     swap_float_mode(IEEE_MODE)  # a thread starts with the mode of the one that made it
     while idle < SPINS:
-        ticket = atomic_read(board, _TICKET)
+        ticket = atomic_read(board.ticket)
         if ticket % 2 and ticket != served:
             served = ticket
-            atomic_add(board, _VISITORS, 1)
+            atomic_add(board.visitors, 1)
             # Still open after signing in: the caller now keeps the job until we leave.
-            if atomic_read(board, _TICKET) == ticket and me < board[_THREADS]:
-                _take_parts(board, words(board[_JOB]), me, seat[2])
+            if atomic_read(board.ticket) == ticket and me < board.threads[0]:
+                _take_parts(board, me, scratch)
                 idle = 0
-            atomic_add(board, _VISITORS, -1)
+            atomic_add(board.visitors, -1)
         pause()
         idle += 1
 
@@ -232,7 +273,7 @@ class _Scratch(threading.local):
 
 class _Pool:
     def __init__(self) -> None:
-        self.board = HostBuffer.allocate(8 * (_CURSORS + MAX_THREADS * _LINE))
+        self.board = HostBuffer.allocate(8 * _LINE * (_SHARED_LINES + MAX_THREADS))
         self.reset()
 
     def reset(self) -> None:
@@ -277,12 +318,12 @@ class _Pool:
             except RuntimeError:  # the system allows no more; others take their parts
                 break
             self.workers.append((worker, bell))
-        np.asarray(self.board).view(np.int64)[_WANTED] = 1 if self.closed else threads
+        np.asarray(self.board).view(np.int64)[0] = 1 if self.closed else threads
         self.threads = threads
 
     def _work(self, serve: Any, me: int, bell: threading.Lock) -> None:
         word, _memory = _scratch.held
-        seat = struct.pack("2q", self.board.address, me) + word
+        seat = word + array("q", _Seat(self.board.address, me)).tobytes()
         bell.acquire()
         while not self.closed:
             serve(seat)

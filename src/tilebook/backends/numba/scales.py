@@ -11,7 +11,7 @@ patterns. A symmetric scale needs only the high end of the absolute values.
 from collections.abc import Sequence
 from functools import cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
@@ -19,6 +19,7 @@ from numba import types
 from tilebook.backends import Bindable, Implementation, Kernel
 from tilebook.backends.numba.intrinsics import (
     INT,
+    address_of,
     after,
     call_kernel,
     constant,
@@ -28,17 +29,17 @@ from tilebook.backends.numba.intrinsics import (
 )
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.backends.numba.pool import KERNEL, count_parts, launcher
+from tilebook.backends.numba.records import get, peek, take
 from tilebook.backends.numba.reduction import folds, transfer
-from tilebook.backends.numba.reduction.cascade import new_place
-from tilebook.backends.numba.reduction.folds import call_fold
+from tilebook.backends.numba.reduction.folds import Extras, call_fold
 from tilebook.backends.numba.reduction.statistics import LOADABLE, Statistic
 from tilebook.backends.numba.scale_formula import scale_and_zero_point
 from tilebook.core import dtypes
 from tilebook.core.storage import HostBuffer
 from tilebook.lowering.nest.strips import (
     MAX_BLOCKS,
-    Cut,
-    cuts,
+    GroupedAxis,
+    grouped_axes,
     plain,
     sliced,
     strip_width,
@@ -48,11 +49,6 @@ from tilebook.simd._emit import vec
 from tilebook.simd._emit.llvm import I64
 
 _TABLE, _SCALES, _SOURCE, _ZERO_POINTS = range(4)  # the frame
-# The table has these words and then the axes. A strip covers `_SPAN` indices of an
-# axis, which has `_COUNT` such strips; its digits follow as (extent, stride).
-_FINISH, _STRIPS, _RANK, _ORIGIN, _CONVERT, _ITEM, _ENDS, _FOLDS = range(8)
-_AXES = _FOLDS + 4  # each end has a fold and a merge
-_LENGTH, _SIZE, _GROUP, _STEP, _SPAN, _COUNT, _DIGITS = range(7)
 # Scratch memory has lines of words: the high ends, the low ends, and a fold's results.
 # Then comes the stage, for a source that has to be converted or gathered.
 _LINE = 4 * (MAX_BLOCKS + 64)  # bytes
@@ -64,6 +60,43 @@ _BOTH_ENDS = ("signed_bits", "s32"), ("unsigned_bits", "u32")  # terms and regis
 _SIZE_END = (("size_bits", "s32"),)
 
 
+class _Head(NamedTuple):
+    """Starts the table. An `_End` for each end follows, and then each `_Axis`."""
+
+    finish: int  # the address of the code that turns ranges into scales
+    strips: int
+    rank: int
+    origin: int
+    convert: int  # the address of the code that fills the stage, or 0
+    item: int  # bytes
+    ends: int
+    axes_at: int  # in words from here
+
+
+class _End(NamedTuple):
+    """The addresses of the kernels that find one end of the ranges."""
+
+    fold: int
+    merge: int
+
+
+class _Axis(NamedTuple):
+    """Its digits follow, the lowest first."""
+
+    words: int  # from here to the next axis
+    size: int
+    group: int
+    step: int
+    span: int  # the indices that one strip covers
+    strips: int
+    digits: int
+
+
+class _Digit(NamedTuple):
+    extent: int
+    stride: int
+
+
 def _build(problem: FindScales) -> Kernel:
     src, blocks = problem.srcs[0], problem.dst.layout.span
     if not blocks:
@@ -72,7 +105,7 @@ def _build(problem: FindScales) -> Kernel:
     finish = _finisher(
         problem.stored, problem.symmetric, dtypes.name(problem.dst.dtype)
     )
-    axes, slices = sliced(cuts(problem), blocks)
+    axes, slices = sliced(grouped_axes(problem), blocks)
     if slices == 1:
         return _pass(axes, name, origin, problem.symmetric, finish)
     # The range of a block is the range of the ends of its slices.
@@ -89,68 +122,83 @@ def _build(problem: FindScales) -> Kernel:
 
 
 def _pass(
-    axes: list[Cut], name: str, origin: int, symmetric: bool, finish: Any
+    axes: list[GroupedAxis], name: str, origin: int, symmetric: bool, finish: Any
 ) -> Bindable:
-    spans = [axes[0].group * strip_width(axes), *(cut.group for cut in axes[1:])]
+    spans = [axes[0].group * strip_width(axes), *(x.group for x in axes[1:])]
     counts = [max(1, -(-x.size // span)) for x, span in zip(axes, spans, strict=True)]
     bits, convert = dtypes.bits(dtypes.BY_NAME[name]), 0
     dense = axes[0].digits[0].stride == 1 and bits > 4
     if not (dense and name in LOADABLE):
         convert, name = transfer.converter(name, dense).address, "f32"
     ends = _SIZE_END if symmetric else _BOTH_ENDS
-    table = [finish.address, prod(counts), len(axes), origin, convert, bits // 8]
-    table.append(len(ends))
+    table: list[int] = []
     for term, register in ends:
         end = Statistic(name, term, "max", "", register, prefetches=True)
-        table.append(folds.folder(end, axes[0].group > 1).address)
-        table.append(folds.folder(end.merging, False).address)
-    table += [0] * (_AXES - len(table))
-    for cut, span, count in zip(axes, spans, counts, strict=True):
-        digits = [word for digit in cut.digits for word in digit[1:]]
-        table += _DIGITS + len(digits), *cut[:3], span, count, *digits
-    parts = count_parts(4 * prod(cut.size for cut in axes), 1)
+        fold = folds.folder(end, axes[0].group > 1)
+        table += _End(fold.address, folds.folder(end.merging, False).address)
+    head = _Head(
+        finish=finish.address,
+        strips=prod(counts),
+        rank=len(axes),
+        origin=origin,
+        convert=convert,
+        item=bits // 8,
+        ends=len(ends),
+        axes_at=len(_Head._fields) + len(table),
+    )
+    for x, span, count in zip(axes, spans, counts, strict=True):
+        digits = [word for d in x.digits for word in _Digit(d.extent, d.stride)]
+        length = len(_Axis._fields) + len(digits)
+        table += _Axis(length, x.size, x.group, x.step, span, count, len(x.digits))
+        table += digits
+    parts = count_parts(4 * prod(x.size for x in axes), 1)
     parts = min(parts, prod(counts))
-    return launcher(_kernel(), np.array(table, np.int64), parts, scratch=True)
+    return launcher(_kernel(), np.array([*head, *table], np.int64), parts, scratch=True)
 
 
 @helper
-def _offset(axis: Words, index: int) -> int:
-    offset, last = 0, axis[_LENGTH] - 1
-    for at in range(_DIGITS, last - 1, 2):
-        index, digit = divmod(index, axis[at])
-        offset += digit * axis[at + 1]
-    return int(offset + index * axis[last])
+def _offset(table: Words, index: int) -> int:
+    """Of an index of the axis at the start of this table."""
+    (axis, rest), offset = take(_Axis, table), 0
+    for _ in range(axis.digits - 1):
+        digit, rest = take(_Digit, rest)
+        index, value = divmod(index, digit.extent)
+        offset += value * digit.stride
+    return int(offset + index * peek(_Digit, rest).stride)
 
 
 def _scan_strips(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
     table, strip = words(frame[_TABLE]), words(memory)
-    row, starts, lengths = after(table, _AXES), scratch(), scratch()
-    column, strips = after(row, row[_LENGTH]), table[_STRIPS]
+    head, starts, lengths = peek(_Head, table), scratch(), scratch()
+    row_at = after(table, head.axes_at)
+    row = peek(_Axis, row_at)
+    column_at = after(row_at, row.words)
     # Where each lane is a block of its own, one fold takes several lines.
-    most = _LINES if row[_GROUP] == 1 and column[_LENGTH] == _DIGITS + 2 else 1
-    for number in range(strips * first // parts, strips * stop // parts):
-        axis, rest, entry, planes = row, number, 0, 1
-        for a in range(table[_RANK]):
-            rest, k = divmod(rest, axis[_COUNT])
-            starts[a] = k * axis[_SPAN]
-            lengths[a] = min(axis[_SPAN], axis[_SIZE] - starts[a])
-            entry += starts[a] // axis[_GROUP] * axis[_STEP]
+    most = _LINES if row.group == 1 and peek(_Axis, column_at).digits == 1 else 1
+    for number in range(head.strips * first // parts, head.strips * stop // parts):
+        axis_at, rest, entry, planes = row_at, number, 0, 1
+        for a in range(head.rank):
+            axis = peek(_Axis, axis_at)
+            rest, k = divmod(rest, axis.strips)
+            starts[a] = k * axis.span
+            lengths[a] = min(axis.span, axis.size - starts[a])
+            entry += starts[a] // axis.group * axis.step
             planes *= lengths[a] if a > 1 else 1
-            axis = after(axis, axis[_LENGTH])
-        blocks = (lengths[0] + row[_GROUP] - 1) // row[_GROUP]
+            axis_at = after(axis_at, axis.words)
+        blocks = (lengths[0] + row.group - 1) // row.group
         for k in range((blocks + _LANES - 1) // _LANES * _LANES // 2):
             strip[k] = strip[_LINE // 8 + k] = 0  # every range holds 0
         for plane in range(planes):
-            axis, base, rest = column, table[_ORIGIN], plane
-            for a in range(2, table[_RANK]):
-                axis = after(axis, axis[_LENGTH])
+            axis_at, base, rest = column_at, head.origin, plane
+            for a in range(2, head.rank):
+                axis_at = after(axis_at, peek(_Axis, axis_at).words)
                 rest, k = divmod(rest, lengths[a])
-                base += _offset(axis, starts[a] + k)
+                base += _offset(axis_at, starts[a] + k)
             end = starts[1] + lengths[1]
             for line in range(starts[1], end, most):
-                origin, lines = base + _offset(column, line), min(most, end - line)
+                origin, lines = base + _offset(column_at, line), min(most, end - line)
                 _scan(frame, memory, origin, lines, starts[0], lengths[0])
-        call_kernel(table[_FINISH], frame, blocks, entry, row[_STEP], memory)
+        call_kernel(head.finish, frame, blocks, entry, row.step, memory)
 
 
 @helper
@@ -158,26 +206,28 @@ def _scan(
     frame: Words, memory: int, origin: int, lines: int, index: int, length: int
 ) -> None:
     """Widen the ranges by some lines, in runs that each have a single stride."""
-    table, extras = words(frame[_TABLE]), new_place()
-    row = after(table, _AXES)
-    group, apart = row[_GROUP], after(row, row[_LENGTH])[_DIGITS + 1]
-    extras[folds.GIVEN], extras[folds.AHEAD], done = memory, _AHEAD, 0
+    head, ends = take(_Head, words(frame[_TABLE]))
+    row_at = after(words(frame[_TABLE]), head.axes_at)
+    row, row_digits = take(_Axis, row_at)
+    column_digits = take(_Axis, after(row_at, row.words))[1]
+    lowest, apart = peek(_Digit, row_digits), peek(_Digit, column_digits).stride
+    group, extras, done = row.group, Extras(memory, 0, 0, _AHEAD), 0
     while done < length:
-        run, offset = min(length - done, _RUN), origin + _offset(row, index + done)
-        if row[_LENGTH] > _DIGITS + 2:
-            run = min(run, row[_DIGITS] - (index + done) % row[_DIGITS])
+        run, offset = min(length - done, _RUN), origin + _offset(row_at, index + done)
+        if row.digits > 1:
+            run = min(run, lowest.extent - (index + done) % lowest.extent)
         # It is either whole blocks, or a part of one.
         block, within = divmod(done, group)
         width = min(run, group - within)
         blocks = run // group if width == group else 1
-        at, pitch, run = frame[_SOURCE] + offset * table[_ITEM], apart, blocks * width
-        if table[_CONVERT]:
+        at, pitch, run = frame[_SOURCE] + offset * head.item, apart, blocks * width
+        if head.convert:
             at, pitch, source = memory + _STAGE, run, frame[_SOURCE]
-            strides = apart, row[_DIGITS + 1]
-            transfer.convert(table[_CONVERT], source, offset, strides, at, lines, run)
+            strides = apart, lowest.stride
+            transfer.convert(head.convert, source, offset, strides, at, lines, run)
         shape = (lines, blocks, pitch) if group == 1 else (blocks, width, group)
-        for k in range(table[_ENDS]):
-            fold, merge = table[_FOLDS + 2 * k], table[_FOLDS + 2 * k + 1]
+        for k in range(head.ends):
+            fold, merge = get(_End, address_of(ends), k)
             ranges, folded = memory + k * _LINE + 4 * block, memory + _FOLDED
             call_fold(fold, at, shape[0], shape[1], shape[2], folded, extras)
             call_fold(merge, ranges, 2, blocks, (folded - ranges) // 4, ranges, extras)

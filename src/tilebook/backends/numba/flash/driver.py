@@ -249,7 +249,7 @@ def _attend(frame: Words, first: int, stop: int, parts: int, memory: int) -> Non
         if job[_SLICES] > 1:
             _set_aside(block, _partial(frame, block, unit))
             counts = words(frame[job[_BUFFERS] + _PARTIALS])
-            if atomic_add(counts, rest * COUNT_BYTES // 8, 1) + 1 < job[_SLICES]:
+            if atomic_add(after(counts, rest * COUNT_BYTES // 8), 1) + 1 < job[_SLICES]:
                 continue
             _merge(frame, block, unit - slice, unit - slice + job[_SLICES])
         _finish(frame, block, head)

@@ -3,37 +3,57 @@
 from dataclasses import replace
 from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilebook.backends import Bindable, Explainer
 from tilebook.backends.numba.intrinsics import after
 from tilebook.backends.numba.jit import Words, helper
 from tilebook.backends.numba.nest.traffic import traffic
 from tilebook.backends.numba.pool import in_turn
+from tilebook.backends.numba.records import peek, take
 from tilebook.backends.numba.reduction import transfer
 from tilebook.backends.numba.reduction.cascade import SOURCE
-from tilebook.backends.numba.reduction.windows import (
-    OUTPUTS,
-    SIZE,
-    WINDOW_WORDS,
-    each_window,
-)
+from tilebook.backends.numba.reduction.windows import take_windows
 from tilebook.lowering.rows.bands import Bands, three_windows
 from tilebook.lowering.rows.transfers import Transfer
-from tilebook.problems.pooling import Pooling
+from tilebook.problems.pooling import Pooling, Window
 
-# The table has these words, the three windows, a kernel's own words, and the tables of
-# the two transfers. Strides count elements of the source.
-UNITS, GROUP, STAGED, COLUMNS, LINES, CHANNELS, BY_PLANE, BY_LINE = range(8)
-SOURCE_ITEM, COUNTS_PAD, READER, WRITER, WINDOWS = range(8, 13)
-OWN = WINDOWS + 3 * WINDOW_WORDS
+
+class Job(NamedTuple):
+    """Starts the table. The three windows follow, a kernel's own record, and the tables
+    of the two transfers."""
+
+    units: int
+    group: int  # the channels of a band
+    staged: int
+    columns: int  # the outputs in a line of a band
+    lines: int
+    channels: int
+    by_plane: int  # the source's stride, in elements
+    by_line: int
+    source_item: int  # bytes
+    counts_pad: int
+    reader_at: int  # in words from here
+    writer_at: int
+
+
+class Band(NamedTuple):
+    """One unit of work."""
+
+    image: int
+    channel: int  # its first
+    od: int  # its first output on each axis
+    oh: int
+    ow: int
+    lines: int
+    outputs: int  # in a line
 
 
 def launch(
     problem: Pooling,
     kernel: Any,
     cut: Bands,
-    own: list[int],
+    own: tuple[int, ...],
     reader: Transfer,
     writer: Transfer,
     explainer: Any,
@@ -43,14 +63,26 @@ def launch(
     deep, down, across = (window.outputs for window in windows)
     groups = x.shape[0] * -(-x.shape[1] // cut.group)
     units = groups * deep * -(-down // cut.lines) * -(-across // cut.columns)
-    table = [units, cut.group, cut.staged, cut.columns, cut.lines]
-    table += [x.shape[1], *(0, 0, *x.strides[2:])[-3:-1]]
-    table += reader.epilogue.bits[0] // 8, problem.count_include_pad, 0, 0
-    table += *(word for window in windows for word in window), *own
-    table[READER] = len(table)
-    table += transfer.table_of(reader, len(problem.specs), moves=cut.staged)
-    table[WRITER] = len(table)
-    table += transfer.table_of(writer, len(problem.specs), moves=not cut.direct)
+    body = [*(word for window in windows for word in window), *own]
+    reading = transfer.table_of(reader, len(problem.specs), moves=cut.staged)
+    writing = transfer.table_of(writer, len(problem.specs), moves=not cut.direct)
+    by_plane, by_line, _ = (0, 0, *x.strides[2:])[-3:]
+    reader_at = len(Job._fields) + len(body)
+    job = Job(
+        units=units,
+        group=cut.group,
+        staged=cut.staged,
+        columns=cut.columns,
+        lines=cut.lines,
+        channels=x.shape[1],
+        by_plane=by_plane,
+        by_line=by_line,
+        source_item=reader.epilogue.bits[0] // 8,
+        counts_pad=problem.count_include_pad,
+        reader_at=reader_at,
+        writer_at=reader_at + len(reading),
+    )
+    table = [*job, *body, *reading, *writing]
     work = max(traffic(problem), prod(x.shape))
     found, parts = transfer.launch(problem, kernel, table, work, units)
     words = "lanes across channels" if cut.group > 1 else "lanes along each line"
@@ -60,39 +92,53 @@ def launch(
 
 
 @helper
-def band_of(table: Words, unit: int) -> tuple[int, int, int, int, int, int, int]:
-    """Its image, its first channel, its first output on each axis, and its numbers of
-    lines and of outputs in a line."""
-    deep, down, across = each_window(after(table, WINDOWS))
-    unit, ow = divmod(unit, -(-across[OUTPUTS] // table[COLUMNS]))
-    unit, oh = divmod(unit, -(-down[OUTPUTS] // table[LINES]))
-    unit, od = divmod(unit, deep[OUTPUTS])
-    image, group = divmod(unit, -(-table[CHANNELS] // table[GROUP]))
-    oh, ow = oh * table[LINES], ow * table[COLUMNS]
-    lines = min(table[LINES], down[OUTPUTS] - oh)
-    outputs = min(table[COLUMNS], across[OUTPUTS] - ow)
-    return image, group * table[GROUP], od, oh, ow, lines, outputs
+def contents(table: Words) -> tuple[Job, tuple[Window, Window, Window], Words]:
+    """The job, its windows, and where the kernel's own record is."""
+    job, rest = take(Job, table)
+    windows, own = take_windows(rest)
+    return job, windows, own
 
 
 @helper
-def pixel_of(table: Words, along: int, image: int, d: int, h: int, w: int) -> int:
-    """Its number in the source if `along` is SIZE, and in the result for OUTPUTS."""
-    deep, down, across = each_window(after(table, WINDOWS))
-    return int(((image * deep[along] + d) * down[along] + h) * across[along] + w)
+def band_of(table: Words, unit: int) -> Band:
+    job, (deep, down, across), _ = contents(table)
+    unit, ow = divmod(unit, -(-across.outputs // job.columns))
+    unit, oh = divmod(unit, -(-down.outputs // job.lines))
+    unit, od = divmod(unit, deep.outputs)
+    image, group = divmod(unit, -(-job.channels // job.group))
+    oh, ow = oh * job.lines, ow * job.columns
+    lines = min(job.lines, down.outputs - oh)
+    outputs = min(job.columns, across.outputs - ow)
+    return Band(image, group * job.group, od, oh, ow, lines, outputs)
+
+
+@helper
+def input_pixel(table: Words, image: int, d: int, h: int, w: int) -> int:
+    """Its number in the source."""
+    _, (deep, down, across), _own = contents(table)
+    return ((image * deep.size + d) * down.size + h) * across.size + w
+
+
+@helper
+def output_pixel(table: Words, image: int, d: int, h: int, w: int) -> int:
+    """Its number in the result."""
+    _, (deep, down, across), _own = contents(table)
+    return ((image * deep.outputs + d) * down.outputs + h) * across.outputs + w
 
 
 @helper
 def corner(table: Words, frame: Words, image: int, channel: int) -> int:
     """The address of an image's first pixel, in a source that is not staged."""
-    pixel = pixel_of(table, SIZE, image, 0, 0, 0)
-    offset = transfer.locate(after(table, table[READER]), 1, channel, pixel)[0]
-    return int(frame[SOURCE] + offset * table[SOURCE_ITEM])
+    job, pixel = peek(Job, table), input_pixel(table, image, 0, 0, 0)
+    offset = transfer.locate(after(table, job.reader_at), 1, channel, pixel)[0]
+    return int(frame[SOURCE] + offset * job.source_item)
 
 
 @helper
 def write(
     table: Words, frame: Words, memory: int, channel: int, pixel: int, count: int
 ) -> None:
-    writer, channels = after(table, table[WRITER]), table[CHANNELS] - channel
-    channels = min(channels, table[GROUP])
+    job = peek(Job, table)
+    writer, channels = after(table, job.writer_at), job.channels - channel
+    channels = min(channels, job.group)
     transfer.run(writer, frame, memory, channel, channels, pixel, count)

@@ -15,13 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilebook.backends import Bindable, Bound, Implementation
-from tilebook.backends.numba.intrinsics import address_of, after, fence, words
+from tilebook.backends.numba.intrinsics import fence, words
 from tilebook.backends.numba.jit import Words, compiled, helper
 from tilebook.backends.numba.nest.traffic import is_large
 from tilebook.backends.numba.pool import KERNEL, in_turn
+from tilebook.backends.numba.records import take
 from tilebook.backends.numba.reduction import cascade, folds, transfer
 from tilebook.backends.numba.reduction.account import account_of_rows, decline
-from tilebook.backends.numba.reduction.cascade import MEMORY, NUMBERS, ROW, ROWS, WRITER
+from tilebook.backends.numba.reduction.cascade import Place
 from tilebook.backends.numba.reduction.operations import array_at
 from tilebook.backends.numba.reduction.statistics import LOADABLE, Statistic
 from tilebook.backends.numba.reduction.transfer import share
@@ -35,10 +36,23 @@ from tilebook.lowering.rows.transfers import transfer as transfer_of
 from tilebook.problems import Problem
 from tilebook.problems.reduction import Reduction
 
-# The table has these words, and then the cascade's.
-_PHASE, _STATISTICS, _ROWS, _LENGTH, _HEIGHT, _SLICE, _SLICES, _SHARES = range(8)
-_WRITTEN, _LOSES_TERMS, _PARTIALS, _CASCADE = range(8, 12)
 _ALL_PHASES = -1  # rows that have no slices need only one
+
+
+class _Job(NamedTuple):
+    """Starts the table, and the cascade's follows."""
+
+    phase: int  # the statistic to find; after the last, the result is written
+    statistics: int
+    rows: int
+    length: int
+    height: int  # of a block
+    slice: int  # its length
+    slices: int
+    shares: int  # the units of work that a block makes
+    written: int  # elements of each row
+    loses_terms: int  # whether only the last piece's are kept
+    partials_at: int  # in the frame
 
 
 class Recipe(NamedTuple):
@@ -150,23 +164,27 @@ def by_rows(problem: Problem, recipe: Recipe, vectors: bool) -> Bindable:
     sliced, buffers = cut.slices > 1, len(problem.specs)
     numbers = recipe.length, recipe.eps, 1 / recipe.p, recipe.p
     merges = sliced or cut.length > cut.piece
-    table = [0, len(statistics), cut.rows, cut.length, cut.height, cut.slice]
-    table += (
-        cut.slices,
-        0,
-        written,
-        statistics[-1].keeps_terms and not cut.keeps_row,
-        1 + buffers,
-    )
-    table += cascade.table_of(
+    of_cascade = cascade.table_of(
         cut, statistics, numbers, reader, writer, buffers + sliced, merges
     )
     kernels, most_parts = [], 1
     for phase in range(len(statistics) + 1) if sliced else [_ALL_PHASES]:
         gathers = phase == len(statistics) and written == 1
-        table[_PHASE], table[_SHARES] = phase, 1 if gathers else cut.slices
+        job = _Job(
+            phase=phase,
+            statistics=len(statistics),
+            rows=cut.rows,
+            length=cut.length,
+            height=cut.height,
+            slice=cut.slice,
+            slices=cut.slices,
+            shares=1 if gathers else cut.slices,
+            written=written,
+            loses_terms=statistics[-1].keeps_terms and not cut.keeps_row,
+            partials_at=1 + buffers,
+        )
         traffic = 4 * cut.rows * (cut.slices if gathers else cut.length + written)
-        units = cut.total * table[_SHARES]
+        table, units = [*job, *of_cascade], cut.total * job.shares
         kernel, parts = transfer.launch(problem, _kernel(), table, traffic, units)
         kernels.append(kernel)
         most_parts = max(most_parts, parts)
@@ -190,18 +208,18 @@ def _with_partials(kernel: Bindable, size: int) -> Bindable:
 
 
 def _reduce_rows(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
-    job, place = words(frame[0]), cascade.new_place()
-    table, phase, statistics = after(job, _CASCADE), job[_PHASE], job[_STATISTICS]
-    numbers, place[MEMORY] = address_of(after(table, NUMBERS)), memory
+    (job, table), place = take(_Job, words(frame[0])), cascade.new_place()
+    phase, statistics = job.phase, job.statistics
+    numbers, place.memory = cascade.numbers_at(table), memory
     p = array_at(np.float32, numbers, (4,), 0)[3]
     if p != 1:  # the power is the first statistic's given number
-        given = array_at(np.float32, memory, (job[_HEIGHT],), 0)
-        for i in range(job[_HEIGHT]):
+        given = array_at(np.float32, memory, (job.height,), 0)
+        for i in range(job.height):
             given[i] = p
-    units = -(-job[_ROWS] // job[_HEIGHT]) * job[_SHARES]
+    units = -(-job.rows // job.height) * job.shares
     for unit in range(share(units, first, parts), share(units, stop, parts)):
-        block, slice = divmod(unit, job[_SHARES])
-        row, last = block * job[_HEIGHT], min((block + 1) * job[_HEIGHT], job[_ROWS])
+        block, slice = divmod(unit, job.shares)
+        row, last = block * job.height, min((block + 1) * job.height, job.rows)
         while row < last:
             row, pieces = row + cascade.enter(table, place, row, last), 0
             for k in range(statistics if phase < 0 else min(phase + 1, statistics)):
@@ -214,23 +232,23 @@ def _reduce_rows(frame: Words, first: int, stop: int, parts: int, memory: int) -
 
 
 @helper
-def _range_of(job: Words, slice: int) -> tuple[int, int]:
-    return slice * job[_SLICE], min((slice + 1) * job[_SLICE], job[_LENGTH])
+def _range_of(job: _Job, slice: int) -> tuple[int, int]:
+    return slice * job.slice, min((slice + 1) * job.slice, job.length)
 
 
 @helper
-def _find(frame: Words, place: Words, statistic: int, slice: int) -> int:
+def _find(frame: Words, place: Place, statistic: int, slice: int) -> int:
     """Find a statistic of the block, or in its own phase the slice's partial result.
     Returns the number of pieces that were read."""
-    job = words(frame[0])
-    table, phase, pitch = after(job, _CASCADE), job[_PHASE], 4 * job[_ROWS]
+    job, table = take(_Job, words(frame[0]))
+    phase, pitch = job.phase, 4 * job.rows
     result, partials = cascade.slot(table, place, 1 + statistic), 0
-    cascade.begin(table, place, statistic)
+    cascade.begin(place)
     if phase >= 0:
-        partials = frame[job[_PARTIALS]] + statistic * job[_SLICES] * pitch
-        partials += 4 * place[ROW]
+        partials = frame[job.partials_at] + statistic * job.slices * pitch
+        partials += 4 * place.row
     if statistic < phase:
-        cascade.merge(table, place, statistic, partials, job[_SLICES], pitch, result)
+        cascade.merge(table, place, statistic, partials, job.slices, pitch, result)
         return 0
     (at, end), pieces = _range_of(job, slice), 0
     while at < end or not pieces:  # an empty row is one empty piece
@@ -243,17 +261,17 @@ def _find(frame: Words, place: Words, statistic: int, slice: int) -> int:
 
 
 @helper
-def _write(frame: Words, place: Words, slice: int, in_one_piece: bool) -> None:
-    job = words(frame[0])
-    table, (at, end) = after(job, _CASCADE), _range_of(job, slice)
-    writer, row, rows = after(table, table[WRITER]), place[ROW], place[ROWS]
-    stop = min(end, job[_WRITTEN]) if job[_LENGTH] else 1
+def _write(frame: Words, place: Place, slice: int, in_one_piece: bool) -> None:
+    job, table = take(_Job, words(frame[0]))
+    at, end = _range_of(job, slice)
+    writer, row, rows = cascade.writer_of(table), place.row, place.rows
+    stop = min(end, job.written) if job.length else 1
     while at < stop:
         upto = stop
-        if job[_LOSES_TERMS] and not in_one_piece:  # so work them out again
+        if job.loses_terms and not in_one_piece:  # so work them out again
             cascade.set_aside(place)
             upto = cascade.fold_piece(table, frame, place, 1, at, end)
-        transfer.run(writer, frame, place[MEMORY], row, rows, at, upto - at)
+        transfer.run(writer, frame, place.memory, row, rows, at, upto - at)
         at = upto
 
 

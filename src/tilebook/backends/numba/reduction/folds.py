@@ -4,24 +4,33 @@ the rows are. `statistics` has the functions that they are compiled with."""
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilebook import simd
 from tilebook.backends.numba.intrinsics import INT
-from tilebook.backends.numba.jit import WORDS, Words, compiled
+from tilebook.backends.numba.jit import compiled
+from tilebook.backends.numba.records import type_of
 from tilebook.backends.numba.reduction.operations import array_at, caller, prefetch
 from tilebook.backends.numba.reduction.statistics import Parts, Statistic, parts_of
 from tilebook.lowering.rows.blocks import RUNNING
 
 F32_LANES = 2 * simd.LANES  # two registers, so that two chains are in flight
-FOLD = INT, INT, INT, INT, INT, WORDS  # the types of a fold's arguments
+
+
+class Extras(NamedTuple):
+    """What only some folds use."""
+
+    given: int  # the address of the rows' given numbers
+    kept: int  # where the terms are kept
+    kept_pitch: int
+    ahead: int  # the bytes from an element to one that will be needed soon
+
+
+FOLD = INT, INT, INT, INT, INT, type_of(Extras)  # the types of a fold's arguments
 FINISH = INT, INT, INT
 call_fold, call_finish = caller(*FOLD), caller(*FINISH)
-# A fold's extras: the addresses of the rows' given numbers and of the kept terms, the
-# pitch of those, and the bytes from an element to one that will be needed soon.
-GIVEN, KEPT, KEPT_PITCH, AHEAD = range(4)
 
 
 def along(parts: Parts, width: int) -> Callable[..., None]:
@@ -32,12 +41,12 @@ def along(parts: Parts, width: int) -> Callable[..., None]:
     fold_lanes = parts.fold_lanes
 
     def fold_along(
-        at: int, rows: int, length: int, pitch: int, to: int, extras: Words
+        at: int, rows: int, length: int, pitch: int, to: int, extras: Extras
     ) -> None:
         x = array_at(stored, at, (rows, length), pitch)
         results = array_at(register, to, (rows,), 0)
-        given, ahead = array_at(np.float32, extras[GIVEN], (rows,), 0), extras[AHEAD]
-        kept = array_at(register, extras[KEPT], (rows, length), extras[KEPT_PITCH])
+        given, ahead = array_at(np.float32, extras.given, (rows,), 0), extras.ahead
+        kept = array_at(register, extras.kept, (rows, length), extras.kept_pitch)
         whole, neutral = length - length % width, simd.full(width, nothing, register)
         in_tail = simd.arange(width, "s32") < length - whole
         for i in range(rows):
@@ -71,12 +80,12 @@ def across(parts: Parts, width: int) -> Callable[..., None]:
     keeps_terms, prefetches = parts.keeps_terms, parts.prefetches
 
     def fold_across(
-        at: int, length: int, rows: int, pitch: int, to: int, extras: Words
+        at: int, length: int, rows: int, pitch: int, to: int, extras: Extras
     ) -> None:
         x = array_at(stored, at, (length, rows), pitch)
         results = array_at(register, to, (rows,), 0)
-        given, ahead = array_at(np.float32, extras[GIVEN], (rows,), 0), extras[AHEAD]
-        kept = array_at(register, extras[KEPT], (length, rows), extras[KEPT_PITCH])
+        given, ahead = array_at(np.float32, extras.given, (rows,), 0), extras.ahead
+        kept = array_at(register, extras.kept, (length, rows), extras.kept_pitch)
         for j in range(0, rows, width):
             total = simd.full(width, nothing, register)
             numbers = simd.load(given, j, width)

@@ -139,6 +139,7 @@ def _evens(low: Argument, high: Argument) -> Vec:
 
 
 def _lanewise(emit: Callable[..., Vec]) -> Callable[..., Code]:
+    """An operation in which no lane sees another, so each piece of v goes by itself."""
     return lambda v, *_: Code(
         v, lambda *xs: list(map(emit, *(x.pieces(v) for x in xs)))
     )

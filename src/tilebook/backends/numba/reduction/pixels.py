@@ -2,7 +2,7 @@
 is a list of offsets, so a result stays in its register until it is finished."""
 
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,19 +12,9 @@ from tilebook.backends.numba.intrinsics import INT, after, fence, words
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.backends.numba.nest.traffic import is_large
 from tilebook.backends.numba.pool import KERNEL
+from tilebook.backends.numba.records import peek
 from tilebook.backends.numba.reduction import bands, transfer
 from tilebook.backends.numba.reduction.account import account_of_pixels, decline
-from tilebook.backends.numba.reduction.bands import (
-    BY_LINE,
-    BY_PLANE,
-    COUNTS_PAD,
-    GROUP,
-    OWN,
-    SOURCE_ITEM,
-    UNITS,
-    WINDOWS,
-    WRITER,
-)
 from tilebook.backends.numba.reduction.operations import (
     array_at,
     as_bf16,
@@ -39,15 +29,7 @@ from tilebook.backends.numba.reduction.statistics import (
     parts_of,
 )
 from tilebook.backends.numba.reduction.transfer import share
-from tilebook.backends.numba.reduction.windows import (
-    DILATION,
-    OUTPUTS,
-    STRIDE,
-    divisor,
-    each_window,
-    reads,
-    run_of_windows,
-)
+from tilebook.backends.numba.reduction.windows import divisor, reads, run_of_windows
 from tilebook.core import dtypes
 from tilebook.lowering.rows import transfers
 from tilebook.lowering.rows.bands import Bands, channels_by_pixels, lies_like
@@ -58,11 +40,18 @@ from tilebook.problems.pooling import Pooling
 # So many vectors of results are made side by side: more where pixels lie far apart.
 _FEW, _MANY, _FAR = 2, simd.REGISTERS // 2, 2048  # the last counts bytes
 _AHEAD = 1024  # bytes
-_FOLD_WINDOWS, _DIRECT, _RESULT_ITEM = range(OWN, OWN + 3)
 _DESTINATION = 1  # its word of the frame
 _TYPES = INT, WORDS, INT, INT, INT, INT, INT, INT
 _call_fold_windows = caller(*_TYPES)
 _new_taps, _new_places = on_stack(RUNNING), on_stack(_MANY)
+
+
+class _Own(NamedTuple):
+    """This kernel's record in the table of `bands`."""
+
+    fold_windows: int  # its address
+    direct: int  # whether it stores to the result itself
+    result_item: int  # bytes
 
 
 @cache
@@ -162,37 +151,38 @@ def by_pixels(
     )
     code = _window_folder(statistic, result, lanes, side_by_side, prefetches, streams)
     explainer = partial(account_of_pixels, cut, statistic, lanes, writer, code)
-    own = [code.address, cut.direct, item]
+    own = _Own(code.address, cut.direct, item)
     return bands.launch(problem, _kernel(), cut, own, reader, writer, explainer)
 
 
 @helper
 def _list_taps(table: Words, taps: Words, planes: int, height: int, width: int) -> int:
     """Write each one's offset from the first, and return their number."""
-    deep, down, across = each_window(after(table, WINDOWS))
+    job, (deep, down, across), _ = bands.contents(table)
     count = 0
     for k in range(planes):
         for i in range(height):
-            line = k * deep[DILATION] * table[BY_PLANE]
-            line += i * down[DILATION] * table[BY_LINE]
+            line = k * deep.dilation * job.by_plane
+            line += i * down.dilation * job.by_line
             for j in range(width):
-                taps[count] = line + j * across[DILATION] * table[GROUP]
+                taps[count] = line + j * across.dilation * job.group
                 count += 1
     return count
 
 
 def _pool_pixels(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
     table, taps = words(frame[0]), _new_taps()
-    deep, down, across = each_window(after(table, WINDOWS))
-    group, pad, code = table[GROUP], table[COUNTS_PAD], table[_FOLD_WINDOWS]
-    units, step = table[UNITS], across[STRIDE] * group
-    pixel_bytes = group * table[_RESULT_ITEM]
+    job, (deep, down, across), own_at = bands.contents(table)
+    own = peek(_Own, own_at)
+    group, pad, code = job.group, job.counts_pad, own.fold_windows
+    units, step = job.units, across.stride * group
+    pixel_bytes = group * own.result_item
     for unit in range(share(units, first, parts), share(units, stop, parts)):
         image, channel, od, oh, ow, lines, outputs = bands.band_of(table, unit)
-        pixel, to = bands.pixel_of(table, OUTPUTS, image, od, oh, ow), memory
-        if table[_DIRECT]:
-            offset = transfer.locate(after(table, table[WRITER]), 0, channel, pixel)[0]
-            to = frame[_DESTINATION] + offset * table[_RESULT_ITEM]
+        pixel, to = bands.output_pixel(table, image, od, oh, ow), memory
+        if own.direct:
+            offset = transfer.locate(after(table, job.writer_at), 0, channel, pixel)[0]
+            to = frame[_DESTINATION] + offset * own.result_item
         corner = bands.corner(table, frame, image, channel)
         d, planes = reads(deep, od)
         line = oh
@@ -206,16 +196,16 @@ def _pool_pixels(frame: Words, first: int, stop: int, parts: int, memory: int) -
                 run = min(run_of_windows(across, o), ow + outputs - o)
                 whole = int(area * divisor(across, o, pad))
                 for i in range(alike):
-                    offset = d * table[BY_PLANE] + w * group
-                    offset += (h + i * down[STRIDE]) * table[BY_LINE]
-                    at = corner + offset * table[SOURCE_ITEM]
+                    offset = d * job.by_plane + w * group
+                    offset += (h + i * down.stride) * job.by_line
+                    at = corner + offset * job.source_item
                     y = to + ((line + i - oh) * outputs + o - ow) * pixel_bytes
                     _call_fold_windows(
                         code, at, taps, count, run, step, group, y, whole
                     )
                 o += run
             line += alike
-        if not table[_DIRECT]:
+        if not own.direct:
             bands.write(table, frame, memory, channel, pixel, lines * outputs)
     fence()
 

@@ -4,30 +4,22 @@ are the channels."""
 from dataclasses import replace
 from functools import cache, partial
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilebook.backends import Bindable
-from tilebook.backends.numba.intrinsics import address_of, after, scratch, words
+from tilebook.backends.numba.intrinsics import address_of, scratch, words
 from tilebook.backends.numba.jit import Words, compiled
 from tilebook.backends.numba.pool import KERNEL, in_turn
+from tilebook.backends.numba.records import take
 from tilebook.backends.numba.reduction import cascade, folds, transfer
 from tilebook.backends.numba.reduction.account import account_of_taps
-from tilebook.backends.numba.reduction.cascade import MEMORY, WRITER
 from tilebook.backends.numba.reduction.driver import is_readable
 from tilebook.backends.numba.reduction.operations import array_at
 from tilebook.backends.numba.reduction.statistics import LENGTH, Statistic
 from tilebook.backends.numba.reduction.transfer import share
-from tilebook.backends.numba.reduction.windows import (
-    DILATION,
-    OUTPUTS,
-    SIZE,
-    WINDOW_WORDS,
-    divisor,
-    each_window,
-    reads,
-)
+from tilebook.backends.numba.reduction.windows import divisor, reads, take_windows
 from tilebook.lowering.rows import transfers
 from tilebook.lowering.rows.bands import (
     channels_by_pixels,
@@ -37,9 +29,14 @@ from tilebook.lowering.rows.bands import (
 from tilebook.lowering.rows.blocks import blocks
 from tilebook.problems.pooling import Pooling
 
-# The table has these words, then the three windows, and then the cascade's.
-_UNITS, _CHANNELS, _HEIGHT, _COUNTS_PAD, _WINDOWS = range(5)
-_CASCADE = _WINDOWS + 3 * WINDOW_WORDS
+
+class _Job(NamedTuple):
+    """Starts the table. The three windows follow, and then the cascade's table."""
+
+    units: int
+    channels: int
+    height: int  # the channels of a block
+    counts_pad: int
 
 
 def by_taps(problem: Pooling, statistic: Statistic) -> Bindable:
@@ -59,7 +56,7 @@ def by_taps(problem: Pooling, statistic: Statistic) -> Bindable:
     reader = transfers.transfer(source, *read, cascade.places(cut), along)
     writer = transfers.transfer(result, *written, cascade.places(cut), False)
     units = cut.total * prod(dim.size for dim in written[1])
-    table = [units, cut.rows, cut.height, problem.count_include_pad]
+    table = [*_Job(units, cut.rows, cut.height, problem.count_include_pad)]
     table += (word for window in windows for word in window)
     table += cascade.table_of(
         cut, [statistic], (0, 0, 0, 0), reader, writer, len(problem.specs), merges=True
@@ -73,17 +70,16 @@ def by_taps(problem: Pooling, statistic: Statistic) -> Bindable:
 
 
 def _pool_windows(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
-    job, place, numbers = words(frame[0]), cascade.new_place(), address_of(scratch())
-    deep, down, across = each_window(after(job, _WINDOWS))
-    table, pad, place[MEMORY] = after(job, _CASCADE), job[_COUNTS_PAD], memory
-    blocks = -(-job[_CHANNELS] // job[_HEIGHT])
-    for unit in range(
-        share(job[_UNITS], first, parts), share(job[_UNITS], stop, parts)
-    ):
+    job, rest_of_table = take(_Job, words(frame[0]))
+    (deep, down, across), table = take_windows(rest_of_table)
+    place, numbers = cascade.new_place(), address_of(scratch())
+    pad, place.memory = job.counts_pad, memory
+    blocks = -(-job.channels // job.height)
+    for unit in range(share(job.units, first, parts), share(job.units, stop, parts)):
         pixel, block = divmod(unit, blocks)
-        rest, ow = divmod(pixel, across[OUTPUTS])
-        rest, oh = divmod(rest, down[OUTPUTS])
-        image, od = divmod(rest, deep[OUTPUTS])
+        rest, ow = divmod(pixel, across.outputs)
+        rest, oh = divmod(rest, down.outputs)
+        image, od = divmod(rest, deep.outputs)
         (d, planes), (h, lines), (w, taps) = (
             reads(deep, od),
             reads(down, oh),
@@ -94,28 +90,26 @@ def _pool_windows(frame: Words, first: int, stop: int, parts: int, memory: int) 
         )
         array_at(np.float32, numbers, (1,), 0)[LENGTH] = count
         # Taps that are neighbours make one range of pixels.
-        ranges, length = (1, taps) if across[DILATION] == 1 else (taps, 1)
+        ranges, length = (1, taps) if across.dilation == 1 else (taps, 1)
         row, last = (
-            block * job[_HEIGHT],
-            min((block + 1) * job[_HEIGHT], job[_CHANNELS]),
+            block * job.height,
+            min((block + 1) * job.height, job.channels),
         )
         while row < last:
             rows = cascade.enter(table, place, row, last)
-            cascade.begin(table, place, 0)
+            cascade.begin(place)
             for k in range(planes * lines * ranges):
                 line, tap = divmod(k, ranges)
-                plane = image * deep[SIZE] + d + line // lines * deep[DILATION]
-                line = plane * down[SIZE] + h + line % lines * down[DILATION]
-                at = line * across[SIZE] + w + tap * across[DILATION]
+                plane = image * deep.size + d + line // lines * deep.dilation
+                line = plane * down.size + h + line % lines * down.dilation
+                at = line * across.size + w + tap * across.dilation
                 end = at + length
                 while at < end:
                     at = cascade.fold_piece(table, frame, place, 0, at, end)
                     cascade.carry(table, place, 0)
             cascade.settle(table, place, 0, cascade.slot(table, place, 1))
             cascade.finish(table, place, 0, numbers)
-            transfer.run(
-                after(table, table[WRITER]), frame, memory, row, rows, pixel, 1
-            )
+            transfer.run(cascade.writer_of(table), frame, memory, row, rows, pixel, 1)
             row += rows
 
 

@@ -3,7 +3,7 @@ each way, and move each rectangle through the epilogue."""
 
 from functools import cache
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -23,6 +23,7 @@ from tilebook.backends.numba.intrinsics import (
 )
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.backends.numba.pool import KERNEL, ROUND_PARTS, count_parts, launcher
+from tilebook.backends.numba.records import peek, take
 from tilebook.backends.numba.reduction.operations import caller, to_bf16
 from tilebook.core import dtypes
 from tilebook.lowering.epilogue import Epilogue, Stage, conversion
@@ -33,38 +34,67 @@ from tilebook.simd._emit import isa, masked, vec
 from tilebook.simd._emit.llvm import F32, I64
 from tilebook.simd._emit.vec import Vec
 
-# A transfer's table has these words. Then, for each operand, come its word of the frame
-# (0 for scratch memory), its origin, its stride by row and its stride by element. Each
-# of the two lists of dims counts them, and a dim is its size, its number of bends, its
-# strides, and for each bend the period and the jumps.
-_WALK, _MOVER, _OPERANDS, _PARAMETERS, _ALONG, _ROWS, _ELEMENTS, _PLAIN = range(8)
-_BUFFERS = 8
 _ENDLESS = 1 << 62
 _WALK_TYPES = WORDS, WORDS, INT, INT, INT, INT, INT
 _MOVER_TYPES = WORDS, WORDS, WORDS, WORDS, INT, INT, WORDS
 _call_walk, _call_mover = caller(*_WALK_TYPES), caller(*_MOVER_TYPES)
 
 
+class _Head(NamedTuple):
+    """Starts a transfer's table. The lists of `_lists` follow, and then the dims of the
+    rows and those of the elements. Each list of dims starts with their number."""
+
+    walk: int  # the address of the code that cuts a block into rectangles
+    mover: int  # and of the code that moves one
+    operands: int
+    parameters_at: int  # in the frame
+    along: int
+    is_plain: int
+    rows_at: int  # in words from here
+    elements_at: int
+
+
+class _Dim(NamedTuple):
+    """Its strides follow, and then for each bend the period and the jumps."""
+
+    size: int
+    bends: int
+
+
 def table_of(transfer: Transfer, buffers: int, moves: bool = True) -> list[int]:
     """For a call with so many buffers. Unless it `moves`, it only serves `locate`."""
-    code = [_walker().address, mover(transfer).address] if moves else [0, 0]
-    table = [*code, len(transfer.buffers), 1 + buffers, transfer.along, 0, 0]
-    table.append(transfer.is_plain)
-    table += (max(1 + buffer, 0) for buffer in transfer.buffers)
-    table += *transfer.origins, *transfer.row_strides, *transfer.element_strides
-    for at, dims in ((_ROWS, transfer.rows), (_ELEMENTS, transfer.elements)):
-        table[at] = len(table)
-        table += _dim_words(dims)
-    return table
+    lists = [max(1 + buffer, 0) for buffer in transfer.buffers]
+    lists += *transfer.origins, *transfer.row_strides, *transfer.element_strides
+    rows, rows_at = _dim_words(transfer.rows), len(_Head._fields) + len(lists)
+    head = _Head(
+        walk=_walker().address if moves else 0,
+        mover=mover(transfer).address if moves else 0,
+        operands=len(transfer.buffers),
+        parameters_at=1 + buffers,
+        along=transfer.along,
+        is_plain=transfer.is_plain,
+        rows_at=rows_at,
+        elements_at=rows_at + len(rows),
+    )
+    return [*head, *lists, *rows, *_dim_words(transfer.elements)]
 
 
 def _dim_words(dims: list[Dim]) -> list[int]:
     found = [len(dims)]
     for size, strides, bends in dims:
-        found += size, len(bends), *strides
+        found += *_Dim(size, len(bends)), *strides
         for period, jumps in bends:
             found += period, *jumps
     return found
+
+
+@helper
+def _lists(table: Words) -> tuple[Words, Words, Words, Words]:
+    """For each operand: its word of the frame (0 for scratch memory), its origin, its
+    stride by row and its stride by element."""
+    head, slots = take(_Head, table)
+    count = head.operands
+    return slots, after(slots, count), after(slots, 2 * count), after(slots, 3 * count)
 
 
 @helper
@@ -73,10 +103,11 @@ def _advance(dims: Words, index: int, operands: int, offsets: Words) -> int:
     from that one on lie at one stride."""
     dim, run = after(dims, 1), 0
     for d in range(dims[0]):
-        size, bends, step = dim[0], dim[1], index
+        (size, bends), moves = take(_Dim, dim)
+        step = index
         if d + 1 < dims[0]:
             index, step = divmod(index, size)
-        left, moves, times = size - step, after(dim, 2), step
+        left, times = size - step, step
         for bend in range(1 + bends):
             if bend:
                 times, within = divmod(step, moves[0])
@@ -92,15 +123,16 @@ def _advance(dims: Words, index: int, operands: int, offsets: Words) -> int:
 def locate(table: Words, operand: int, row: int, element: int) -> tuple[int, int, int]:
     """The offset of an element of one operand, and the rows and elements from
     there on that lie at one stride."""
-    operands, offsets = table[_OPERANDS], scratch()
-    if table[_PLAIN]:
-        own = after(table, _BUFFERS + operand)
-        offset = own[operands] + row * own[2 * operands] + element * own[3 * operands]
+    head, offsets = peek(_Head, table), scratch()
+    operands, (_, origins, by_row, by_element) = head.operands, _lists(table)
+    if head.is_plain:
+        offset = origins[operand] + row * by_row[operand]
+        offset += element * by_element[operand]
         return offset, _ENDLESS, _ENDLESS
     for k in range(operands):
-        offsets[k] = table[_BUFFERS + operands + k]
-    rows = _advance(after(table, table[_ROWS]), row, operands, offsets)
-    elements = _advance(after(table, table[_ELEMENTS]), element, operands, offsets)
+        offsets[k] = origins[k]
+    rows = _advance(after(table, head.rows_at), row, operands, offsets)
+    elements = _advance(after(table, head.elements_at), element, operands, offsets)
     return offsets[operand], rows, elements
 
 
@@ -109,30 +141,29 @@ def run(
     table: Words, frame: Words, memory: int, row: int, rows: int, first: int, count: int
 ) -> None:
     """Transfer `count` elements of some rows. `memory` is the thread's scratch."""
-    _call_walk(table[_WALK], table, frame, memory, row, rows, first, count)
+    _call_walk(peek(_Head, table).walk, table, frame, memory, row, rows, first, count)
 
 
 def _walk(
     table: Words, frame: Words, memory: int, row: int, rows: int, first: int, count: int
 ) -> None:
-    operands, slots = table[_OPERANDS], after(table, _BUFFERS)
-    origins, by_row = after(slots, operands), after(slots, 2 * operands)
-    by_element, parameters = after(by_row, operands), after(frame, table[_PARAMETERS])
+    head, (slots, origins, by_row, by_element) = peek(_Head, table), _lists(table)
+    operands, parameters = head.operands, after(frame, head.parameters_at)
     buffers, offsets, i, j = scratch(), scratch(), 0, 0
-    plain = table[_PLAIN]  # then the whole block is one rectangle
+    plain = head.is_plain  # then the whole block is one rectangle
     while i < rows and j < count:
         for k in range(operands):
             buffers[k], down, right = memory, i, j
             if slots[k]:
                 buffers[k], down, right = frame[slots[k]], plain * row, plain * first
             offsets[k] = origins[k] + down * by_row[k] + right * by_element[k]
-        height, width, code = rows - i, count - j, table[_MOVER]
+        height, width, code = rows - i, count - j, head.mover
         if not plain:
-            downs, rights = after(table, table[_ROWS]), after(table, table[_ELEMENTS])
+            downs, rights = after(table, head.rows_at), after(table, head.elements_at)
             height = min(height, _advance(downs, row + i, operands, offsets))
             width = min(width, _advance(rights, first + j, operands, offsets))
         by_line, by_lane, lines, lanes = by_element, by_row, width, height
-        if table[_ALONG]:
+        if head.along:
             by_line, by_lane, lines, lanes = by_row, by_element, height, width
         _call_mover(code, buffers, offsets, by_line, by_lane, lines, lanes, parameters)
         j += width
@@ -309,19 +340,27 @@ def share(units: int, part: int, parts: int) -> int:
     return units // parts * part + units % parts * part // parts
 
 
+class _Padding(NamedTuple):
+    """The elements to zero in each row. The transfer's table follows."""
+
+    rows: int
+    first: int
+    elements: int
+
+
 def zero_padding(problem: Problem) -> list[Bindable]:
     kernels = []
     for zeros, padding in paddings(problem):
         rows = prod(dim.size for dim in zeros.rows)
-        table = [rows, padding.start, len(padding), *table_of(zeros, 0)]
+        table = [*_Padding(rows, padding.start, len(padding)), *table_of(zeros, 0)]
         kernels.append(launch(problem, _padder(), table, 64 * rows, rows)[0])
     return kernels
 
 
 def _pad(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
-    table = words(frame[0])
-    row, end = share(table[0], first, parts), share(table[0], stop, parts)
-    run(after(table, 3), frame, memory, row, end - row, table[1], table[2])
+    padding, table = take(_Padding, words(frame[0]))
+    row, end = share(padding.rows, first, parts), share(padding.rows, stop, parts)
+    run(table, frame, memory, row, end - row, padding.first, padding.elements)
 
 
 @cache

@@ -1,20 +1,23 @@
-"""A pooling's windows in compiled code, where each is the words of a `Window`."""
+"""A pooling's windows in compiled code, which knows only the fields of a `Window`."""
 
-from tilebook.backends.numba.intrinsics import after
 from tilebook.backends.numba.jit import Words, helper
-
-SIZE, OUTPUTS, TAPS, STRIDE, DILATION, BEFORE, AFTER, WINDOW_WORDS = range(8)
-
-
-@helper
-def each_window(table: Words) -> tuple[Words, Words, Words]:
-    return table, after(table, WINDOW_WORDS), after(table, 2 * WINDOW_WORDS)
+from tilebook.backends.numba.records import take
+from tilebook.problems.pooling import Window
 
 
 @helper
-def _taps_within(window: Words, output: int, low: int, high: int) -> tuple[int, int]:
-    first, taps = output * window[STRIDE] - window[BEFORE], window[TAPS]
-    dilation = window[DILATION]
+def take_windows(table: Words) -> tuple[tuple[Window, Window, Window], Words]:
+    """The three at the start of a table, and the rest of the table."""
+    deep, rest = take(Window, table)
+    down, rest = take(Window, rest)
+    across, rest = take(Window, rest)
+    return (deep, down, across), rest
+
+
+@helper
+def _taps_within(window: Window, output: int, low: int, high: int) -> tuple[int, int]:
+    first, taps = output * window.stride - window.before, window.taps
+    dilation = window.dilation
     if first + (taps - 1) * dilation >= high:
         taps = -((first - high) // dilation)
     if first < low:
@@ -24,20 +27,20 @@ def _taps_within(window: Words, output: int, low: int, high: int) -> tuple[int, 
 
 
 @helper
-def reads(window: Words, output: int) -> tuple[int, int]:
+def reads(window: Window, output: int) -> tuple[int, int]:
     """As `Window.reads`, for one output: its first element, and how many it has."""
-    return _taps_within(window, output, 0, window[SIZE])
+    return _taps_within(window, output, 0, window.size)
 
 
 @helper
-def divisor(window: Words, output: int, counts_pad: int) -> float:
-    low, high = -window[BEFORE] * counts_pad, window[SIZE] + window[AFTER] * counts_pad
+def divisor(window: Window, output: int, counts_pad: int) -> float:
+    low, high = -window.before * counts_pad, window.size + window.after * counts_pad
     return float(_taps_within(window, output, low, high)[1])
 
 
 @helper
-def run_of_windows(window: Words, output: int) -> int:
+def run_of_windows(window: Window, output: int) -> int:
     """How many windows from this one on are alike: one, unless it is wholly inside."""
-    first = output * window[STRIDE] - window[BEFORE]
-    room = window[SIZE] - 1 - first - (window[TAPS] - 1) * window[DILATION]
-    return int(room // window[STRIDE] + 1) if first >= 0 and room >= 0 else 1
+    first = output * window.stride - window.before
+    room = window.size - 1 - first - (window.taps - 1) * window.dilation
+    return int(room // window.stride + 1) if first >= 0 and room >= 0 else 1
