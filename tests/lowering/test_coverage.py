@@ -4,6 +4,8 @@ Kernels follow these tables without checking bounds, so this is their safety pro
 compiles nothing, and so can afford many more examples than the kernels' tests.
 """
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -14,6 +16,7 @@ from tests.cases import concats, reorders, shuffles
 from tests.support import Memory
 from tilebook.core.spec import Spec
 from tilebook.lowering import Declined
+from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.nest import panels
 from tilebook.lowering.nest.gather import gathered_panels
 from tilebook.lowering.nest.loops import Loop, Nest, nests, simplify
@@ -34,10 +37,17 @@ def spec_and_places(operand):
     return memory.tensor._kind.spec, memory.places - memory.places.min(initial=10**9)
 
 
+def as_trains_visit(tiles):
+    steps, firsts, lengths = panels.trains(tiles)
+    each = zip(firsts, lengths, strict=True)
+    return np.vstack([first + np.outer(range(n), steps) for first, n in each])
+
+
 def traced(found, span):
     """For each offset of the destination: where it is copied from, and how often."""
     sources, visits = np.full(span, UNTOUCHED), np.zeros(span, int)
     for (tile, lines, _), tiles, nest in found:
+        tiles = as_trains_visit(tiles)
         starts = grid((loop, range(loop.extent)) for loop in nest.loops) + nest.origins
         starts = (starts[:, None] + tiles).reshape(-1, len(lines))
         dst = starts[:, :1, None] + lines[0][:, None] + np.arange(len(tile.real))
@@ -55,15 +65,13 @@ def traced(found, span):
     return sources, visits
 
 
-def cut(moves, once=False, large=False):
+def cut(moves, **options):
     try:
         found = [(m, nest) for m in moves for nest in nests(m)]
     except Declined:
         assume(False)
     return [
-        p
-        for move, nest in found
-        for p in panels.panels(nest, move.epilogue, once=once, large=large)
+        p for move, nest in found for p in panels.panels(nest, move.epilogue, **options)
     ]
 
 
@@ -87,10 +95,13 @@ def _panel_size(request):
     reorders("f32", "f32") | reorders("u8", "u8") | reorders("u8", "f32"),
     st.booleans(),
     st.booleans(),
+    st.booleans(),
 )
-def test_reorder(case, once, large):
+def test_reorder(case, once, large, wide):
     (src, reads), (dst, writes) = map(spec_and_places, (case.src, case.dst))
-    found = cut(elementwise_moves(Reorder((src,), dst)), once, large)
+    moves = elementwise_moves(Reorder((src,), dst))
+    with mock.patch("tilebook.lowering.nest.tiles.SPILLING", 0):
+        found = cut(moves, once=once, large=large, wide=wide)
     sources, visits = traced(found, dst.layout.span)
     np.testing.assert_array_equal(sources, wanted(case.dst, dst, writes, reads))
     assert not once or visits.max(initial=0) <= 1
@@ -124,6 +135,24 @@ def nests_of(shape, src, dst):
     specs = [Spec(tb.Layout(shape, tag), np.dtype("f4")) for tag in (src, dst)]
     (move,) = elementwise_moves(Reorder((specs[0],), specs[1]))
     return nests(move)
+
+
+def large_sum(*loops):
+    """The panels of a nest with two sources, which does not fit the cache."""
+    epilogue = Epilogue("f32", ("f32", "f32"))
+    return list(panels.panels(Nest((0, 0, 0), loops), epilogue, large=True))
+
+
+def test_large_short_rows_take_a_tile_that_divides_them():
+    found, *_ = large_sum(Loop(4096, (56, 56, 0)), Loop(56, (1, 1, 1)))
+    assert len(found.tiling.tile.real) == 8
+    assert (np.diff(found.tiles[:, 0]) == 8).all()
+
+
+@pytest.mark.parametrize(("length", "is_reused"), [(1 << 16, True), (1 << 14, False)])
+def test_panels_that_share_a_piece_of_a_long_source_are_neighbours(length, is_reused):
+    found, *_ = large_sum(Loop(64, (length, length, 0)), Loop(length, (1, 1, 1)))
+    assert (found.nest.loops[-1].strides[2] == 0) == is_reused
 
 
 def test_equal_layouts_are_one_loop():

@@ -22,6 +22,7 @@ from tests.support import (
 )
 from tilebook.api.call import forget_plans
 from tilebook.backends.numba import concat, reorder, shuffle
+from tilebook.backends.numba.caches import cache_sizes
 from tilebook.backends.numba.nest import general, panels, runs, traffic
 from tilebook.lowering import Declined
 from tilebook.problems.concat import describe as describe_concat
@@ -140,6 +141,45 @@ def test_tiles_as_if_nothing_fitted_the_cache(src, dst, data):
         except Declined:
             reject()
     y.assert_holds(ref.convert(values, dtype_of(dst)))
+
+
+@pytest.mark.parametrize("shift", [0, 4])
+@pytest.mark.parametrize(("a", "b"), [((301, 56), (56,)), ((3, 70_001), (70_001,))])
+def test_a_large_sum_with_short_rows_or_a_long_addend(monkeypatch, a, b, shift):
+    x, addend = (
+        np.random.default_rng(seed).random(shape, "f4")
+        for seed, shape in enumerate((a, b))
+    )
+    raw = tb.empty(tb.Layout((x.nbytes + 128,)), "u8").data
+    raw[:] = 0xAB
+    monkeypatch.setattr(traffic, "LARGE_BYTES", 0)
+    forget_plans()
+    y = tb.binary("add", x, addend, out=tb.from_buffer(raw[shift:], tb.Layout(a), "f4"))
+    forget_plans()
+    assert_same_bits(y, x + addend)
+    assert set(raw[:shift]) | set(raw[shift + x.nbytes :]) == {0xAB}
+
+
+def test_a_transpose_too_long_for_the_first_cache():
+    x = random_values((70, 1001), "f32")
+    assert_same_bits(tb.reorder(x, "ba"), x)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "kib"),
+    [
+        (["48K", "1024K", "16384K"], (48, 1024, 16384)),
+        (["48K", "4096K", "307200K"], (48, 2048, 32768)),
+        (["64K", "unknown"], (64, 512, 24576)),
+    ],
+)
+def test_the_caches_are_read_and_shared_ones_count_in_part(tmp_path, sizes, kib):
+    caches = [(level, "Data", size) for level, size in enumerate(sizes, 1)]
+    for k, values in enumerate([*caches, (1, "Instruction", "128K")]):
+        (tmp_path / f"index{k}").mkdir()
+        for name, value in zip(("level", "type", "size"), values, strict=True):
+            (tmp_path / f"index{k}" / name).write_text(f"{value}\n")
+    assert cache_sizes(tmp_path) == tuple(size << 10 for size in kib)
 
 
 @pytest.mark.parametrize("shift", [0, 2, 16])

@@ -59,7 +59,17 @@ def shuffle_moves(problem: Shuffle) -> list[Move]:
 
 
 def concat_moves(problem: Concat) -> list[Move]:
-    """One move for each input that is not empty. No two write the same element."""
+    """One move for each input that is not empty. No two write the same element.
+
+    >>> import numpy as np
+    >>> from tilebook.core.layout import Layout
+    >>> from tilebook.core.spec import Spec
+    >>> from tilebook.problems.concat import describe
+    >>> srcs = [Spec(Layout((2, n)), np.dtype("f4")) for n in (3, 0, 5)]
+    >>> moves = concat_moves(describe(srcs, None, 1, None, None))
+    >>> [(move.buffers, move.axes[1].start, move.axes[1].size) for move in moves]
+    [((0, 1), 0, 3), ((0, 3), 3, 5)]
+    """
     axis = problem.axis
     return [
         move

@@ -34,7 +34,16 @@ class Runs(NamedTuple):
 
 
 def runs(problem: Concat) -> Runs:
-    """The runs, or `Declined` with the first of oneDNN's conditions that fails."""
+    """The runs, or `Declined` with the first of oneDNN's conditions that fails.
+
+    >>> import numpy as np
+    >>> from tilebook.core.spec import Spec
+    >>> from tilebook.problems.concat import describe
+    >>> srcs = [Spec(Layout((2, n)), np.dtype("f4")) for n in (3, 5)]
+    >>> print(*runs(describe(srcs, None, 1, None, None)).runs, sep="\\n")
+    Run(source=0, src=0, dst=0, length=3, src_strides=(3,))
+    Run(source=1, src=0, dst=3, length=5, src_strides=(5,))
+    """
     dst, axis = problem.dst.layout, problem.axis
     counts = block_counts(dst.shape, dst.inner_blocks)
     order = order_of(dst.strides, counts)

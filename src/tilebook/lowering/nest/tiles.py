@@ -12,6 +12,8 @@ from tilebook.lowering.nest.loops import Loop, Nest
 
 LANES = 16  # the most rows of a tile, and the most runs that make one row
 RUN_BITS = 1024  # the width of a tile that is one run: two cache lines
+HALF_LINE = 8  # elements of 32 bits
+SPILLING = 1 << 16  # elements; fewer would not repay compiling a wider transpose
 NARROW = 4  # rows this short are shuffled together, not transposed
 CRITICAL_STRIDE = 512 * 8  # bits; lines a multiple of this apart share few cache sets
 
@@ -45,7 +47,7 @@ class Fetch(NamedTuple):
         return loads if picks == sorted(picks) else f"{loads}, shuffled"
 
 
-class Tile(NamedTuple):
+class TileShape(NamedTuple):
     """The variant of the inner loop. Only this and the epilogue are compiled in."""
 
     rows: int  # each is stored as neighbours
@@ -63,19 +65,23 @@ class Tile(NamedTuple):
 
 
 class Tiling(NamedTuple):
-    tile: Tile
+    tile: TileShape
     lines: tuple[Offsets, ...]  # for each operand, where its lines start in a tile
     box: Box
 
 
-def tiling(nest: Nest, epilogue: Epilogue, large: bool) -> Tiling:
+def tiling(nest: Nest, epilogue: Epilogue, large: bool, wide: bool = False) -> Tiling:
     """The tile for a nest. Here the source has its neighbours along the outer loop:
 
     >>> transpose = Nest((0, 0), (Loop(64, (64, 1)), Loop(64, (1, 64))))
     >>> print(tiling(transpose, Epilogue("u32", ("u32",)), large=False).tile)
     8 loads of 4, transposed; 4 stores of 8
     """
-    rows, lanes = _transposing(nest, epilogue, large) or _straight(nest, epilogue)
+    rows, lanes = (
+        _transposing(nest, epilogue, large, wide)
+        or (_dividing(nest, epilogue) if large else None)
+        or _straight(nest, epilogue)
+    )
     offsets = grid((nest.loops[k], range(n)) for k, n in (rows | lanes).items())
     offsets = offsets.reshape(prod(rows.values()), prod(lanes.values()), -1)
     run = lanes.get(len(nest.loops) - 1, 1)
@@ -91,7 +97,7 @@ def from_offsets(offsets: Offsets, real: tuple[bool, ...], box: Box) -> Tiling:
     sources = [_fetch(offsets[..., k]) for k in range(1, offsets.shape[2])]
     if not sources:
         real = (False,) * len(real)
-    tile = Tile(len(offsets), real, tuple(fetch for fetch, _ in sources))
+    tile = TileShape(len(offsets), real, tuple(fetch for fetch, _ in sources))
     return Tiling(tile, (offsets[:, 0, 0], *(lines for _, lines in sources)), box)
 
 
@@ -113,7 +119,9 @@ def _fetch(offsets: Offsets) -> tuple[Fetch, Offsets]:
     return Fetch(len(wanted) // length, length, picks), wanted[::length]
 
 
-def _transposing(nest: Nest, epilogue: Epilogue, large: bool) -> tuple[Box, Box] | None:
+def _transposing(
+    nest: Nest, epilogue: Epilogue, large: bool, wide: bool
+) -> tuple[Box, Box] | None:
     """Rows and lanes, if a source has its neighbours along an outer loop."""
     last, row = len(nest.loops) - 1, nest.loops[-1]
     for source, (stride, bits) in enumerate(
@@ -127,6 +135,9 @@ def _transposing(nest: Nest, epilogue: Epilogue, large: bool) -> tuple[Box, Box]
         width = 2 * height
         if large and stride * bits % (4 * CRITICAL_STRIDE) == 0:
             height = max(height, 2 * NARROW)
+        spills = not large and nest.size >= SPILLING and set(epilogue.bits) == {32}
+        if wide and spills and stride * bits % CRITICAL_STRIDE:
+            height, width = 2 * NARROW, LANES  # each store fills a cache line
         if epilogue.inverted and epilogue.bits[0] <= 8:
             # Four vectors pack into one, so a tile of fewer leaves lanes idle.
             width = max(width, LANES)
@@ -137,6 +148,20 @@ def _transposing(nest: Nest, epilogue: Epilogue, large: bool) -> tuple[Box, Box]
             if large or (apart % CRITICAL_STRIDE == 0 and epilogue.bits[0] == 32):
                 width = max(width, LANES)  # store whole cache lines
             return rows, _neighbours(nest, 0, width, taken=rows)
+    return None
+
+
+def _dividing(nest: Nest, epilogue: Epilogue) -> tuple[Box, Box] | None:
+    """A tile of half a cache line, for adjoining rows that end halfway through one. A
+    wider tile would step back into a finished line, and so could not stream it."""
+    is_slow = epilogue.inverted or any(x.kind == "eltwise" for x in epilogue.stages)
+    if len(nest.loops) < 2 or nest.zeros or is_slow or epilogue.bits[0] != 32:
+        return None
+    *_, rows, row = nest.loops
+    dense = row.strides[0] == 1 and all(0 <= stride <= 1 for stride in row.strides)
+    adjoining = rows.strides[0] == row.extent > HALF_LINE
+    if dense and adjoining and row.extent % (2 * HALF_LINE) == HALF_LINE:
+        return {}, {len(nest.loops) - 1: HALF_LINE}
     return None
 
 

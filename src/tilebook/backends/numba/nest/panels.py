@@ -12,7 +12,7 @@ from tilebook.backends.numba.account import account, threads_in_words
 from tilebook.backends.numba.intrinsics import after, call_panel, fence, scratch, words
 from tilebook.backends.numba.jit import Words, compiled, helper
 from tilebook.backends.numba.nest.copying import unstage
-from tilebook.backends.numba.nest.tile import panel_kernel
+from tilebook.backends.numba.nest.tile import panel_kernel, panel_table
 from tilebook.backends.numba.nest.traffic import (
     by_alignment,
     can_stream,
@@ -34,7 +34,9 @@ from tilebook.lowering.nest.moves import Move
 from tilebook.lowering.nest.panels import Panels, panels
 from tilebook.lowering.nest.tiles import Offsets
 from tilebook.problems import Problem
+from tilebook.simd._emit import isa
 
+_WIDE = 4 * isa.LANES == CACHE_LINE
 _UNSTREAMED = 0  # in place of an alignment
 
 
@@ -84,7 +86,7 @@ def tiled(problem: Problem, moves: Iterable[Move]) -> Bindable:
             for move in moves
             for nest in nests(move)
             for found in panels(
-                nest, move.epilogue, once=problem.reads_dst, large=large
+                nest, move.epilogue, once=problem.reads_dst, large=large, wide=_WIDE
             )
         ],
     )
@@ -197,11 +199,11 @@ def _tune(piece: Piece, large: bool, alignment: int) -> _Tuned:
 
 def _record(piece: Piece, parameters: int, large: bool, alignment: int) -> Offsets:
     tuned = _tune(piece, large, alignment)
-    (_, lines, _), tiles, nest = tuned.panels
+    (_, lines, _), _, nest = tuned.panels
     operands = map(_Operand, (1 + buffer for buffer in piece.buffers), nest.origins)
     body = [word for operand in operands for word in operand]
     body += [word for x in reversed(nest.loops) for word in (x.extent, *x.strides)]
-    of_tiles = np.concatenate([[len(tiles)], *(x[1:] for x in lines), tiles.ravel()])
+    of_tiles = panel_table(tuned.panels)
     stretches_at = len(_Head._fields) + len(body)
     tiles_at = stretches_at + len(tuned.stretches)
     head = _Head(

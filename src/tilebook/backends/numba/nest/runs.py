@@ -9,6 +9,7 @@ import numpy as np
 
 from tilebook.backends import Account, Bindable
 from tilebook.backends.numba.account import account, threads_in_words
+from tilebook.backends.numba.caches import cache_sizes
 from tilebook.backends.numba.intrinsics import after, fence, words
 from tilebook.backends.numba.jit import Words, compiled, helper
 from tilebook.backends.numba.nest.copying import copy_run
@@ -20,7 +21,9 @@ from tilebook.core.text import counted
 from tilebook.lowering.nest.runs import Runs
 from tilebook.problems import Problem
 
-BAND_BYTES = 32 << 10  # of the result, which all inputs fill while it is in the cache
+# Of the result, which all inputs fill while it is in the cache. In a shorter band, the
+# CPU would hardly have begun to fetch one input ahead when the next has its turn.
+BAND_BYTES = cache_sizes().second // 4
 
 
 class _Head(NamedTuple):

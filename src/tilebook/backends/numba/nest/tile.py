@@ -5,13 +5,16 @@ from functools import cache
 from itertools import count
 from typing import Any
 
+import numpy as np
 from numba import types
+from numba.core import cgutils
 
 from tilebook.backends.numba.epilogue.stages import Picked, run_epilogue
-from tilebook.backends.numba.intrinsics import after, constant, emitted
+from tilebook.backends.numba.intrinsics import after, constant, emitted, loop, opaque
 from tilebook.backends.numba.jit import WORDS, Words, compiled
 from tilebook.lowering.epilogue import Epilogue
-from tilebook.lowering.nest.tiles import Fetch, Tile
+from tilebook.lowering.nest.panels import Panels, trains
+from tilebook.lowering.nest.tiles import Fetch, Offsets, TileShape
 from tilebook.simd._emit import vec
 from tilebook.simd._emit.llvm import prefetch
 from tilebook.simd._emit.vec import Vec
@@ -19,7 +22,7 @@ from tilebook.simd._emit.vec import Vec
 
 def emit_tile(
     builder: Any,
-    tile: Tile,
+    tile: TileShape,
     epilogue: Epilogue,
     addresses: list[list[Any]],
     parameters: Any,
@@ -61,32 +64,19 @@ def _rows(fetch: Fetch, lines: list[Vec]) -> Iterator[Vec]:
 
 @cache
 def panel_kernel(
-    tile: Tile, epilogue: Epilogue, stream: bool, ahead: tuple[int, ...]
+    tile: TileShape, epilogue: Epilogue, stream: bool, ahead: tuple[int, ...]
 ) -> Any:
-    """The loop over a panel's tiles, compiled for this tile or loaded from the disk."""
+    """The loop over a panel's tiles, compiled for this tile or loaded from the disk.
+    `ahead` has the operand of each line of the next panel that a tile prefetches."""
     line_counts = [tile.rows, *(fetch.lines for fetch in tile.fetches)]
+    operands, has_trains = len(line_counts), goes_in_trains(tile)
+    columns, line_words = operands + len(ahead), sum(line_counts) - operands
 
-    @emitted(types.void, WORDS, WORDS, WORDS, WORDS, WORDS)
-    def move_tile(
-        builder: Any,
-        origins: Any,
-        offsets: Any,
-        lines: Any,
-        parameters: Any,
-        following: Any,
-    ) -> None:
-        for at, k in enumerate(ahead, len(line_counts)):
-            prefetch(
-                builder,
-                builder.add(
-                    constant(builder, following, k), constant(builder, offsets, at)
-                ),
-            )
+    def emit_at(builder: Any, places: list[Any], lines: Any, parameters: Any) -> None:
+        for place in places[operands:]:
+            prefetch(builder, place)
         addresses, line = [], count()
-        for k, line_count in enumerate(line_counts):
-            start = builder.add(
-                constant(builder, origins, k), constant(builder, offsets, k)
-            )
+        for start, line_count in zip(places, line_counts, strict=False):
             # The first line starts at 0, and needs no register to say so.
             others = [
                 constant(builder, lines, next(line)) for _ in range(line_count - 1)
@@ -94,18 +84,54 @@ def panel_kernel(
             addresses.append([start, *(builder.add(start, other) for other in others)])
         emit_tile(builder, tile, epilogue, addresses, parameters, stream)
 
-    line_words = sum(line_counts) - len(line_counts)
-    tile_words = len(line_counts) + len(ahead)
+    @emitted(types.void, WORDS, WORDS, WORDS, WORDS, WORDS, WORDS)
+    def move_train(builder: Any, *tables: Any) -> None:
+        train, steps, lines, origins, following, parameters = tables
+        bases = [constant(builder, origins, k) for k in range(operands)]
+        bases += [constant(builder, following, k) for k in ahead]
+        firsts = [
+            builder.add(base, constant(builder, train, k))
+            for k, base in enumerate(bases)
+        ]
+        if not has_trains:
+            emit_at(builder, firsts, lines, parameters)
+            return
+        cursors = [cgutils.alloca_once_value(builder, first) for first in firsts]
+        with loop(builder, constant(builder, train, columns)):
+            places = [builder.load(cursor) for cursor in cursors]
+            emit_at(builder, places, lines, parameters)
+            for k, (place, cursor) in enumerate(zip(places, cursors, strict=True)):
+                moved = builder.add(place, constant(builder, steps, k))
+                builder.store(opaque(builder, moved), cursor)
 
     def move_panel(
         table: Words, origins: Words, parameters: Words, following: Words
     ) -> None:
-        """The table counts the tiles, says where each line of a tile starts, and then
-        lists the tiles: each operand's offset, and lines of the next panel to fetch."""
-        lines, offsets = after(table, 1), after(table, 1 + line_words)
-        for _ in range(table[0]):
-            move_tile(origins, offsets, lines, parameters, following)
-            offsets = after(offsets, tile_words)
+        trains, steps = table[0], after(table, 1)
+        lines = after(steps, columns)
+        train = after(lines, line_words)
+        for _ in range(trains):
+            move_train(train, steps, lines, origins, following, parameters)
+            train = after(train, columns + has_trains)
 
     variant = tile, epilogue, stream, ahead
     return compiled(move_panel, WORDS, WORDS, WORDS, WORDS, variant=variant)
+
+
+def goes_in_trains(tile: TileShape) -> bool:
+    """A long table competes with the tensors for the first cache, and a simple tile
+    then waits for its offsets. A transpose has no registers to spare for a train."""
+    return not tile.transposes
+
+
+def panel_table(panels: Panels) -> Offsets:
+    """What `panel_kernel` reads: the number of trains, the steps within one, where a
+    tile's further lines start, and then each train's first tile and its length. Tiles
+    that do not go in trains are listed singly, with no length."""
+    (tile, lines, _), tiles, _ = panels
+    steps, listed = np.zeros_like(tiles[0]), tiles
+    if goes_in_trains(tile):
+        steps, firsts, lengths = trains(tiles)
+        listed = np.column_stack([firsts, lengths])
+    further = (starts[1:] for starts in lines)
+    return np.concatenate([[len(listed)], steps, *further, listed.ravel()])

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilebook.backends import Bindable, Bound
+from tilebook.backends.numba.caches import cache_sizes
 from tilebook.backends.numba.nest.copying import Stretches
 from tilebook.core.storage import CACHE_LINE, HostBuffer
 from tilebook.lowering.nest.panels import Panels
 from tilebook.lowering.nest.tiles import Offsets, Tiling
 from tilebook.problems import Problem
 
-LARGE_BYTES = 24 << 20  # read plus written
+LARGE_BYTES = cache_sizes().last  # read plus written
 _MAX_PREFETCHES = 16  # for one tile
 _OPEN_LINES = 4  # that streaming stores may leave half written
 _SHORTEST_STRETCH = 128  # bytes

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from tilebook.backends.numba.nest.traffic import LARGE_BYTES, is_large, traffic
 from tilebook.backends.words import operand_name
 from tilebook.core.text import counted
-from tilebook.lowering.nest.tiles import Tile
+from tilebook.lowering.nest.tiles import TileShape
 from tilebook.problems import Problem
 
 
-def tile_in_words(problem: Problem, tile: Tile, buffers: Sequence[int]) -> str:
+def tile_in_words(problem: Problem, tile: TileShape, buffers: Sequence[int]) -> str:
     lines = ["One turn of the inner loop, counted in elements:"]
     for fetch, buffer in zip(tile.fetches, buffers[1:], strict=False):
         lines.append(f"  {operand_name(problem, buffer)}: {fetch}")

@@ -3,11 +3,10 @@
 import ctypes
 import os
 import sys
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
+from tilebook.backends.numba.caches import cache_sizes
 from tilebook.lowering.product.micro import Dot
 from tilebook.simd._emit import isa
 
@@ -77,20 +76,9 @@ def level() -> Level:
     return next(filter(is_here, reversed(allowed)))
 
 
-@cache
 def cache_bytes() -> tuple[int, int]:
-    """The sizes of a core's first and second data cache, or else common ones."""
-    sizes = {"1": 32 << 10, "2": 512 << 10}
-    for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
-        with suppress(OSError, ValueError):
-            tier, kind, size = (
-                (folder / name).read_text().strip()
-                for name in ("level", "type", "size")
-            )
-            if kind != "Instruction":
-                sizes[tier] = int(size.removesuffix("K")) << 10
-    # A second cache of over 2 MiB is one that several cores share.
-    return max(sizes["1"], 16 << 10), min(max(sizes["2"], 256 << 10), 2 << 20)
+    """The sizes of a core's first and second data cache."""
+    return cache_sizes().first, cache_sizes().second
 
 
 @cache

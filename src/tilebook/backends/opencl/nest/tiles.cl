@@ -5,7 +5,7 @@
 // lines, and rearranges them into the VECTORS vectors of `in0`, `in1` and so on, in the
 // destination's order. STORE writes `out` as rows, with zeros for their padding.
 
-typedef struct { long at[OPERANDS]; } Tile;  // where it starts within its panel
+typedef struct { long at[OPERANDS]; } TileStart;  // where it starts within its panel
 typedef struct { long tiles, lines[LINES]; } Panel;  // the Tiles follow
 
 #define FROM_VECTORS(k) in##k[v]
@@ -13,7 +13,7 @@ typedef struct { long tiles, lines[LINES]; } Panel;  // the Tiles follow
 kernel void tiles(ARGUMENTS) {
     long group = first + get_group_id(0), corner[OPERANDS], at[OPERANDS];
     global const Panel *panel = locate(table + entry, &group, corner);
-    global const Tile *tiles = (global const Tile *)(panel + 1);
+    global const TileStart *tiles = (global const TileStart *)(panel + 1);
     global const long *lines = panel->lines;  // where each load and store starts in a tile
 
     for (int t = 0; t < panel->tiles; t++) {

@@ -15,7 +15,7 @@ from tilebook.backends.opencl.program import compiled
 from tilebook.core.storage import CACHE_LINE
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.nest.panels import Panels
-from tilebook.lowering.nest.tiles import Fetch, Tile
+from tilebook.lowering.nest.tiles import Fetch, TileShape
 
 LANES = 16  # the widest vector of OpenCL C
 MAX_UNROLLED = 64  # vectors times stages; a larger epilogue stays a loop
@@ -69,7 +69,7 @@ def _stores_whole_lines(panels: Panels, epilogue: Epilogue) -> bool:
     return epilogue.bits[0] * LANES == 8 * CACHE_LINE and not ragged.any()
 
 
-def _definitions(tile: Tile, epilogue: Epilogue, stream: bool) -> str:
+def _definitions(tile: TileShape, epilogue: Epilogue, stream: bool) -> str:
     vectors = max(1, -(-tile.rows * sum(tile.real) // LANES))
     firsts = list(accumulate([tile.rows, *(fetch.lines for fetch in tile.fetches)]))
     fetches = [
@@ -150,7 +150,7 @@ def _transposed(
     return statements, [lane for name in names for lane in _lanes(name, length)]
 
 
-def _stores(tile: Tile, epilogue: Epilogue) -> Iterator[tuple[str, str]]:
+def _stores(tile: TileShape, epilogue: Epilogue) -> Iterator[tuple[str, str]]:
     """Each place in the result, and its value."""
     element = _c_type(epilogue.dst)
     results = (lane for v in range(2**16) for lane in _lanes(f"out[{v}]", LANES))
