@@ -138,9 +138,7 @@ def test_all_shapes_share_a_few_kernels(monkeypatch):
             w = tb.pack_weights(np.ones((k, n), "f4"), backend="reference")
             for m in (*range(1, 20), 49, 80):
                 tb.plan(tb.matmul, np.ones((m, k), "f4"), w)
-    # With few rows, the three heights of a whole strip have twins that prefetch b.
-    assert len({tile._replace(prefetch=0) for tile in tiles}) <= 7
-    assert len(tiles) <= 10
+    assert len(tiles) <= 7
 
 
 @pytest.mark.usefixtures("tiny_blocks")
@@ -234,6 +232,14 @@ def test_a_plan_follows_a_later_change_of_the_thread_count(schedules):
     assert [x.task_count for x in schedules] == [1, 2]
 
 
+@pytest.mark.parametrize("groups", [1, 64])
+def test_asking_for_memory_ahead_changes_no_result(monkeypatch, groups):
+    monkeypatch.setattr(blocks, "FAR_BYTES", 0)
+    x, w = _tensor((1, 64, 1, 8), "nhwc"), _tensor((64, 64 // groups, 1, 3), "oihw")
+    with at_level(levels.level().name, emulated=False):
+        agree(tb.conv, x, w, groups=groups)
+
+
 def test_a_left_operand_that_comes_from_memory(tiny_blocks):
     a, b = _tensor((2, 130, 128), "abc"), _tensor((2, 128, 32), "abc", seed=1)
     assert_same_bits(tb.brgemm(a, b), tb.brgemm(a, b, backend="reference"))
@@ -273,6 +279,12 @@ def test_neighbouring_pixels_share_their_loads_in_a_depthwise_filter(stride, dil
         ),
         ((1, 2, 150), (1, 2, 64), "f32", {}),
         ((1, 1, 3, 40), (2, 1, 3, 3), "u8", {"padding": 2}),
+        (
+            (1, 2, 3, 75),
+            (2, 2, 3, 4),
+            "f32",
+            {"padding": [(1, 1), (3, 2)], "stride": 2},
+        ),
     ],
 )
 def test_few_channels_put_pixels_in_the_lanes(x, w, dtype, how):
@@ -283,6 +295,30 @@ def test_few_channels_put_pixels_in_the_lanes(x, w, dtype, how):
     residual = tb.Binary("add", _tensor(plan.run().shape, "abx", seed=2))
     bias = np.arange(w.shape[0], dtype="f4")
     agree(tb.conv, x, w, bias=bias, post_ops=[residual], **how)
+
+
+def test_a_quantized_photograph_puts_pixels_in_the_lanes():
+    x = _tensor((1, 3, 3, 40), "nhwc", "u8", tb.Quant(0.5, 3))
+    w = _tensor((1, 3, 3, 3), "oihw", "s8", tb.Quant(0.25), seed=1)
+    assert "lanes along channels" in tb.plan(tb.conv, x, w, padding=1).inner_loop
+    agree(tb.conv, x, w, padding=1)
+
+
+@pytest.mark.parametrize("tag", ["nhwc", "nchw"])
+def test_three_channels_of_bf16_are_padded_with_zeros(tag):
+    """The channel that follows a pixel's third is the next pixel's, here infinite."""
+    values = np.random.default_rng(0).integers(0, 8, (1, 3, 1, 42)).astype("f4")
+    values[..., 1::2] = np.inf
+    x = tb.reorder(values, tag, dtype="bf16", backend="reference")
+    w = _tensor((32, 3, 1, 1), "oihw", "bf16", seed=1)
+    agree(tb.conv, x, w, stride=2, layout="nhwc")
+
+
+def test_a_whole_strip_is_rounded_to_bf16():
+    odd = [np.nan, np.inf, 1e-40, -1e-39, 3.4e38, 257, 259, -0.0]
+    usual = 1 + np.arange(128 - len(odd)) / 256
+    b = np.append(odd, usual).astype("f4")[None]
+    agree(tb.matmul, np.ones((6, 1), "f4"), b, dtype="bf16")
 
 
 @pytest.mark.usefixtures("restored_threads")

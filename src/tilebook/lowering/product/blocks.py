@@ -11,7 +11,9 @@ from tilebook.lowering.product.micro import MOST_INDICES, MOST_ROWS, Dot
 from tilebook.lowering.product.views import Axis, Matrices, Term, depth_walk, table_run
 
 WORD = 4  # bytes of one lane
-STRIDED_STEPS = 8  # rows of an unpacked b that are read side by side, at least
+STRIDED_STEPS = 32  # rows of an unpacked b that are read side by side
+FAR_BYTES = 16 << 20  # an a and a result so large come from memory
+SHORT_SUM = 256  # products
 TASK_PRODUCTS = 100_000  # a few microseconds
 
 
@@ -80,8 +82,8 @@ class Passes(NamedTuple):
 def cut_sum(m: Matrices, term: Term, method: Method, machine: Machine) -> Passes:
     most = min(_pass_depth(m, term, method, machine), MOST_INDICES)
     sliding = prod(axis.taps for axis in m.axes if axis.size > 1)
-    if sliding > 1:  # so that 3 x 3 taps get a round number of k each
-        most = min(most * 9 // 8, MOST_INDICES)
+    if sliding > 1:  # taps share rows of a. 3 x 3 of them get a round number of k each
+        most = min(most * 9 // 4, MOST_INDICES)
     # A filter keeps its taps together, since they read the same rows of a.
     deepest = max(most // sliding, min(most, 64 * method.dot.group))
     piece = _piece(m, term, method)
@@ -153,7 +155,7 @@ def _pass_depth(m: Matrices, term: Term, method: Method, machine: Machine) -> in
             // (4 if far and term.depth >= 2 * words * dot.group else 1)
         )
     if is_strided(m, term, method, machine):
-        return max(dot.lanes, STRIDED_STEPS) * method.step
+        return STRIDED_STEPS * method.step
     return MOST_INDICES if m.rows <= dot.rows else words * dot.group
 
 
@@ -166,6 +168,14 @@ def is_strided(m: Matrices, term: Term, method: Method, machine: Machine) -> boo
         and abs(depth_walk(b, method.b_group).stride) * b.bits > 8 * PACKED_STEP
         and m.taps * term.depth * m.columns * b.bits > 8 * machine.first_cache
     )
+
+
+def waits_for_memory(m: Matrices, term: Term) -> bool:
+    """Whether a and the result outgrow the caches, with little work on each."""
+    depth = m.columns if m.depthwise else term.depth
+    bits = prod(axis.length for axis in m.axes) * depth * term.a.data.bits
+    bits += m.batch * m.rows * m.columns * m.results[0].bits
+    return m.groups * bits > 8 * FAR_BYTES and m.taps * term.depth <= SHORT_SUM
 
 
 def padded(depth: Cut, method: Method) -> int:

@@ -169,7 +169,7 @@ def _is_worth_reading(m: Matrices, term: Term, dot: Dot, group: int) -> bool:
     packed = 0 <= stride * b.bits <= 8 * PACKED_STEP
     if b.type == dot.b and group == dot.group and not has_tables:
         small = m.taps * term.depth * m.columns * b.bits <= 8 * SMALL_B
-        return packed or small or m.rows <= dot.rows
+        return packed or small or m.rows <= max(dot.rows, FEW_ROWS)
     if dot.a == "s16" and m.rows <= (WIDENED_ROWS if packed else FEW_ROWS):
         return b.bits == 8 and group == 2 and not has_tables
     return (

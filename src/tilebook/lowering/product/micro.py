@@ -138,14 +138,15 @@ class Packer(NamedTuple):
     along: Direction  # that one of the two along which it loads vectors
     word_stride: int  # in the copy, from one word of a line to the next
     multiple: int  # each line is padded with zeros to a multiple of so many elements
-    one_word: bool = False  # to a line, so that the lines are neighbours
+    one_word: bool = False  # holds a whole line, and the lanes are lines
+    word_bits: int = 32  # or 64, if so one word holds a line
     whole_words: bool = False  # one load finds all the elements of a word
     shift: int = 0
 
     @property
     def stores_lines(self) -> bool:
         """A copy of a has the words of one line side by side; of b, of several."""
-        return self.word_stride == 1 and not (self.one_word and self.along == "rows")
+        return self.word_stride == 1 and not self.one_word
 
     @property
     def transposes(self) -> bool:

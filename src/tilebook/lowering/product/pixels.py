@@ -3,7 +3,15 @@ it is a depthwise product whose columns are the pixels of a line, and whose dept
 taps along that line. Only the views change: the loops and the kernels stay the same."""
 
 from tilebook.core.layout import Digit
-from tilebook.lowering.product.views import STILL, Axis, Factor, Matrices, Term, View
+from tilebook.lowering.product.views import (
+    LONGEST_STEP,
+    STILL,
+    Axis,
+    Factor,
+    Matrices,
+    Term,
+    View,
+)
 
 FEW_CHANNELS = 4
 SHORTEST_LINE = 32
@@ -12,13 +20,11 @@ SHORTEST_LINE = 32
 def by_pixels(m: Matrices) -> list[Matrices]:
     """Products that make up `m`, the largest first. Columns cannot skip a tap, so the
     pixels at the ends of a line, which read the padding, stay as they were."""
-    if not _has_long_dense_lines(m):
+    if not _has_few_channels(m):
         return [m]
     line = m.axes[-1]
-    start, stop = (
-        line.before,
-        line.length + line.before - (line.taps - 1) * line.dilation,
-    )
+    start = -(-line.before // line.stride)
+    stop = (line.length + line.before - line.reach(1, line.taps)) // line.stride + 1
     stop = min(stop, line.size)
     if stop - start < SHORTEST_LINE:
         return [m]
@@ -27,24 +33,26 @@ def by_pixels(m: Matrices) -> list[Matrices]:
     return [inside, *(_part_of_the_line(m, *end) for end in ends if end[0] < end[1])]
 
 
-def _has_long_dense_lines(m: Matrices) -> bool:
+def _has_few_channels(m: Matrices) -> bool:
     if not (
         m.axes and len(m.terms) == 1 and m.groups == 1 and m.columns <= FEW_CHANNELS
     ):
         return False
-    line, (a, b, depth, _) = m.axes[-1], m.terms[0]
+    line, (a, _, depth, stretches) = m.axes[-1], m.terms[0]
+    views = *filter(None, a), *m.results
     return (
         line.dilation > 0
-        and line.stride == 1
         and depth <= FEW_CHANNELS
-        and not (a.scale or b.scale)
-        and all(len(x.rows[-1]) == 1 and x.bits >= 8 for x in (a.data, *m.results))
-        and a.data.rows[-1][0].stride == m.results[0].rows[-1][0].stride == 1
+        and not stretches
+        and all(len(x.rows[-1]) == 1 and x.bits >= 8 for x in views)
+        and 0 < line.stride * a.data.rows[-1][0].stride <= LONGEST_STEP
+        and m.results[0].rows[-1][0].stride == 1
     )
 
 
 def _part_of_the_line(m: Matrices, start: int, stop: int) -> Matrices:
-    line = m.axes[-1]._replace(size=stop - start, before=m.axes[-1].before - start)
+    line = m.axes[-1]
+    line = line._replace(size=stop - start, before=line.before - start * line.stride)
     moved = (
         x._replace(origin=x.origin + start * x.rows[-1][0].stride) for x in m.results
     )
@@ -63,15 +71,23 @@ def _along_the_line(m: Matrices) -> Matrices:
         rows = x.columns, x.depth, *x.rows[:-1]
         return x._replace(rows=rows, columns=x.rows[-1], depth=STILL)
 
-    a, b = turned(term.a.data), turned(term.b.data)
-    a = a._replace(
-        depth=(Digit(1, line.taps, line.dilation),), origin=a.origin - line.before
-    )
-    b = b._replace(columns=STILL, depth=b.columns)
+    def of_a(x: View) -> View:
+        pixel = x.rows[-1][0].stride
+        return turned(x)._replace(
+            origin=x.origin - line.before * pixel,
+            columns=(Digit(1, line.size, line.stride * pixel),),
+            depth=(Digit(1, line.taps, line.dilation * pixel),),
+        )
+
+    def of_b(x: View) -> View:
+        return turned(x)._replace(columns=STILL, depth=x.rows[-1])
+
+    a = Factor._make(x and of_a(x) for x in term.a)
+    b = Factor._make(x and of_b(x) for x in term.b)
     return m._replace(
         axes=(outputs, inputs, *others),
         columns=line.size,
         depthwise=True,
-        terms=(Term(Factor(a), Factor(b), line.taps),),
+        terms=(Term(a, b, line.taps),),
         results=tuple(map(turned, m.results)),
     )

@@ -1,14 +1,12 @@
 """The planner: from a product and a machine to a schedule, which the loops follow."""
 
 from collections.abc import Iterator, Sequence
-from math import prod
 from typing import NamedTuple
 
 from tilebook.core.layout import Digit
 from tilebook.lowering.product import blocks
 from tilebook.lowering.product.blocks import WORD, Cut, Machine, Passes, Tasks
 from tilebook.lowering.product.method import (
-    FEW_ROWS,
     Method,
     choose_method,
     corrects_a,
@@ -26,6 +24,7 @@ from tilebook.lowering.product.micro import (
     Stream,
 )
 from tilebook.lowering.product.views import (
+    LONGEST_STEP,
     SCRATCH,
     STILL,
     Digits,
@@ -41,7 +40,6 @@ from tilebook.lowering.product.views import (
 
 Roles = list[tuple[str, View]]
 LONG_LINE = 32  # words, which a packer moves at once if a row has so many
-FAR_BYTES = 8 << 20  # an a so large comes from memory
 
 
 class Transfer(NamedTuple):
@@ -247,10 +245,9 @@ def _is_packed(factors: Roles, method: Method, width: int) -> bool:
 def _prefetch(m: Matrices, method: Method, packed: bool) -> int:
     """The CPU fetches several streams ahead by itself, but one alone too timidly."""
     if method.lanes == "channels":  # past the pixels that a tile reads itself
-        pixels = prod(axis.length for axis in m.axes)
-        is_far = pixels * m.columns * m.terms[0].a.data.bits > 8 * FAR_BYTES
+        is_far = blocks.waits_for_memory(m, m.terms[0])
         return 6 << 10 if is_far and not method.copies_a else 0
-    return 2048 if packed and not method.copies_b else 0
+    return 2048 if packed else 0
 
 
 def _read(m: Matrices, role: str, x: View, method: Method, width: int) -> Read:
@@ -291,9 +288,7 @@ def _tiles(m: Matrices, full: Micro, tasks: Tasks) -> Iterator[Micro]:
         tile = full._replace(rows=rows, strips=columns // width, width=width)
         tile = tile._replace(masked=columns == dot.lanes)
         if m.depthwise or columns == dot.width:
-            # With many rows, b is soon near.
-            is_near = m.rows > FEW_ROWS and not m.depthwise
-            return tile._replace(prefetch=0) if is_near else tile
+            return tile
         # Several strips need no prefetch, and an edge serves any layout of b.
         return tile._replace(packed=tile.packed and columns > dot.width, prefetch=0)
 
@@ -330,27 +325,30 @@ def _pack_a(
     )
     sources = _sources(term.a, zero_point=not dot.takes_bytes, scale=not m.integer)
     words: Direction = "columns" if m.depthwise else "depth"
-    one_word = not m.depthwise and depth == dot.group
+    is_short = not m.depthwise and depth <= 2 * dot.group
     steps = {x: _step(term.a.data, x, extents) for x in (words, "rows")}
-    by_rows = steps["rows"] and (one_word or steps[words] != 1)
+    by_rows = bool(steps["rows"]) and (is_short or steps[words] != 1)
+    one_word = by_rows and is_short
+    group = depth if one_word else 1 if m.depthwise else dot.group
     along: Direction = "rows" if by_rows else words
     streams = _streams([("copy", copy), *sources], along, extents)
     in_one_piece = len(sources) == 1 and depth_walk(term.a.data) == (1, None)
     whole_words = in_one_piece
     if along == "rows":
-        whole_words = _has_whole_words(term, sources, streams, dot.group)
+        whole_words = _has_whole_words(term, sources, streams, group)
     packer = Packer(
         streams,
         LONG_LINE
         if along == "depth" and in_one_piece and depth >= LONG_LINE * dot.group
         else dot.lanes,
-        1 if m.depthwise else dot.group,
+        group,
         words,
         "rows",
         along,
         word_stride=1,
-        multiple=1 if m.depthwise else method.step,
+        multiple=group if m.depthwise or one_word else method.step,
         one_word=one_word,
+        word_bits=group * copy.bits,
         whole_words=whole_words and not m.depthwise,
         shift=shift_of(term.a.data.type, dot),
     )
@@ -410,8 +408,9 @@ def _has_whole_words(
     return (
         group > 1
         and not tables
-        and data.bits * group == 32
-        and (data.type == streams[0].type or group == 4)
+        and (
+            data.type == streams[0].type or {data.type, streams[0].type} == {"u8", "s8"}
+        )
         and walk.stride == 1
         and (walk.run or 0) % group == 0
         and (step == group or step == term.depth < group)
@@ -452,4 +451,8 @@ def _step(x: View, along: Direction, extents: Sequence[int] = ()) -> int | None:
         longer = [each for each, n in zip(x.rows, extents, strict=True) if n > 1]
         digits = longer[-1] if longer else STILL
     stride = digits[0].stride if moves(digits) else 0
-    return stride if stride in ((0, 1, 8) if x.bits == 4 else range(5)) else None
+    return (
+        stride
+        if stride in ((0, 1, 8) if x.bits == 4 else range(LONGEST_STEP + 1))
+        else None
+    )

@@ -13,6 +13,7 @@ from tilebook.lowering.product.contraction import Dim, contraction, product_epil
 from tilebook.problems.product import Product, group_sizes, have_offsets
 
 SCRATCH = -1  # in place of a buffer: the thread's own memory
+LONGEST_STEP = 4  # between elements, for one load to get a vector of them
 Digits = tuple[Digit, ...]
 STILL: Digits = (Digit(1, 1, 0),)  # along an axis that an operand lacks
 

@@ -16,9 +16,9 @@ def call_llvm(builder: Any, name: str, result: Any, *values: Any) -> Any:
     )
 
 
-def prefetch(builder: Any, address: Any) -> None:
-    """Ask for a cache line. Any address is harmless."""
-    pointer = builder.inttoptr(address, cgutils.voidptr_t)
+def prefetch(builder: Any, address: Any, cache: int = 2) -> None:
+    """Ask for a line in the first or the second cache. Any address is harmless."""
+    pointer, locality = builder.inttoptr(address, cgutils.voidptr_t), I32(4 - cache)
     call_llvm(
-        builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(2), I32(1)
+        builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), locality, I32(1)
     )

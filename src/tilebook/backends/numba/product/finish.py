@@ -13,6 +13,7 @@ from tilebook.backends.numba.operations import operation, registers_at
 from tilebook.backends.numba.product.operands import Area, Operands, load_columns
 from tilebook.backends.numba.product.shape import Shape
 from tilebook.backends.numba.product.sums import Sums
+from tilebook.backends.numba.reduction.operations import to_bf16
 from tilebook.lowering.epilogue import Epilogue, Stage
 from tilebook.lowering.product.micro import Micro
 from tilebook.simd._emit import dots, isa, vec
@@ -134,10 +135,13 @@ def _result(words: list[Vec], epilogue: Epilogue, parameters: Any) -> Vec:
     """With a short sum, making bytes is much of a tile's work. On AVX-512 LLVM narrows
     each register on its own, in twice the instructions that packing them takes."""
     lanes = words[0].lanes
+    unrounded = epilogue._replace(dst="f32", stages=epilogue.stages[:-1])
+    if epilogue.stages[-1:] == (Stage("round", "bf16"),) and lanes in (32, 64):
+        v = run_epilogue(words, unrounded, parameters).cast("bitcast", F32)
+        return vec.join([to_bf16(half) for half in v.split(32)])
     to_u8 = epilogue.stages[-1:] == (Stage("round", "u8"),)
     if not (to_u8 and isa.NAME == "avx512" and lanes in (32, 64)):
         return run_epilogue(words, epilogue, parameters)
-    unrounded = epilogue._replace(dst="f32", stages=epilogue.stages[:-1])
     v = run_epilogue(words, unrounded, parameters).cast("bitcast", F32)
     whole = v.at_least(-0.25).at_most(255).apply("rint").cast("fptosi", I32).split(16)
     whole *= 64 // lanes

@@ -261,6 +261,7 @@ def enter_region(
         stage.a_step >> 3,
         stage.b_stride,
         stage.b_is_padded,
+        stage.is_far,
         int(resumes),
         int(finishes),
         scratch + COLUMN_SUMS,

@@ -26,7 +26,12 @@ from tilebook.backends.numba.product.inner_loops import (
     add_channels,
     add_products,
 )
-from tilebook.backends.numba.product.operands import Area, count_runs, find_run
+from tilebook.backends.numba.product.operands import (
+    Area,
+    count_runs,
+    fetch_ahead,
+    find_run,
+)
 from tilebook.backends.numba.product.shape import Lines, Shape
 from tilebook.backends.numba.subroutines import subroutine
 from tilebook.backends.numba.turns import turns
@@ -56,6 +61,7 @@ def sweep(micro: Micro, shape: Shape, call: Words, area: Area) -> None:
 def plain_tile(micro: Micro, shape: Shape, call: Words, tile: Area) -> None:
     sums = simd.tile(shape.registers, shape.dot.lanes, shape.dot.sum)
     if micro.has_factors:
+        fetch_ahead(micro, call, tile)
         for run in turns(0, count_runs(call)):
             a, b, steps = find_run(micro, call, tile, run)
             add_run(shape, sums, a, b, steps)

@@ -17,7 +17,7 @@ from tilebook.backends.numba.records import field
 from tilebook.core import dtypes
 from tilebook.lowering.product.micro import Micro
 from tilebook.simd._emit import convert, masked, vec
-from tilebook.simd._emit.llvm import I64
+from tilebook.simd._emit.llvm import I64, prefetch
 from tilebook.simd._emit.masked import Place
 from tilebook.simd._emit.vec import Vec
 
@@ -165,6 +165,26 @@ def load_columns(builder: Any, address: Any, bits: int, width: int, count: Any) 
 @operation(INT)
 def count_runs(builder: Any, call: Any) -> Any:
     return field(builder, call, Tiles, "run_count")
+
+
+@operation()
+def fetch_ahead(builder: Any, micro: Micro, call: Any, tile: Area) -> None:
+    """Ask for this tile's results, and for the rows of a that follow its last one."""
+    x = Operands(builder, micro, call, tile)
+    if micro.masked or "dst" not in x.roles:
+        return
+    is_far = builder.and_(x.is_set("is_far"), x.is_set("run_count"))
+    with builder.if_then(is_far, likely=False), loop(builder, tile.rows) as row:
+        for column in range(0, micro.columns, micro.width):
+            start = x.address("dst", row, column)
+            for line in range(0, micro.width * micro.epilogue.bits[0] // 8, 64):
+                prefetch(builder, builder.add(start, I64(line)), cache=1)
+        if micro.lanes == "columns":
+            length = builder.mul(x.enter_run(I64(0)), I64(4))
+            ahead = builder.mul(length, I64(micro.rows))
+            start = builder.add(x.address("a", row), ahead)
+            with loop(builder, length, 64) as line:
+                prefetch(builder, builder.add(start, line))
 
 
 _LINES = types.NamedTuple([WORDS, INT, INT, WORDS], Lines)

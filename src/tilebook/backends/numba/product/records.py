@@ -56,6 +56,7 @@ class Stage(NamedTuple):
     b_stretch: int
     b_stride: int  # in bytes, from one row of a strip to the next
     b_is_padded: int
+    is_far: int
     kernels: int  # the address of some TileKernels
     tallest: int
     even_tiles: int  # the last so many tiles of a region share their rows evenly
@@ -115,6 +116,7 @@ class Tiles(NamedTuple):
     a_stride: int  # in bytes, from one tap of a depthwise run to the next
     b_stride: int
     b_is_padded: int
+    is_far: int  # whether short sums would wait for a and the result, from memory
     resumes: int  # whether earlier passes have left sums
     finishes: int  # whether no pass follows
     column_sums: int  # where the tiles of row 0 leave those of b, if they are needed

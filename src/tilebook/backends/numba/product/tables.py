@@ -9,7 +9,7 @@ from tilebook.backends.numba.product import records
 from tilebook.backends.numba.product.packing import transfer_kernel
 from tilebook.backends.numba.product.records import LEFT, RESULT, RIGHT
 from tilebook.core.spec import Spec
-from tilebook.lowering.product.blocks import WORD, Cut
+from tilebook.lowering.product.blocks import WORD, Cut, waits_for_memory
 from tilebook.lowering.product.method import has_whole_registers
 from tilebook.lowering.product.micro import Micro
 from tilebook.lowering.product.schedule import Schedule, Stage, Transfer
@@ -124,6 +124,7 @@ class Tables:
             b_stretch=b_stretch,
             b_stride=b_stride // 8,
             b_is_padded=b_is_padded,
+            is_far=bool(term and waits_for_memory(m, term)),
             kernels=self._table(
                 records.TileKernel(
                     self.micro_kernel(x).address,

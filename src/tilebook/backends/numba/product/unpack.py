@@ -28,7 +28,7 @@ def load_b(
             read(builder, b.starts, strip), builder.mul(step, b.stride)
         )
         for line in range(0, width * bits // 8 if shape.prefetch else 0, 64):
-            prefetch(builder, builder.add(address, I64(shape.prefetch + line)))
+            prefetch(builder, builder.add(address, I64(shape.prefetch + line)), cache=1)
         count = b.columns if shape.masked else None
         v = load_columns(builder, address, bits, width, count)
         if shape.dot.b == "s16" and name != "s16":
@@ -134,7 +134,7 @@ def _channels(
     strip = builder.add(start, builder.mul(tap, x.stride))
     if ahead:
         with builder.if_then(cgutils.is_null(builder, builder.urem(vector, per_strip))):
-            prefetch(builder, builder.add(strip, I64(ahead)))
+            prefetch(builder, builder.add(strip, I64(ahead)), cache=1)
     within = builder.mul(builder.urem(vector, per_strip), I64(lanes * bits // 8))
     count = x.columns if shape.masked else None
     v = load_columns(builder, builder.add(strip, within), bits, lanes, count)

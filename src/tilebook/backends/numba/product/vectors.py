@@ -25,7 +25,8 @@ ROWS_AHEAD = 16
 
 
 def _vector(mover: Packer | Finisher) -> Kind:
-    return Kind("s32", mover.lanes)
+    is_long = isinstance(mover, Packer) and mover.word_bits == 64
+    return Kind("s32", mover.lanes * (2 if is_long else 1))
 
 
 def _third(*two: Direction) -> Direction:
@@ -61,7 +62,7 @@ def load_words(
     )
     layers = [x.offset(k, third, layer) for k in range(len(packer.streams))]
     load = _words_of_a_line if packer.along == packer.words else _word_of_lines
-    return load(x, packer, layers, index, first)
+    return load(x, packer, layers, index, first).regrouped(32)
 
 
 @operation()
@@ -73,8 +74,9 @@ def store_words(
     at = x.offset(0, _third(packer.words, packer.lines), layer)
     at = builder.add(at, x.offset(0, packer.words, I64(0)))
     at = builder.add(at, builder.mul(word, I64(32 * packer.word_stride)))
-    if packer.one_word and not packer.stores_lines:
-        Cursor(x, 0, packer.lines, line, packer.lanes, step=1, bits=32).store(at, v)
+    if packer.one_word:
+        lines = Cursor(x, 0, packer.lines, line, packer.lanes, 1, packer.word_bits)
+        lines.store(at, v.regrouped(packer.word_bits))
     else:
         left = (
             builder.sub(_count_words(x, packer), word) if packer.stores_lines else None
@@ -99,7 +101,7 @@ def _words_of_a_line(
     starts = [builder.add(first, I64(n * lanes)) for n in range(loads)]
     pieces = [_sources(x, packer, start, lanes) for start in starts]
     parts = [_converted(x, packer, each, layers, packer.lines, line) for each in pieces]
-    return vec.join(parts).regrouped(32)
+    return vec.join(parts)
 
 
 def _word_of_lines(
@@ -110,7 +112,7 @@ def _word_of_lines(
     last = builder.sub(x.count(packer.words), I64(1))
 
     def element_by_element() -> Vec:
-        found = vec.zeros(builder, 32, packer.lanes)
+        found = vec.zeros(builder, packer.word_bits, packer.lanes)
         for n in range(packer.group):
             k = builder.add(builder.mul(word, I64(packer.group)), I64(n))
             v = _converted(
@@ -118,7 +120,7 @@ def _word_of_lines(
             )
             is_real = builder.icmp_signed("<=", k, last)
             v = Vec(builder, builder.select(is_real, v.value, v.like(0).value))
-            found |= v.resize(32) << n * 32 // packer.group
+            found |= v.resize(packer.word_bits) << n * packer.word_bits // packer.group
         return found
 
     def at_once() -> Vec:
@@ -133,16 +135,16 @@ def _word_of_lines(
             )
             places = product(range(data.lanes), range(packer.group))
             v = v.pick(lane * step + min(n, step - 1) for lane, n in places)
+            v = (v ^ 0x80 if packer.shift else v).regrouped(packer.word_bits)
             # Keep the bits of those k that exist, in the lanes that do.
-            real = smaller(
-                builder, builder.sub(x.count(packer.words), k), I64(packer.group)
-            )
-            real = builder.select(builder.icmp_signed("<", real, I64(0)), I64(0), real)
-            mask = builder.sub(
-                builder.shl(I64(1), builder.mul(real, I64(data.bits))), I64(1)
-            )
-            v = (v ^ 0x80 if packer.shift else v).regrouped(32)
-            v &= vec.splat(builder, builder.trunc(mask, I32), data.lanes)
+            missing = builder.sub(builder.add(k, I64(packer.group - 1)), last)
+            mask = v.element(-1)
+            for n in range(packer.group):
+                shorter = v.element((1 << (packer.group - 1 - n) * data.bits) - 1)
+                mask = builder.select(
+                    builder.icmp_signed(">", missing, I64(n)), shorter, mask
+                )
+            v &= vec.splat(builder, mask, data.lanes)
             return v.like(0).where(data.is_real, v)
 
         return data.either(offset, load, element_by_element)
@@ -193,7 +195,7 @@ def _converted(
         v = (
             v >> 16 if copy.type == "bf16" else v
         )  # the method has seen that it is exact
-        v = v.resize(32 // packer.group)
+        v = v.resize(packer.word_bits // packer.group)
     return v.like(0).where(sources[0].is_real, v)
 
 
