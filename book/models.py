@@ -68,6 +68,12 @@ class Model:
     def __getitem__(self, tensor: str) -> NDArray[Any]:
         return self._weights.get_tensor(tensor)
 
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of every tensor, by its name."""
+        names = self._weights.keys()
+        return {x: tuple(self._weights.get_slice(x).get_shape()) for x in names}
+
     @cached_property
     def _weights(self) -> Any:
         if self.failure:

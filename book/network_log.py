@@ -8,7 +8,6 @@ packing its weights and warming up are dropped, and those of two more runs are p
 """
 
 import io
-import json
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -17,8 +16,7 @@ import models
 import numpy as np
 from see import pictures
 from see.network import Recipe, ResNet
-from speak import text
-from speak.linear import Packed
+from speak import hub
 from speak.model import Llama
 
 import tilebook as tb
@@ -34,9 +32,8 @@ def see() -> Callable[[], object]:
 
 def speak() -> Callable[[], object]:
     """One token, with eight-bit weights."""
-    weights = models.Model(text.NAME, chapter="speak", files=text.FILES)
-    config = json.loads(weights.paths["config.json"].read_bytes())
-    net = Llama(config, weights, lambda w: Packed(w, "s8"))
+    weights = models.Model(hub.NAME, chapter="speak", files=hub.FILES)
+    net = Llama(hub.from_hub(weights, "Q8_0"))
     return lambda: net.next_token([0], 36)
 
 

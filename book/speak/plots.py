@@ -1,79 +1,83 @@
-"""Pictures of sweep.json."""
+"""The speeds in race.json, as records and as pictures."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from tilebook.viz import BLUE, COLOURS, GREY, RED, panels
+from tilebook.viz import BLUE, COLOURS, GREY, panels
 
-_LOOKS = {"f32": (RED, "D"), "s8": (COLOURS[1], "s")}
-_LOOKS |= {"s4": (BLUE, "o"), "u4": (COLOURS[0], "^")}
-
-
-def numpy_seconds(sweep: dict[str, Any], threads: str) -> float:
-    """NumPy at its best: in either order of weights, on these threads or fewer."""
-    return min(
-        float(time)
-        for count, seconds in sweep["seconds"].items()
-        for name, time in seconds.items()
-        if name.startswith("NumPy") and int(count) <= int(threads)
-    )
+_WORKS = {"token": "Writing the next token", "prompt": "Reading a prompt"}
+_SORTS = {"products": BLUE, "attention": COLOURS[0], "rounding": COLOURS[1]}
+_SORTS |= {"norms": COLOURS[2], "rotation": COLOURS[3]}
 
 
-def by_format(sweep: dict[str, Any], threads: str) -> Figure:
-    """Size, speed and perplexity, in a row for each type and group size."""
-    formats, seconds = sweep["formats"], sweep["seconds"][threads]
-    columns = {
-        "MB read for a token": [f["bytes"] / 1e6 for f in formats.values()],
-        f"tokens a second (threads: {threads})": [1 / seconds[n] for n in formats],
-        "perplexity (lower is better)": [f["perplexity"] for f in formats.values()],
-    }
-    labels = [
-        f"{f['dtype']}, by {f['group'] or 'row'}" if f["sqnr"] else f["dtype"]
-        for f in formats.values()
-    ]
-    colours = [_LOOKS[f["dtype"]][0] for f in formats.values()]
-    figure, axes = panels(3, height=4.2, sharex=False)
-    for panel, (title, values), digits in zip(
-        axes, columns.items(), (0, 0, 1), strict=True
-    ):
-        bars = panel.barh(labels, values, color=colours)
-        panel.bar_label(bars, fmt=f"%.{digits}f", padding=2, fontsize=9)
-        panel.set(xlabel=title, xmargin=0.2)
-    axes[0].invert_yaxis()
-    axes[0].set_ylabel("type, and weights for each scale")
-    axes[0].set_title("What each format costs", loc="left")
-    dashes = {"color": GREY, "linestyle": "--", "linewidth": 1, "zorder": 0}
-    axes[1].axvline(1 / numpy_seconds(sweep, threads), label="NumPy in f32", **dashes)
-    figure.legend(loc="outside lower center", frameon=False)
+class Heat(NamedTuple):
+    """One race. Its speeds are in tokens a second."""
+
+    kind: str
+    threads: int
+    position: int
+    ours: float
+    theirs: float
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.theirs
+
+    def __str__(self) -> str:
+        threads = f"{self.threads} thread{'s' * (self.threads > 1)}"
+        return f"{self.kind}, {threads}, {self.position:,} tokens"
+
+
+def heats(files: Mapping[str, Any], work: str) -> list[Heat]:
+    """For "prompt" or "token". llama.cpp is credited with its faster attention."""
+    found = []
+    for kind, results in files.items():
+        for race in results["races"]:
+            tokens = race["position"] if work == "prompt" else 1
+            speeds = {name: tokens / seconds for name, seconds in race[work].items()}
+            ours, setting = speeds.pop("tilebook"), (race["threads"], race["position"])
+            found.append(Heat(kind, *setting, ours, max(speeds.values())))
+    return found
+
+
+def against_llama_cpp(files: Mapping[str, Any]) -> Figure:
+    figure, axes = panels(2, height=5.6, sharex=False)
+    for panel, (work, title) in zip(axes, _WORKS.items(), strict=True):
+        found = heats(files, work)
+        places = np.arange(len(found))
+        ours, theirs = [h.ours for h in found], [h.theirs for h in found]
+        bars = panel.barh(places - 0.19, ours, 0.38, color=BLUE, label="tilebook")
+        panel.barh(places + 0.19, theirs, 0.38, color="#b0b0b0", label="llama.cpp")
+        panel.bar_label(bars, [f"{h.ratio:.2f}" for h in found], padding=3, fontsize=9)
+        panel.set_yticks(places, [*map(str, found)])
+        panel.set(xlabel="tokens a second", xmargin=0.15, ylim=(len(found) - 0.4, -0.6))
+        panel.set_title(title, loc="left")
+    legend = axes[0].get_legend_handles_labels()
+    figure.legend(*legend, loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 
-def against_memory(sweep: dict[str, Any]) -> Figure:
-    """Tokens a second by size, under what a plain read of memory would allow."""
-    formats, whole = sweep["formats"], sweep["formats"]["f32"]["bytes"]
-    sizes = np.geomspace(0.1, 1.1) * whole
-    figure, axes = panels(len(sweep["seconds"]), height=4)
-    for panel, (threads, seconds) in zip(axes, sweep["seconds"].items(), strict=True):
-        reading = seconds["read"] * sizes / whole
-        panel.plot(sizes / 1e6, 1 / reading, "--", color=GREY, label="a plain read")
-        with_glue = 1 / (reading + seconds["glue"])
-        panel.plot(sizes / 1e6, with_glue, ":", color=GREY, label="and the glue")
-        for dtype, (colour, marker) in _LOOKS.items():
-            names = [name for name, f in formats.items() if f["dtype"] == dtype]
-            points = [(formats[n]["bytes"] / 1e6, 1 / seconds[n]) for n in names]
-            panel.plot(*zip(*points, strict=True), marker, color=colour, label=dtype)
-        rival = numpy_seconds(sweep, threads)
-        panel.plot(whole / 1e6, 1 / rival, "kx", label="NumPy, f32")
-        panel.set(xscale="log", yscale="log", xlabel="MB read for a token")
-        panel.set_title(f"Speed by size, threads: {threads}", loc="left")
-        panel.grid(alpha=0.25)
-        for axis in (panel.xaxis, panel.yaxis):
-            axis.get_major_locator().set_params(subs=(1, 2, 5))
-            axis.set_major_formatter("{x:g}")
-            axis.set_minor_formatter("")
-    axes[0].set_ylabel("tokens a second")
-    legend = axes[0].get_legend_handles_labels()
-    figure.legend(*legend, loc="outside lower center", ncols=7, frameon=False)
+def where_the_time_goes(files: Mapping[str, Any]) -> Figure:
+    """A token's steps, on one thread, beside a plain read of its weights' size."""
+    profiles = {
+        f"{kind}, after {int(position):,} tokens": (seconds, results["read"]["1"])
+        for kind, results in files.items()
+        for position, seconds in results["token profile"].items()
+    }
+    figure, (panel,) = panels(1, height=3.8)
+    left = np.zeros(len(profiles))
+    for sort, colour in _SORTS.items():
+        times = [1e3 * seconds[sort] for seconds, _ in profiles.values()]
+        panel.barh(list(profiles), times, 0.6, left, color=colour, label=sort)
+        left += times
+    reads = [1e3 * read for _, read in profiles.values()]
+    mark = {"marker": "D", "color": "white", "edgecolors": GREY, "zorder": 3}
+    panel.scatter(reads, list(profiles), label="just fetching the weights", **mark)
+    panel.invert_yaxis()
+    panel.set_xlabel("milliseconds")
+    panel.set_title("Where a token's time goes, on one thread", loc="left")
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure

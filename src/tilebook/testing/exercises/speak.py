@@ -55,6 +55,33 @@ def _groups() -> Iterator[Case]:
         yield np.arange(2, k + 2, dtype=np.float32), stored, scale, zero
 
 
+def grouped_dot(
+    a: NDArray[np.int8], a_scales: Floats, w: NDArray[np.int8], w_scales: Floats
+) -> int:
+    group = len(a) // len(a_scales)
+    return int((a * a_scales.repeat(group)) @ (w * w_scales.repeat(group)))
+
+
+def _rows_of_bytes() -> Iterator[Case]:
+    for groups, group, largest in product((1, 2, 3), (1, 2, 32), (3, 127)):
+        random = np.random.default_rng(0)  # every sum is exact, in any order
+        a, w = random.integers(1, largest + 1, (2, groups * group)).astype(np.int8)
+        scales = np.array([[1, 2, 4], [2, 1, 2]], np.float32)[:, :groups]
+        yield a, scales[0], -w, scales[1]
+
+
+def turn_halves(x: Floats, cos: Floats, sin: Floats) -> Floats:
+    turned = (x[: len(cos)] + 1j * x[len(cos) :]) * (cos + 1j * sin)
+    return np.concatenate([turned.real, turned.imag], dtype=np.float32)
+
+
+def _quarter_turns() -> Iterator[Case]:
+    for pairs, first in product((1, 2, 3), range(4)):
+        quarters = (first + np.arange(pairs)) % 4
+        cos, sin = np.array([[1, 0, -1, 0], [0, 1, 0, -1]], np.float32)[:, quarters]
+        yield np.arange(1, 2 * pairs + 1, dtype=np.float32), cos, sin
+
+
 def token_product(x: Floats, packed: NDArray[np.uint8], scales: Floats) -> Floats:
     stored = np.stack([packed & 15, packed >> 4], axis=1).reshape(len(x), -1)
     result: Floats = x @ ((stored.astype(np.float32) - 8) * scales.repeat(32, axis=0))
@@ -95,7 +122,9 @@ EXERCISES = (
     Exercise(int4_bytes, _matrices),
     Exercise(may_see, _chunks),
     Exercise(share_heads, _heads),
+    Exercise(grouped_dot, _rows_of_bytes),
     Exercise(scale_last, _groups),
+    Exercise(turn_halves, _quarter_turns),
     Exercise(
         token_product,
         _tokens,
