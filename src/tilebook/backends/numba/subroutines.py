@@ -1,4 +1,4 @@
-"""Functions that only kernels call, at a third of what Numba's own cost to compile.
+"""Functions that only kernels call, which compile sooner than Numba's own.
 
 Numba optimizes each function, and makes machine code of it, before its caller does both
 again. A *subroutine* is only typed and turned into IR, and its kernel does the rest. It
@@ -142,6 +142,18 @@ class _ReadKnownFields(compiler_machinery.FunctionPass):  # type: ignore[misc]
         return True
 
 
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _RewriteSimd(typed_passes.NopythonRewrites):  # type: ignore[misc]
+    """Of Numba's rewrites only those of `simd` matter, such as its mark on a loop."""
+
+    _name = "tilebook_rewrite_simd"
+
+    def run_pass(self, state: Any) -> bool:
+        kinds = state.typemap.values()
+        has_vectors = any(isinstance(x, TileType | VectorType) for x in kinds)
+        return has_vectors and bool(super().run_pass(state))
+
+
 class _FewPasses(compiler.CompilerBase):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         passes = compiler_machinery.PassManager("subroutine")
@@ -152,7 +164,7 @@ class _FewPasses(compiler.CompilerBase):  # type: ignore[misc]
             _ReadKnownFields,
             untyped_passes.DeadBranchPrune,
             typed_passes.NopythonTypeInference,
-            typed_passes.NopythonRewrites,  # `simd` marks the loops over a tile here
+            _RewriteSimd,
             typed_passes.IRLegalization,
             typed_passes.NativeLowering,
             typed_passes.NoPythonBackend,

@@ -5,5 +5,6 @@ views        each operand as a matrix, with digits that take an index to an offs
 pixels       another way to see a convolution with very few channels
 method       the instruction, and which factors are copied first
 blocks       the sizes of the blocks, from those of the caches
+transfers    the kernels that copy a block of a factor, or finish a block of sums
 schedule     all of that in one record, with the kernels that it needs (`micro`)
 """

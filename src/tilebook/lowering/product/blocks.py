@@ -148,12 +148,9 @@ def _pass_depth(m: Matrices, term: Term, method: Method, machine: Machine) -> in
         # A shallower block of b is wider, so that a is copied, or fetched, less often.
         if method.copies_a:
             return words * dot.group // 2
-        far = m.rows * term.depth * term.a.data.bits >= 8 * 8 * machine.second_cache
-        return (
-            words
-            * dot.group
-            // (4 if far and term.depth >= 2 * words * dot.group else 1)
-        )
+        is_far = m.rows * term.depth * term.a.data.bits >= 8 * 8 * machine.second_cache
+        deepest = words * dot.group
+        return deepest // 4 if is_far and term.depth >= 2 * deepest else deepest
     if is_strided(m, term, method, machine):
         return STRIDED_STEPS * method.step
     return MOST_INDICES if m.rows <= dot.rows else words * dot.group

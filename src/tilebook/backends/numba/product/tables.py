@@ -12,7 +12,8 @@ from tilebook.core.spec import Spec
 from tilebook.lowering.product.blocks import WORD, Cut, waits_for_memory
 from tilebook.lowering.product.method import has_whole_registers
 from tilebook.lowering.product.micro import Micro
-from tilebook.lowering.product.schedule import Schedule, Stage, Transfer
+from tilebook.lowering.product.schedule import Schedule, Stage
+from tilebook.lowering.product.transfers import Transfer
 from tilebook.lowering.product.views import SCRATCH, View, depth_walk
 
 _NO_WRAP = 1 << 62  # the extent of an axis's highest digit
