@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -158,6 +159,22 @@ def test_a_large_sum_with_short_rows_or_a_long_addend(monkeypatch, a, b, shift):
     forget_plans()
     assert_same_bits(y, x + addend)
     assert set(raw[:shift]) | set(raw[shift + x.nbytes :]) == {0xAB}
+
+
+def test_a_result_that_just_fits_the_cache_streams_on_one_thread(monkeypatch, request):
+    x = random_values((256, 256), "f32")
+    request.addfinalizer(forget_plans)
+    request.addfinalizer(partial(tb.set_num_threads, tb.get_num_threads()))
+    monkeypatch.setattr(traffic, "LARGE_BYTES", 2 * x.nbytes + 1)
+    forget_plans()
+    plan = tb.plan(tb.reorder, x)
+    for threads in (1, 2):
+        tb.set_num_threads(threads)
+        plan.out.data[:] = 7
+        assert_same_bits(plan.run(), x)
+        assert ("is streamed" in " ".join(str(plan.explain()).split())) == (
+            threads == 1
+        )
 
 
 def test_a_transpose_too_long_for_the_first_cache():

@@ -15,6 +15,7 @@ from tilebook.backends.numba.nest.copying import unstage
 from tilebook.backends.numba.nest.tile import panel_kernel, panel_table
 from tilebook.backends.numba.nest.traffic import (
     by_alignment,
+    by_size,
     can_stream,
     is_large,
     prefetches,
@@ -77,30 +78,30 @@ class _Tuned(NamedTuple):
     prefetches: int  # for each tile
 
 
-def tiled(problem: Problem, moves: Iterable[Move]) -> Bindable:
-    large = is_large(problem)
-    return run_panels(
-        problem,
-        [
+def tiled(problem: Problem, moves: list[Move]) -> Bindable:
+    whole, once = [(x, nest) for x in moves for nest in nests(x)], problem.reads_dst
+
+    def build(large: bool) -> Bindable:
+        pieces = [
             Piece(move.buffers, move.epilogue, found, nest)
-            for move in moves
-            for nest in nests(move)
-            for found in panels(
-                nest, move.epilogue, once=problem.reads_dst, large=large, wide=_WIDE
-            )
-        ],
-    )
+            for move, nest in whole
+            for found in panels(nest, move.epilogue, once=once, large=large, wide=_WIDE)
+        ]
+        return run_panels(problem, pieces, large)
+
+    return by_size(problem, build)
 
 
 def zeroed(problem: Problem, padding: Iterable[Nest]) -> Bindable:
     """A kernel that writes only padding."""
     words = copy(problem.dst.dtype)
     found = [found for nest in padding for found in panels(nest, words)]
-    return run_panels(problem, [Piece((0,), words, each) for each in found])
+    pieces = [Piece((0,), words, each) for each in found]
+    return run_panels(problem, pieces, is_large(problem))
 
 
-def run_panels(problem: Problem, pieces: list[Piece]) -> Bindable:
-    parts, large = count_parts(traffic(problem), len(pieces)), is_large(problem)
+def run_panels(problem: Problem, pieces: list[Piece], large: bool) -> Bindable:
+    parts = count_parts(traffic(problem), len(pieces))
 
     def build(alignment: int) -> Bindable:
         table = _table(pieces, 1 + len(problem.specs), large, alignment)
@@ -115,14 +116,15 @@ def run_panels(problem: Problem, pieces: list[Piece]) -> Bindable:
     busiest = max(pieces, key=lambda piece: _elements(piece.panels))
     most_panels = max(piece.panels.nest.size for piece in pieces)
     # A part takes whole panels, so any further parts are empty.
-    explainer = partial(_account, busiest, len(pieces), min(parts, most_panels))
+    explainer = partial(_account, busiest, len(pieces), min(parts, most_panels), large)
     words = str(busiest.panels.tiling.tile)
     return replace(kernel, inner_loop=words, explainer=explainer)
 
 
-def _account(piece: Piece, pieces: int, parts: int, problem: Problem) -> Account:
+def _account(
+    piece: Piece, pieces: int, parts: int, large: bool, problem: Problem
+) -> Account:
     (tile, lines, box), tiles, starts = piece.panels
-    large = is_large(problem)
     alignment = CACHE_LINE if large and not problem.reads_dst else _UNSTREAMED
     tuned, facts = _tune(_in_bytes(piece), large, alignment), {}
     if pieces > 1:
@@ -140,7 +142,7 @@ def _account(piece: Piece, pieces: int, parts: int, problem: Problem) -> Account
     if tile.fetches:
         facts["epilogue"] = epilogue_in_words(problem, piece.epilogue, piece.buffers)
     facts["memory"] = memory_in_words(
-        problem, tuned.prefetches, tuned.stream, bool(tuned.stretches)
+        problem, large, tuned.prefetches, tuned.stream, bool(tuned.stretches)
     )
     facts["threads"] = threads_in_words(parts)
     return account(facts, tuned.kernel)

@@ -14,7 +14,7 @@ from tilebook.backends.numba.intrinsics import after, fence, words
 from tilebook.backends.numba.jit import Words, compiled, helper
 from tilebook.backends.numba.nest.copying import copy_run
 from tilebook.backends.numba.nest.panels import zeroed
-from tilebook.backends.numba.nest.traffic import is_large
+from tilebook.backends.numba.nest.traffic import by_size
 from tilebook.backends.numba.pool import KERNEL, count_parts, in_turn, launcher
 from tilebook.backends.numba.records import take
 from tilebook.core.text import counted
@@ -48,6 +48,10 @@ class _Run(NamedTuple):
 
 
 def copy_runs(problem: Problem, found: Runs) -> Bindable:
+    return by_size(problem, partial(_launch, problem, found))
+
+
+def _launch(problem: Problem, found: Runs, large: bool) -> Bindable:
     size, rows = problem.dst.dtype.itemsize, prod(found.extents)
     row = size * sum(run.length for run in found.runs)
     parts = count_parts(2 * rows * row, len(found.runs))
@@ -57,7 +61,7 @@ def copy_runs(problem: Problem, found: Runs) -> Bindable:
         rows=rows,
         band=BAND_BYTES // (row or 1) or 1,
         slices=-(-parts // rows),
-        is_large=is_large(problem),
+        is_large=large,
     )
     table = [*head, *reversed(found.extents)]
     table += [size * stride for stride in reversed(found.dst_strides)]

@@ -6,10 +6,11 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from tilebook.backends import Bindable, Bound
+from tilebook.backends import Account, Bindable, Bound
 from tilebook.backends.numba.caches import cache_sizes
 from tilebook.backends.numba.nest.copying import Stretches
 from tilebook.core.storage import CACHE_LINE, HostBuffer
+from tilebook.core.threads import MAX_THREADS, get_num_threads
 from tilebook.lowering.nest.panels import Panels
 from tilebook.lowering.nest.tiles import Offsets, Tiling
 from tilebook.problems import Problem
@@ -26,8 +27,39 @@ def traffic(problem: Problem) -> int:
     return sum(spec.bytes_touched for spec in (problem.dst, *problem.srcs))
 
 
-def is_large(problem: Problem) -> bool:
-    return traffic(problem) >= LARGE_BYTES
+def large_from(threads: int) -> int:
+    """The traffic from which it pays to stream. One core streams about as fast as it
+    writes to the last cache, so it need not risk filling that. Several do not."""
+    return LARGE_BYTES if threads > 1 else LARGE_BYTES * 3 // 4
+
+
+def is_large(problem: Problem, threads: int = 1) -> bool:
+    return traffic(problem) >= large_from(threads)
+
+
+def by_size(problem: Problem, build: Callable[[bool], Bindable]) -> Bindable:
+    """`build` takes whether the problem is large. Where that depends on the number of
+    threads, each run picks its kernel."""
+    alone = build(is_large(problem))
+    is_empty = not problem.dst.layout.span
+    if is_empty or is_large(problem) == is_large(problem, MAX_THREADS):
+        return alone
+    together = build(False)
+
+    def bind(buffers: Sequence[HostBuffer]) -> Bound:
+        one, several = alone.bind(buffers), together.bind(buffers)
+
+        def run(parameters: Sequence[float]) -> None:
+            (several if get_num_threads() > 1 else one)(parameters)
+
+        return run
+
+    def explainer(problem: Problem) -> Account:
+        chosen = together if get_num_threads() > 1 else alone
+        assert chosen.explainer
+        return chosen.explainer(problem)
+
+    return Bindable(bind, alone.inner_loop, explainer)
 
 
 def by_alignment(build: Callable[[int], Bindable]) -> Bindable:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from tilebook.backends.numba.nest.traffic import LARGE_BYTES, is_large, traffic
+from tilebook.backends.numba.nest.traffic import large_from, traffic
 from tilebook.backends.words import operand_name
 from tilebook.core.text import counted
+from tilebook.core.threads import get_num_threads
 from tilebook.lowering.nest.tiles import TileShape
 from tilebook.problems import Problem
 
@@ -18,11 +19,12 @@ def tile_in_words(problem: Problem, tile: TileShape, buffers: Sequence[int]) -> 
 
 
 def memory_in_words(
-    problem: Problem, prefetches: int, streamed: bool, staged: bool
+    problem: Problem, large: bool, prefetches: int, streamed: bool, staged: bool
 ) -> str:
     text = f"It reads and writes {traffic(problem):,} bytes."
-    if not is_large(problem):
-        return f"{text} Under {LARGE_BYTES >> 20} MiB, that is left to the cache."
+    if not large:
+        limit = large_from(get_num_threads()) >> 20
+        return f"{text} Under {limit} MiB, that is left to the cache."
     if prefetches:
         lines = counted(prefetches, "cache line")
         text += f" Each tile prefetches {lines} of the next panel."
