@@ -35,7 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
         answer(options.file, options.question, options.tokens)
     except TemplateError as error:
         sys.exit(f"{options.file}: its tokenizer.chat_template fails: {error}")
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, MemoryError, NotImplementedError) as error:
         sys.exit(str(error))
 
 

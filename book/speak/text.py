@@ -40,6 +40,12 @@ class Vocabulary:
         if design not in _DESIGNS:
             raise _unknown("model", design, _DESIGNS)
         self._encoder = _DESIGNS[design]
+        for name in {"bos_token_id", "eos_token_id"} & given.keys():
+            if given[name] not in range(len(self._tokens)):
+                raise ValueError(
+                    f"the model has tokenizer.ggml.{name}={given[name]!r}, but "
+                    f"{len(self._tokens)} tokens. Convert it again."
+                )
         by_default = design == "llama" or given["pre"] == "llama-bpe"
         begins = given.get("add_bos_token", by_default)
         self._beginning = [given["bos_token_id"]] if begins else []
@@ -77,6 +83,8 @@ class Vocabulary:
         return codecs.iterdecode(map(self._bytes, tokens), "utf-8", "replace")
 
     def _bytes(self, number: int) -> bytes:
+        if number >= len(self._tokens):  # some models pad their last matrix
+            return b""
         token, kind = self._tokens[number], self._given["token_type"][number]
         if kind == TokenType.CONTROL:
             return b""

@@ -302,6 +302,7 @@ def test_the_command_says_what_is_wrong_with_a_file(tiny, uncompiled, tmp_path):
         "IQ4_NL": {"tensors": {"blk.0.ffn_down.weight": odd}},
         "tokenizer.ggml.pre='qwen2'": {"settings": {"tokenizer.ggml.pre": "qwen2"}},
         "tokenizer.ggml.model='t5'": {"settings": {"tokenizer.ggml.model": "t5"}},
+        "eos_token_id=999": {"settings": {"tokenizer.ggml.eos_token_id": 999}},
         "no tokenizer.ggml.merges": {"settings": {"tokenizer.ggml.merges": None}},
         "chat_template": {
             "settings": {"tokenizer.chat_template": "{{ ''.__class__.x }}"}
@@ -325,7 +326,7 @@ def test_a_vocabulary_of_bytes(tiny, cut, wanted):
     words = text.Vocabulary(settings)
     tokens = words.encode("ab ab12</s>")
     assert [WORDS[n] for n in tokens] == wanted
-    assert words.decode(tokens) == "ab ab12"
+    assert words.decode([*tokens, len(WORDS)]) == "ab ab12"
     assert words.chat("a").count(0) == 1  # the template and the file both begin a text
 
 
