@@ -1,4 +1,4 @@
-"""Finding scales on Numba: fold a strip of blocks in the order of memory, and then
+"""Finding scales on Numba: fold a bundle of blocks in the order of memory, and then
 turn all their ranges into scales at once.
 
 A range is two words that hold the bits of f32 values. As signed integers, positive
@@ -36,13 +36,13 @@ from tilebook.backends.numba.reduction.statistics import LOADABLE, Statistic
 from tilebook.backends.numba.scale_formula import scale_and_zero_point
 from tilebook.core import dtypes
 from tilebook.core.storage import HostBuffer
-from tilebook.lowering.nest.strips import (
+from tilebook.lowering.nest.bundles import (
     MAX_BLOCKS,
     GroupedAxis,
+    bundle_width,
     grouped_axes,
     plain,
     sliced,
-    strip_width,
 )
 from tilebook.problems.scales import FindScales
 from tilebook.simd._emit import vec
@@ -64,7 +64,7 @@ class _Head(NamedTuple):
     """Starts the table. An `_End` for each end follows, and then each `_Axis`."""
 
     finish: int  # the address of the code that turns ranges into scales
-    strips: int
+    bundles: int
     rank: int
     origin: int
     convert: int  # the address of the code that fills the stage, or 0
@@ -87,8 +87,8 @@ class _Axis(NamedTuple):
     size: int
     group: int
     step: int
-    span: int  # the indices that one strip covers
-    strips: int
+    span: int  # the indices that one bundle covers
+    bundles: int
     digits: int
 
 
@@ -124,7 +124,7 @@ def _build(problem: FindScales) -> Kernel:
 def _pass(
     axes: list[GroupedAxis], name: str, origin: int, symmetric: bool, finish: Any
 ) -> Bindable:
-    spans = [axes[0].group * strip_width(axes), *(x.group for x in axes[1:])]
+    spans = [axes[0].group * bundle_width(axes), *(x.group for x in axes[1:])]
     counts = [max(1, -(-x.size // span)) for x, span in zip(axes, spans, strict=True)]
     bits, convert = dtypes.bits(dtypes.BY_NAME[name]), 0
     dense = axes[0].digits[0].stride == 1 and bits > 4
@@ -138,7 +138,7 @@ def _pass(
         table += _End(fold.address, folds.folder(end.merging, False).address)
     head = _Head(
         finish=finish.address,
-        strips=prod(counts),
+        bundles=prod(counts),
         rank=len(axes),
         origin=origin,
         convert=convert,
@@ -167,19 +167,19 @@ def _offset(table: Words, index: int) -> int:
     return int(offset + index * peek(_Digit, rest).stride)
 
 
-def _scan_strips(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
-    table, strip = words(frame[_TABLE]), words(memory)
+def _scan_bundles(frame: Words, first: int, stop: int, parts: int, memory: int) -> None:
+    table, bundle = words(frame[_TABLE]), words(memory)
     head, starts, lengths = peek(_Head, table), scratch(), scratch()
     row_at = after(table, head.axes_at)
     row = peek(_Axis, row_at)
     column_at = after(row_at, row.words)
     # Where each lane is a block of its own, one fold takes several lines.
     most = _LINES if row.group == 1 and peek(_Axis, column_at).digits == 1 else 1
-    for number in range(head.strips * first // parts, head.strips * stop // parts):
+    for number in range(head.bundles * first // parts, head.bundles * stop // parts):
         axis_at, rest, entry, planes = row_at, number, 0, 1
         for a in range(head.rank):
             axis = peek(_Axis, axis_at)
-            rest, k = divmod(rest, axis.strips)
+            rest, k = divmod(rest, axis.bundles)
             starts[a] = k * axis.span
             lengths[a] = min(axis.span, axis.size - starts[a])
             entry += starts[a] // axis.group * axis.step
@@ -187,7 +187,7 @@ def _scan_strips(frame: Words, first: int, stop: int, parts: int, memory: int) -
             axis_at = after(axis_at, axis.words)
         blocks = (lengths[0] + row.group - 1) // row.group
         for k in range((blocks + _LANES - 1) // _LANES * _LANES // 2):
-            strip[k] = strip[_LINE // 8 + k] = 0  # every range holds 0
+            bundle[k] = bundle[_LINE // 8 + k] = 0  # every range holds 0
         for plane in range(planes):
             axis_at, base, rest = column_at, head.origin, plane
             for a in range(2, head.rank):
@@ -241,7 +241,7 @@ def _address(builder: Any, memory: Any, slot: Any, end: int) -> Any:
 
 @cache
 def _kernel() -> Any:
-    return compiled(_scan_strips, *KERNEL)
+    return compiled(_scan_bundles, *KERNEL)
 
 
 @cache
@@ -268,7 +268,7 @@ def _finisher(stored: str | None, symmetric: bool, scale_type: str) -> Any:
             table = constant(builder, frame, buffer)
             vec.store_one(x.resize(bits), table, entry, bits)
 
-    def finish_strip(
+    def finish_bundle(
         frame: Words, blocks: int, entry: int, step: int, memory: int
     ) -> None:
         for slot in range(0, blocks, _LANES):
@@ -276,7 +276,7 @@ def _finisher(stored: str | None, symmetric: bool, scale_type: str) -> Any:
         for slot in range(blocks):
             store_entry(memory, slot, frame, entry + slot * step)
 
-    return compiled(finish_strip, *KERNEL, variant=(stored, symmetric, scale_type))
+    return compiled(finish_bundle, *KERNEL, variant=(stored, symmetric, scale_type))
 
 
-IMPLEMENTATIONS = (Implementation("strips", _build),)
+IMPLEMENTATIONS = (Implementation("bundles", _build),)

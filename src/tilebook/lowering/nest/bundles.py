@@ -1,4 +1,4 @@
-"""Strips: the neighbouring blocks whose ranges are found together."""
+"""Bundles: the neighbouring blocks whose ranges are found together."""
 
 from collections.abc import Iterator
 from math import prod
@@ -7,8 +7,8 @@ from typing import NamedTuple
 from tilebook.core.layout import Digit
 from tilebook.problems.scales import FindScales
 
-MAX_BLOCKS = 4096  # of a strip, which is then a whole row of most matrices
-STRIP_ELEMENTS = 1 << 15  # small enough to share out among threads
+MAX_BLOCKS = 4096  # of a bundle, which is then a whole row of most matrices
+BUNDLE_ELEMENTS = 1 << 15  # small enough to share out among threads
 MAX_SLICES = 64
 MAX_PARTIAL_RANGES = 1 << 12
 
@@ -76,18 +76,18 @@ def _merged(inner: GroupedAxis, outer: GroupedAxis) -> GroupedAxis | None:
     return None
 
 
-def strip_width(axes: list[GroupedAxis]) -> int:
-    """How many blocks along the row. Blocks that lie across it need a wide strip,
+def bundle_width(axes: list[GroupedAxis]) -> int:
+    """How many blocks along the row. Blocks that lie across it need a wide bundle,
     since each adds only an element to every stretch of memory that is read."""
     row, block = axes[0], prod(axis.group for axis in axes)
-    wanted = max(STRIP_ELEMENTS // block, MAX_BLOCKS // row.group, 1)
+    wanted = max(BUNDLE_ELEMENTS // block, MAX_BLOCKS // row.group, 1)
     return min(wanted, MAX_BLOCKS, row.groups)
 
 
 def sliced(axes: list[GroupedAxis], blocks: int) -> tuple[list[GroupedAxis], int]:
     """A few huge blocks would leave threads idle, so cut a whole axis into slices.
     Gives the new axes, and the number of slices; each has `blocks` ranges."""
-    most = prod(axis.size for axis in axes) // blocks // STRIP_ELEMENTS
+    most = prod(axis.size for axis in axes) // blocks // BUNDLE_ELEMENTS
     most = min(most, MAX_SLICES, MAX_PARTIAL_RANGES // blocks)
     whole = [k for k, axis in enumerate(axes) if axis.groups == 1]
     if most < 2 or not whole:
