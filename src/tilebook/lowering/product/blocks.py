@@ -11,7 +11,7 @@ from tilebook.lowering.product.micro import MOST_INDICES, MOST_ROWS, Dot
 from tilebook.lowering.product.views import Axis, Matrices, Term, depth_walk, table_run
 
 WORD = 4  # bytes of one lane
-STRIDED_STEPS = 32  # rows of an unpacked b that are read side by side
+STRIDED_STEPS = 8  # rows of an unpacked b that are read side by side, at least
 FAR_BYTES = 16 << 20  # an a and a result so large come from memory
 SHORT_SUM = 256  # products
 TASK_PRODUCTS = 100_000  # a few microseconds
@@ -152,7 +152,7 @@ def _pass_depth(m: Matrices, term: Term, method: Method, machine: Machine) -> in
         deepest = words * dot.group
         return deepest // 4 if is_far and term.depth >= 2 * deepest else deepest
     if is_strided(m, term, method, machine):
-        return STRIDED_STEPS * method.step
+        return max(dot.lanes, STRIDED_STEPS) * min(m.rows, 2) * method.step
     return MOST_INDICES if m.rows <= dot.rows else words * dot.group
 
 

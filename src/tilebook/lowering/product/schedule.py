@@ -241,7 +241,10 @@ def _prefetch(m: Matrices, method: Method, packed: bool) -> int:
     if method.lanes == "channels":  # past the pixels that a tile reads itself
         is_far = blocks.waits_for_memory(m, m.terms[0])
         return 6 << 10 if is_far and not method.copies_a else 0
-    return 2048 if packed else 0
+    if method.lanes == "k":
+        return 0
+    # Down a packed strip; or else along b's rows, to a later strip.
+    return 2048 if packed else 4 * WORD * method.width
 
 
 def _read(m: Matrices, role: str, x: View, method: Method, width: int) -> Read:

@@ -7,9 +7,9 @@ from tilebook.backends.numba.product.dots import add_lanes, other_dot
 from tilebook.backends.numba.product.shape import Lines, Shape
 from tilebook.backends.numba.product.unpack import (
     load_a_channels,
-    load_along_k,
     load_b,
     load_b_channels,
+    load_column,
     load_row,
 )
 from tilebook.backends.numba.subroutines import subroutine
@@ -93,12 +93,13 @@ def add_along_k(shape: Shape, sums: Registers, a: Lines, b: Lines, steps: int) -
     """For a b that has its k side by side, and is used too little to be transposed:
     every sum has a register of its own, whose lanes are added up at the end."""
     partial = simd.tile(shape.cells, shape.dot.lanes)
-    columns = simd.tile(shape.width, shape.dot.lanes)
+    rows = simd.tile(shape.rows, shape.dot.lanes)
     for k in turns(0, steps * shape.dot.lanes, shape.dot.lanes):
-        load_along_k(shape, columns, b, k)
         for m in range(shape.rows):
-            x = load_row(shape, a.starts[m] + 4 * k)
-            for n in range(shape.width):
+            rows[m] = load_row(shape, a.starts[m] + 4 * k)
+        for n in range(shape.width):
+            column = load_column(shape, b, n, k)
+            for m in range(shape.rows):
                 at = m * shape.width + n
-                partial[at] = simd.fma(x, columns[n], partial[at])
+                partial[at] = simd.fma(rows[m], column, partial[at])
     add_lanes(shape, sums, partial)

@@ -142,20 +142,22 @@ def _channels(
     return widen(v, name).cast("bitcast", I32)
 
 
-@operation(lambda shape: Kind("f32", shape.dot.lanes))
+def _floats(shape: Shape) -> Kind:
+    return Kind("f32", shape.dot.lanes)
+
+
+@operation(_floats)
 def load_row(builder: Any, shape: Shape, address: Any) -> Vec:
     return vec.load(builder, address, 32, shape.dot.lanes).cast("bitcast", F32)
 
 
-@operation()
-def load_along_k(
-    builder: Any, shape: Shape, columns: list[Variable], b: Lines, k: Any
-) -> None:
-    """For each column, a register of depth from `k` on. Each has an address."""
+@operation(_floats)
+def load_column(builder: Any, shape: Shape, b: Lines, column: Any, k: Any) -> Vec:
+    """A register of depth from `k` on. Such a b has an address for each column."""
     bits, lanes = bits_of(shape.b_type), shape.dot.lanes
     at = builder.mul(k, I64(bits // 8)) if bits > 4 else builder.lshr(k, I64(1))
-    centres = _zero_points(builder, shape, b, 0)
-    for n, column in enumerate(columns):
-        address = builder.add(read(builder, b.starts, n), at)
-        v = convert.to_f32(vec.load(builder, address, bits, lanes), shape.b_type)
-        column.set(v - centres.pick([n] * lanes) if centres else v)
+    address = builder.add(builder.load(builder.gep(b.starts, [column])), at)
+    v = convert.to_f32(vec.load(builder, address, bits, lanes), shape.b_type)
+    if centres := _zero_points(builder, shape, b, 0):
+        v -= vec.splat(builder, builder.extract_element(centres.value, column), lanes)
+    return v
