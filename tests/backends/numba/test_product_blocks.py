@@ -235,7 +235,7 @@ def test_a_plan_follows_a_later_change_of_the_thread_count(schedules):
 @pytest.mark.parametrize("groups", [1, 64])
 def test_asking_for_memory_ahead_changes_no_result(monkeypatch, groups):
     monkeypatch.setattr(blocks, "FAR_BYTES", 0)
-    x, w = _tensor((1, 64, 1, 8), "nhwc"), _tensor((64, 64 // groups, 1, 3), "oihw")
+    x, w = _tensor((1, 64, 1, 8), "nhwc"), _tensor((64, 64 // groups, 1, 1), "oihw")
     with at_level(levels.level().name, emulated=False):
         agree(tb.conv, x, w, groups=groups)
 

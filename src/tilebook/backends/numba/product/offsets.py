@@ -42,8 +42,10 @@ def along(
     if x.corner:  # a copy starts with the first index of its box
         start -= get(Range, scratch + x.corner, axis).start
     stride = words(x.strides)[axis]
+    offset = base + start * stride
     for i in range(count):
-        out[i] = base + (start + i * step) * stride
+        out[i] = offset
+        offset += step * stride
     if x.blocked >> axis & 1:
         add_digits(x.digits, x.digit_count, axis, Range(start, count, step), out)
 

@@ -171,7 +171,7 @@ def count_runs(builder: Any, call: Any) -> Any:
 def fetch_ahead(builder: Any, micro: Micro, call: Any, tile: Area) -> None:
     """Ask for this tile's results, and for the rows of a that follow its last one."""
     x = Operands(builder, micro, call, tile)
-    if micro.masked or "dst" not in x.roles:
+    if micro.masked or micro.lanes != "columns" or "dst" not in x.roles:
         return
     is_far = builder.and_(x.is_set("is_far"), x.is_set("run_count"))
     with builder.if_then(is_far, likely=False), loop(builder, tile.rows) as row:
@@ -179,12 +179,10 @@ def fetch_ahead(builder: Any, micro: Micro, call: Any, tile: Area) -> None:
             start = x.address("dst", row, column)
             for line in range(0, micro.width * micro.epilogue.bits[0] // 8, 64):
                 prefetch(builder, builder.add(start, I64(line)), cache=1)
-        if micro.lanes == "columns":
-            length = builder.mul(x.enter_run(I64(0)), I64(4))
-            ahead = builder.mul(length, I64(micro.rows))
-            start = builder.add(x.address("a", row), ahead)
-            with loop(builder, length, 64) as line:
-                prefetch(builder, builder.add(start, line))
+        length = builder.mul(x.enter_run(I64(0)), I64(4))
+        start = builder.add(x.address("a", row), builder.mul(length, I64(micro.rows)))
+        with loop(builder, length, 64) as line:
+            prefetch(builder, builder.add(start, line))
 
 
 _LINES = types.NamedTuple([WORDS, INT, INT, WORDS], Lines)

@@ -125,7 +125,7 @@ class Tables:
             b_stretch=b_stretch,
             b_stride=b_stride // 8,
             b_is_padded=b_is_padded,
-            is_far=bool(term and waits_for_memory(m, term)),
+            is_far=bool(term and m.taps == 1 and waits_for_memory(m, term)),
             kernels=self._table(
                 records.TileKernel(
                     self.micro_kernel(x).address,
