@@ -72,7 +72,7 @@ class Schedule(NamedTuple):
 def schedule(m: Matrices, machine: Machine) -> Schedule:
     """Its cost does not depend on the sizes, and it compiles nothing.
 
-    >>> from tilebook.lowering.product.views import Axis
+    >>> from tilebook.lowering.product.views import Axis, Factor
     >>> from tilebook.lowering.epilogue import Epilogue
     >>> down, along = (Digit(1, 2048, 2048),), (Digit(1, 2048, 1),)
     >>> dst = View(0, "f32", 0, (down,), along, STILL)
