@@ -21,7 +21,7 @@ from tilebook.backends.numba.product.shape import Shape
 from tilebook.backends.numba.subroutines import translated
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.product.micro import Micro, Read
-from tilebook.simd._emit import isa
+from tilebook.simd._emit import dots, isa
 
 
 def _newest_dots():
@@ -89,7 +89,7 @@ def test_each_dot_compiles_to_its_instruction(level, dot, monkeypatch):
         dot, dot.rows, 1, dot.width, factors, results, raw, dot.group, dot.lanes
     )
     if dot.takes_bytes:  # `simd.dot` goes by the CPU
-        monkeypatch.setattr(isa, "FEATURES", level.features)
+        monkeypatch.setattr(dots, "HAS_BYTE_DOT", True)
         monkeypatch.setattr(isa, "INTEGER_WIDTHS", (dot.lanes,))
     known = map(numba.typeof, (micro, Shape.of(micro)))
     code = translated(sweep, (*known, WORDS, numba.typeof(Area(0, 0, 0, 0))))
