@@ -65,3 +65,18 @@ def test_format_1_still_opens():
 def test_a_newer_format_asks_for_a_newer_library():
     with pytest.raises(ValueError, match="newer"):
         _pickle.load("Tensor", 999, {})
+
+
+def test_zero_points_that_are_all_zero_equal_none():
+    quant = tb.Quant([1, 2], [0, 0], axis=0)
+    t = pickle.loads(pickle.dumps(tb.asarray(np.ones((2, 3), "i1"), quant)))
+    assert t.quant == quant != tb.Quant([1, 2], [0, 1], axis=0)
+    assert hash(t.quant) == hash(quant)
+
+
+def test_a_pickled_quant_still_fits_the_tensor_whose_zero_points_were_found_as_zero():
+    x = np.float32([[0, 255], [0, 510]])
+    t = tb.quantize(x, "u8", axis=0, backend="reference")
+    quant = pickle.loads(pickle.dumps(t.quant))
+    tb.quantize(x[:, ::-1], "u8", quant=quant, out=t, backend="reference")
+    assert np.asarray(t).tolist() == [[255, 0], [255, 0]]

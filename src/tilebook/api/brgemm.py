@@ -44,9 +44,15 @@ def _request(
         parameters.append(beta)
     steps = bias_step(bias, tensors, parameters), split(post_ops, tensors, parameters)
     tensors += [c] * (kind == "zero")
-    same = _same_scales(lefts) and _same_scales(rights)
-    options = len(lefts), rank, same, scaling, kind, dtype, *steps
-    return request_of(describe, tensors, options, parameters, dtype, quant)
+
+    def options() -> tuple[Any, ...]:
+        same = _same_scales(lefts) and _same_scales(rights)
+        return len(lefts), rank, same, scaling, kind, dtype, *steps
+
+    request = request_of(describe, tensors, options(), parameters, dtype, quant)
+    if len(lefts) > 1:
+        request.present_options = options
+    return request
 
 
 def _listed(blocks: Any, argument: str) -> list[Any]:

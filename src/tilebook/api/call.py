@@ -10,20 +10,19 @@ from tilebook import dispatch
 from tilebook.api.creation import asarray, is_array, share
 from tilebook.api.recipe import Recipe, find_recipe, read_only
 from tilebook.api.request import Request, request_of
-from tilebook.api.scales import Scales
 from tilebook.api.settle import labelled, may_change, settle
 from tilebook.api.tensor import Tensor, allocate
 from tilebook.api.updates import updating
 from tilebook.backends import Bindable, Bound
 from tilebook.core.layout import strided
 from tilebook.core.spec import check_destination
-from tilebook.problems import Problem, reorder
+from tilebook.problems import reorder
 
 
 @dataclass(slots=True)
 class Prepared:
-    """A call with nothing left to check or choose. To repeat it is to call `run` again,
-    which is the one shortcut: a Plan keeps it, and so does the `out` of a call."""
+    """A call with nothing left to check or choose. To repeat it is to call `run` again.
+    A Plan keeps that function, and so does the `out` of a call."""
 
     run: Bound  # takes the request's parameters
     result: Tensor
@@ -74,8 +73,9 @@ def prepare(request: Request, out: Any, backend: Any) -> Prepared:
     copies = []
     if unsafe:
         for k in unsafe:
-            copies.append(prepare(_copy_of(inputs[k]), None, backend))
-            inputs[k] = copies[-1].result
+            # The copy shares the input's tables, so a plan sees their updates.
+            copies.append(prepare(_copy_of(inputs[k]._with(None)), None, backend))
+            inputs[k] = copies[-1].result._with(inputs[k]._scales)
         recipe, _ = find_recipe(request, inputs, target, backend)
     target = target or allocate(recipe.result)
     result = result or target
@@ -116,11 +116,7 @@ def _run_with_copies(
 
 
 def _copy_of(x: Tensor) -> Request:
-    return request_of(reorder.describe, [x], (None, None, ()), travel=same_scales)
-
-
-def same_scales(inputs: list[Tensor], problem: Problem, backend: Any) -> Scales | None:
-    return inputs[0]._scales
+    return request_of(reorder.describe, [x], (None, None, ()))
 
 
 def forget_plans() -> None:

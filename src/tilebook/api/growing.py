@@ -36,13 +36,16 @@ class Shortcut(NamedTuple):
 
 @dataclass(slots=True)
 class Slot:
+    """The place of a shortcut, for all calls that differ only in their keys' number."""
+
     is_packed: bool  # whether k and v have no gaps, so that their strides grow too
-    is_tried: bool = False
+    is_tried: bool = False  # if so, and there is no shortcut, there never will be
     shortcut: Shortcut | None = None
 
 
 @dispatch.plan_cache
 def _slot(is_packed: bool, *likeness: Any) -> Slot:
+    """`likeness` is only the cache's key."""
     return Slot(is_packed)
 
 
@@ -51,7 +54,7 @@ def attempt(
 ) -> Tensor | Slot | None:
     """Run a call by its shortcut, and return the result. If it has none yet, return the
     slot for one; or None, if it must go the long way."""
-    forms: list[Any] = []
+    forms: list[Any] = []  # of each input: its type and strides
     shapes: list[Any] = []
     addresses, tables = [], []
     for x in inputs:
@@ -95,7 +98,7 @@ def attempt(
         forms[1], forms[2] = k.dtype, v.dtype
     if len(inputs) > 3 and shapes[3][-1:] == (keys,):
         mask, shapes[3] = inputs[3], (*shapes[3][:-1], None)
-        if type(mask) is np.ndarray and mask.size == keys:  # so one stride counts
+        if type(mask) is np.ndarray and mask.size == keys:  # its other axes are 1
             forms[3] = mask.dtype, mask.strides[-1]
     try:
         likeness = *forms, *shapes, form, (keys - 1) // KEY_STEP
@@ -129,7 +132,7 @@ def remember(slot: Slot, prepared: Prepared, inputs: tuple[Any, ...]) -> None:
     kinds = [x._kind for x in (prepared.result, *prepared.inputs)]
     # A Stem has no negative stride, so an array's first element is its lowest.
     is_plain = all(kind.stem and 0 not in kind.shape for kind in kinds)
-    if run and is_plain and all(map(share, inputs)):
+    if run and is_plain and all(map(share, inputs)) and not _groups_keys(kinds[2:4]):
         keys = kinds[2].shape[-2]
         reaches = [
             _reach(which, kind, keys, slot.is_packed)
@@ -137,6 +140,13 @@ def remember(slot: Slot, prepared: Prepared, inputs: tuple[Any, ...]) -> None:
         ]
         slot.shortcut = Shortcut(run, kinds[0], reaches)
     slot.is_tried = True
+
+
+def _groups_keys(k_and_v: list[Kind]) -> bool:
+    """Whether a scale serves a group of keys. While the cache has only one such group,
+    the kernel takes its scale for every key, which is wrong once there are more."""
+    tables = (table for kind in k_and_v for table in kind.spec.tables)
+    return any(table.block[-2] not in (1, None) for table in tables)
 
 
 def _reach(which: int, kind: Kind, keys: int, is_packed: bool) -> Reach:

@@ -88,7 +88,8 @@ def pack_weights(
         return Table(_moved(values, strips(values.shape), backend), block)
 
     packed = _moved(w._with(None), strips(w.shape, together), backend)
-    return packed._with(w._scales and w._scales.mapped(follow))
+    # A snapshot, since the copy must not follow later updates of the scales of w.
+    return packed._with(w._scales and w._scales.snapshot().mapped(follow))
 
 
 def _moved(x: Tensor, layout: Layout, backend: str | None) -> Tensor:

@@ -78,9 +78,14 @@ class Plan:
         self._watch_scales()
 
     def _watch_scales(self) -> None:
+        """Decide what a run must do about scales that can change between runs."""
         self._stamps = [x._stamp for x in (self._out, *self._inputs)]
         changes = may_change(self._request, self._inputs, self._out)
-        self._must_reread = self._out_of_reach or changes
+        any_live = any(x._scales and x._scales.live for x in self._inputs)
+        self._present_options = self._request.present_options if any_live else None
+        # If so, each run is an ordinary call, and `_prepared` only explains the plan.
+        self._must_reread = self._out_of_reach or changes or bool(self._present_options)
+        # If so, each run gives `out` the scales that the inputs have by then.
         self._follows = changes and self._owns_out and bool(self._request.travel)
         if self._follows:
             make_live(self._out)
@@ -89,12 +94,14 @@ class Plan:
         """Some tensors' scales have moved to new tables: perhaps those of this plan."""
         count = moves.count
         if self._stamps != [x._stamp for x in (self._out, *self._inputs)]:
-            self._prepared = prepare(self._request, self._out, self._backend)
             self._watch_scales()
+            if not self._must_reread:
+                self._prepared = prepare(self._request, self._out, self._backend)
         self._moves = count
 
     def _move_with_scales(self, request: Request) -> bool:
-        """Bits that only move take their present scales along, if `out` has room."""
+        """Run a call that only moves stored numbers, and copy their present scales to
+        `out` too. False if those no longer fit the tables of `out`."""
         out, fresh = self._out, call(request, None, self._backend)
         if not (fresh._scales and out._scales and fresh._kind.spec == out._kind.spec):
             return False
@@ -115,8 +122,8 @@ class Plan:
 
         Args:
             inputs: Other inputs for this run alone: those that the primitive takes
-                first, such as `xs`, or `a` and `b`. They
-                have the shapes, layouts, types and device of the planned ones.
+                first, such as `xs`, or `a` and `b`. They have the shapes, layouts,
+                types and device of the planned ones.
         """
         if self._moves != moves.count:
             self._after_moves()
@@ -124,6 +131,8 @@ class Plan:
             self._prepared.run(self._request.parameters)
             return self._out
         request = self._like_planned(inputs) if inputs else self._request
+        if self._present_options and not inputs:
+            request.options = self._present_options()
         if self._follows and not inputs and self._move_with_scales(request):
             return self._out
         if self._array_to_fill is None:

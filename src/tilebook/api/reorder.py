@@ -5,21 +5,27 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from tilebook.api.call import call, same_scales
+from tilebook.api.call import call
 from tilebook.api.plan import plannable
 from tilebook.api.post_ops import PostOp, split
 from tilebook.api.request import Request, request_of
+from tilebook.api.scales import Scales
 from tilebook.api.tensor import Tensor, provided
 from tilebook.core.layout import Layout
 from tilebook.core.quant import Quant
+from tilebook.problems import Problem
 from tilebook.problems.reorder import describe
+
+
+def _same_scales(xs: list[Tensor], problem: Problem, backend: Any) -> Scales | None:
+    return xs[0]._scales
 
 
 def _request(x: Any, layout: Any, post_ops: Any, dtype: Any, quant: Any) -> Request:
     tensors = [x]
     parameters: list[float] = []
     chain = split(post_ops, tensors, parameters)
-    travel = same_scales if dtype is None and quant is None and not chain else None
+    travel = _same_scales if dtype is None and quant is None and not chain else None
     options = layout, dtype, chain
     return request_of(describe, tensors, options, parameters, dtype, quant, travel)
 

@@ -18,16 +18,18 @@ Travel: TypeAlias = Callable[[list[Tensor], Any, Any], Scales | None]
 
 @dataclass(slots=True, init=False)
 class Request:
-    """At most one of the last three fields says which scales the result carries."""
+    """At most one of `quant`, `travel` and `finds` gives the result its scales."""
 
     describe: Describe
     operands: Sequence[Any]  # Tensors, or whatever `asarray` takes
     options: tuple[Any, ...]  # they choose the kernel
+    # Works the options out again, if they depend on scales, which an update may change.
+    present_options: Callable[[], tuple[Any, ...]] | None
     parameters: Sequence[float]  # the kernel takes them when it runs
     dtype: Any  # as the caller gave it
     quant: Quant | None  # likewise
     travel: Travel | None  # where bits only move
-    finds: bool  # `quantize` writes new ones into the tables of `out`
+    finds: bool  # `quantize` writes new scales into the tables of `out`
 
 
 def request_of(
@@ -45,6 +47,7 @@ def request_of(
     request.describe = describe
     request.operands = operands
     request.options = options
+    request.present_options = None
     request.parameters = parameters
     request.dtype = dtype
     request.quant = None if quant is None else checked_quant(quant)

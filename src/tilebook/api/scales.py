@@ -39,7 +39,7 @@ class Scales:
     convention: str
     saturate: bool
     maybe_zero: bool  # False if no scale can be 0
-    given: Quant | None = None
+    given: Quant | None = None  # the one that the tables were made from, unchanged
     made_for: str | None = None  # the type for which they were found
     live: bool = False  # only then is a table ever written: see family.py
 
@@ -58,7 +58,7 @@ class Scales:
 
     @property
     def has_zero(self) -> bool:
-        """An update may replace a scale of 0, but never writes one."""
+        """Whether a scale is 0. An update may replace a 0, but never writes one."""
         return self._had_zero and (not self.live or self.snapshot().has_zero)
 
     @cached_property
@@ -113,8 +113,20 @@ class Scales:
             return False
         if self is other or (self.given is not None and self.given is other.given):
             return True
+        ours, theirs = self.by_role, other.by_role
+        if ours.keys() != theirs.keys():
+            ours, theirs = _without_zeros(ours), _without_zeros(theirs)
         return (
             self.scaling[1:] == other.scaling[1:]
-            and self.by_role.keys() == other.by_role.keys()
-            and all(map(Table.same, self.tables, other.tables))
+            and ours.keys() == theirs.keys()
+            and all(map(Table.same, ours.values(), theirs.values()))
         )
+
+
+def _without_zeros(tables: dict[spec.Role, Table]) -> dict[spec.Role, Table]:
+    """Zero points that were found keep their table even if all are 0."""
+    return {
+        role: table
+        for role, table in tables.items()
+        if role != "zero_point" or np.asarray(table.values, np.int32).any()
+    }

@@ -1,6 +1,7 @@
 """A Tensor: a buffer, a layout, a type, and perhaps scales."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -181,6 +182,8 @@ class Tensor:
             adopt(view, self, scales, follow, key)
             return view
         layout, offset = views.subscript(self.layout, key)
+        if self._scales:  # an update follows the key again, and `i += 1` may change it
+            key = deepcopy(key)
         follow = partial(provided.sliced_table, shape=self.shape, key=key)
         return self._view(layout, offset, follow, key)
 

@@ -188,7 +188,9 @@ class Quant:
         return block
 
     def _key(self) -> tuple[Any, ...]:
-        tables = (self.scale, self.zero_point.astype(np.int32))
+        # A tensor keeps no zero points that are all 0, so their count cannot matter.
+        points = self.zero_point if self.zero_point.any() else np.zeros(())
+        tables = (self.scale, points.astype(np.int32))
         data = ((table.dtype, table.tobytes()) for table in tables)
         pairs = zip(self._spellings, tables, strict=True)
         blocks = (table.size > 1 and spelling.simplest() for spelling, table in pairs)

@@ -102,6 +102,11 @@ def _check_tables(search: Search, shape: tuple[int, ...], own: Scaling) -> None:
             f"out has scales for blocks of {table.block}, but zero points for blocks "
             f"of {points[0].block}, and they are found together. {way_out}"
         )
+    if points and not _holds(points[0].spec.dtype, search.stored):
+        raise ValueError(
+            f"out keeps its zero points as {dtypes.name(points[0].spec.dtype)}, which "
+            f"cannot hold every zero point of {name}. {way_out}"
+        )
     if (name[:2], dtypes.name(table.spec.dtype)) == ("f8", "e8m0") and not own.saturate:
         raise ValueError(
             "out has saturate=False, but under e8m0 scales the largest values "
@@ -109,3 +114,10 @@ def _check_tables(search: Search, shape: tuple[int, ...], own: Scaling) -> None:
         )
     for each in own.tables:
         check_destination(each.spec.layout, "the table of out's scales")
+
+
+def _holds(wide: DType, narrow: DType) -> bool:
+    (lowest, highest), (low, high) = (
+        dtypes.integer_range(dtypes.name(x)) or (0, 0) for x in (wide, narrow)
+    )
+    return lowest <= low and high <= highest

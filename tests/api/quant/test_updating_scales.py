@@ -16,6 +16,7 @@ import tilebook as tb
 from tests.growth import function_calls
 from tests.quantization import F32, found_for, on, public_tables, spread, stored_for
 from tests.support import THOROUGH, TYPES, assert_same_bits
+from tilebook.testing import bounds
 from tilebook.testing._quant_strategies import seeds
 
 SHAPE, BLOCK = (3, 8, 64), (1, 1, 32)
@@ -262,6 +263,64 @@ def test_attention_reads_a_cache_as_it_grows(backend):
     tb.quantize(keys, "s8", out=cache, backend=backend)
 
 
+def test_attention_over_a_cache_that_outgrows_its_first_group_of_keys():
+    q, keys = normal((3, 1, 64)), normal(SHAPE) * F32([[1]] * 4 + [[9]] * 4)
+    cache = tb.quantize(keys, "s8", block=(1, 4, None), **REFERENCE)
+    for n in (3, 4, 8):
+        k = cache[:, :n]
+        allowed = bounds.attention(q, values(k), values(k))
+        assert allowed.admits(np.asarray(tb.attention(q, k, k))).all()
+
+
+def test_packed_weights_keep_their_scales():
+    w = tb.plan(tb.quantize, normal((8, 8)), "s8", **REFERENCE).run()
+    packed, before = tb.pack_weights(w, **REFERENCE), values(w)
+    update(normal((8, 8), 1), w, **REFERENCE)
+    assert_same_bits(values(packed), before)
+
+
+def test_a_plan_that_copies_its_input_first_sees_an_update():
+    cache = new_cache()
+    plan = tb.plan(tb.binary, "mul", cache[1:], 0.5, out=cache[:-1], **REFERENCE)
+    for seed in range(2):
+        update(normal(SHAPE, seed), cache, **REFERENCE)
+        halves = values(cache)[1:] * F32(0.5)
+        expected = tb.quantize(halves, "s8", quant=cache[:-1].quant, **REFERENCE)
+        assert_same_bits(np.asarray(plan.run()), np.asarray(expected))
+
+
+@pytest.mark.parametrize("planned", [False, True])
+def test_a_planned_brgemm_sees_that_its_blocks_no_longer_share_a_scale(planned):
+    x, b = np.ones((2, 16), F32), [np.ones((16, 3), "i1")] * 2
+    a = [
+        tb.plan(tb.quantize, x, "s8", **REFERENCE).out
+        if planned
+        else tb.quantize(x, "s8", **REFERENCE)
+        for _ in range(2)
+    ]
+    plan = tb.plan(tb.brgemm, a, b, **REFERENCE)
+    for factors in ((1, 100), (3, 3), (5, 1)):
+        for block, factor in zip(a, factors, strict=True):
+            update(x * factor, block, **REFERENCE)
+        expected = np.asarray(tb.brgemm(a, b, **REFERENCE))
+        assert_same_bits(np.asarray(plan.run()), expected)
+
+
+def test_a_plan_may_move_a_cache_whose_scales_started_as_zeros():
+    cache = tb.asarray(np.ones(SHAPE, "i1"), tb.Quant(np.zeros(48), block=BLOCK))
+    plan = tb.plan(tb.reorder, cache, "bac", **REFERENCE)
+    update(normal(SHAPE), cache, **REFERENCE)
+    assert_same_bits(values(plan.run()), rounded(normal(SHAPE)))
+
+
+def test_a_view_stays_where_it_is_when_its_index_changes():
+    cache, index = new_cache(), np.array(1)
+    view = cache[index]
+    index += 1
+    update(normal(SHAPE), cache, **REFERENCE)
+    assert_same_bits(values(view), values(cache)[1])
+
+
 def test_threads_may_update_slices_of_their_own():
     x = normal(SHAPE)
     with ThreadPoolExecutor(4) as pool:
@@ -318,6 +377,7 @@ def test_arguments_that_do_not_fit_an_update_are_refused():
     x, cache, layout = normal(SHAPE), new_cache(), tb.Layout(SHAPE)
     mx = tb.Quant(np.ones(48, ml_dtypes.float8_e8m0fnu), block=BLOCK)
     one_point = tb.Quant(np.ones(48), 3, block=BLOCK)
+    signed_points = tb.Quant(np.ones(48), np.ones(48, "i1"), block=BLOCK)
     frozen = tb.from_buffer(bytes(x.size), layout, "s8", one_quant())
     before = values(cache)
     for message, name, options in [
@@ -334,6 +394,7 @@ def test_arguments_that_do_not_fit_an_update_are_refused():
         ("read-only", "s8", {"out": frozen}),
         ("no zero points", "u8", {"out": tb.empty(layout, "u8", one_quant())}),
         ("found together", "u8", {"out": tb.empty(layout, "u8", one_point)}),
+        ("zero points as s8", "u8", {"out": tb.empty(layout, "u8", signed_points)}),
         ("saturate=False", "f8_e4m3", {"out": tb.empty(layout, "f8_e4m3", mx)}),
     ]:
         with pytest.raises(ValueError, match=message):
