@@ -142,7 +142,8 @@ def test_a_report_can_be_run_again(run, tmp_path):
 def test_help(capsys):
     with pytest.raises(SystemExit, match="0"):
         main(["benchdnn", "--help"])
-    assert "--batch=FILE" in capsys.readouterr().out
+    words = set(capsys.readouterr().out.split())
+    assert {"--batch=FILE", "--stag", "--attr-scales", "--cold-cache"} <= words
 
 
 EACH_DRIVER = Path(__file__).with_name("each_driver.txt")

@@ -33,8 +33,6 @@ def test_the_book_uses_only_public_names_and_patches_nothing(name):
     found = prying(SOURCES[name])
     if name.startswith("perf/"):  # the benchmarks may use what has to be kept anyway
         found -= {line.replace(" ", ".") for line in RELEASED}
-    if name == "api/benchdnn.ipynb":  # a hidden cell prints this release's options
-        found = {x for x in found if not x.endswith((".DRIVERS", ".NO_EFFECT"))}
     assert not found
 
 

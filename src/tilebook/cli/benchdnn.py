@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections import Counter
+from collections.abc import Iterable
 from textwrap import fill
 from typing import Any
 
@@ -13,7 +14,23 @@ from tilebook.formats.benchdnn.cases import Batch, Case
 from tilebook.formats.benchdnn.check import Outcome
 from tilebook.formats.benchdnn.drivers import describe
 from tilebook.formats.benchdnn.job import Job
-from tilebook.formats.benchdnn.options import DRIVERS
+from tilebook.formats.benchdnn.options import DRIVERS, NO_EFFECT
+
+
+def _listed(title: str, names: Iterable[str]) -> str:
+    options = " ".join(f"--{name}" for name in names)
+    line = f"  {title:10}{options}"
+    return fill(line, 80, subsequent_indent=" " * 12, break_on_hyphens=False)
+
+
+def _options() -> str:
+    shared = [name for name in DRIVERS["reorder"] if name.startswith("attr-")]
+    lines = [
+        _listed(driver, (name for name in options if name not in shared))
+        for driver, options in DRIVERS.items()
+    ]
+    return "\n".join([*lines, _listed("all", shared), _listed("no effect", NO_EFFECT)])
+
 
 _MORE = f"""\
 {fill("DRIVER is one of " + " ".join(DRIVERS), 80)}.
@@ -24,6 +41,9 @@ An OPTION holds for the problems after it, and a list such as --dt=f32,bf16 runs
   --mode=C|P|CP|R|I|L   check (the default), time, both, run, compile, or list
   --start=N             leave out the first N cases
   -v1                   name each case before it runs, and its implementation after
+
+The options of each driver:
+{_options()}
 
 Try: tilebook benchdnn --matmul --dt=f32,u8:s8:s8 --attr-post-ops=,relu 10x30:30x20"""
 
