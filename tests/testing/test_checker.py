@@ -255,6 +255,8 @@ def test_an_exercise_of_ones_own_is_marked_like_the_books():
         ({"answer": double, "cases": [(1,), 2]}, r"cases\[1\] is 2, but answer takes"),
         ({"answer": double, "cases": [(1, 2)]}, r"cases\[0\] is \(1, 2\)"),
         ({"answer": double, "cases": [((0.5,),)]}, r"returned \(0.5, 0.5\)"),
+        ({"answer": max, "cases": [(1, 2)]}, "does not name its arguments"),
+        ({"answer": lambda n, *, k=1: n, "cases": [(1, 2)]}, r"takes \('n',\)"),
         ({"answer": lambda n: None, "cases": [(1,)]}, "returned None"),
         ({"answer": double, "cases": [(1,)], "show": "hint"}, "book's exercises"),
     ],
@@ -262,3 +264,11 @@ def test_an_exercise_of_ones_own_is_marked_like_the_books():
 def test_a_bad_exercise_of_ones_own_is_refused(options, words):
     with pytest.raises((TypeError, ValueError), match=words):
         check(double, **options)
+
+
+def test_a_case_may_leave_out_arguments_that_have_defaults():
+    def times(n, factor=2):
+        return n * factor
+
+    assert check(double, answer=times, cases=[(1,), (4,)]).ok
+    assert check(abs, answer=times, cases=[(4,)]).inputs == {"n": 4}

@@ -105,7 +105,8 @@ def check(
 
 
 def _with_help(report: Report, show: str | None) -> Report:
-    """Each step names only the next, so that nobody sees the solution by accident."""
+    """A failure offers the hint, and only the hint offers the solution, so that nobody
+    sees it by accident."""
     name = report.name
     if show == "solution":
         return replace(report, solution=archive.solution(name))
@@ -122,17 +123,33 @@ def _own(answer: Callable[..., Any] | None, cases: Iterable[Case] | None) -> Exe
         raise TypeError(f"answer={answer!r} is no function. Pass a right one.")
     if not isinstance(cases, Iterable):
         raise TypeError(f"cases={cases!r} is no list. Pass tuples of arguments.")
-    listed, names = list(cases), tuple(inspect.signature(answer).parameters)
+    listed, parameters = list(cases), _positional(answer)
+    names = tuple(x.name for x in parameters)
+    required = sum(x.default is x.empty for x in parameters)
     if not listed:
         raise ValueError("cases is empty, so anything would pass. List some inputs.")
     for index, case in enumerate(listed):
-        if not isinstance(case, tuple) or len(case) != len(names):
+        if not isinstance(case, tuple) or not required <= len(case) <= len(names):
             raise TypeError(
                 f"cases[{index}] is {reprlib.repr(case)}, but answer takes {names}. "
                 "Pass a tuple with a value for each; a tuple of one is written (x,)."
             )
     # Copied one by one, since an attempt may write to an array that two of them share.
     return Exercise(answer, lambda: map(copy.deepcopy, listed))
+
+
+def _positional(answer: Callable[..., Any]) -> list[inspect.Parameter]:
+    """The parameters that a case can fill. A report shows the inputs by their names."""
+    try:
+        listed = list(inspect.signature(answer).parameters.values())
+    except ValueError:  # some functions that are written in C
+        listed = None
+    if listed is None or any(x.kind is x.VAR_POSITIONAL for x in listed):
+        raise TypeError(
+            f"answer={answer!r} does not name its arguments. Wrap it in a function "
+            "that does, such as lambda x, y: max(x, y)."
+        )
+    return [x for x in listed if x.kind not in (x.KEYWORD_ONLY, x.VAR_KEYWORD)]
 
 
 def _find(name: str) -> Exercise:
@@ -195,7 +212,7 @@ def _question(exercise: Exercise, case: Case) -> Question:
             f"answer returned {reprlib.repr(wanted)}, which check cannot compare. "
             "Return an array, a number, a bool, a string or a tuple of ints."
         )
-    return Question(dict(zip(parameters, case, strict=True)), wanted)
+    return Question(dict(zip(parameters, case, strict=False)), wanted)
 
 
 def _score(speeds: Speeds) -> tuple[float, str]:
