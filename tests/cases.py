@@ -1,6 +1,6 @@
 """Hypothesis strategies for the primitives that move or broadcast, as plain data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import prod
 
@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 from tilebook.testing._strategies import (
     Blocked,
     Format,
-    Formats,
     Shape,
     blocked,
     readable,
     shapes,
     writable,
 )
+
+Formats = Callable[[Shape], st.SearchStrategy[Format]]
 
 _ROOM = 1500  # elements of a binary operation
 _BASE_ROOM = 500  # before one axis is made longer

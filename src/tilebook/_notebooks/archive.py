@@ -4,7 +4,7 @@ import zipfile
 from pathlib import Path
 from typing import Literal
 
-ARCHIVE = "notebooks.zip"  # in a wheel's copy of this package, a folder for each part
+ARCHIVE = "notebooks.zip"  # only in a wheel; it has a folder for each Part
 
 # Each is a method of `Book`.
 Part = Literal["notebooks", "assignments", "solutions"]

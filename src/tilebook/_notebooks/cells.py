@@ -108,7 +108,8 @@ def _notice(needs: Needs) -> str:
 
 
 def preparation(needs: Needs) -> str:
-    """The underscore leaves the name `prepare` to the chapter."""
+    """A notebook's first code. It imports `prepare` under another name, since a chapter
+    may define one of its own."""
     return (
         "from tilebook._notebooks.kernel import prepare as _prepare\n\n"
         f"_prepare(\n    files={sorted(needs.files)},\n"

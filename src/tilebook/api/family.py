@@ -3,6 +3,7 @@
 Tables of scales are shared freely: with a Quant, and with other tensors that were made
 from it. So before its first update, a family *moves* to copies of its own. Those are
 *live*: they change in place, and whoever wants to keep their numbers takes a snapshot.
+A view's tables are mostly views of its parent's, and then see each update unaided.
 """
 
 from collections.abc import Callable
@@ -28,6 +29,7 @@ moves = _Moves()
 
 @dataclass(slots=True)
 class Family:
+    # Views that must be given new tables when the family moves, by order of birth.
     views: "WeakValueDictionary[int, Any]" = field(default_factory=WeakValueDictionary)
     # Views whose tables had to be rearranged. Each update makes theirs again.
     copiers: "WeakValueDictionary[int, Any] | None" = None
@@ -36,7 +38,7 @@ class Family:
 
 
 class Kin(NamedTuple):
-    """A Tensor's place in its family. The first member has only that."""
+    """A Tensor's place in its family. The one that is no view has only `family`."""
 
     family: Family
     parent: Any = None
@@ -55,10 +57,8 @@ def family_of(tensor: Any) -> Family:
 
 def adopt(view: Any, parent: Any, scales: Scales, follow: Any, key: Any) -> None:
     """Enter a new view, whose tables were made from the parent's `scales`."""
-    family, pairs = (
-        family_of(parent),
-        zip(scales.tables, view._scales.tables, strict=True),
-    )
+    family = family_of(parent)
+    pairs = zip(scales.tables, view._scales.tables, strict=True)
     copies = not all(_same_memory(old, new) for old, new in pairs)
     view._kin = Kin(family, parent, follow, key, copies)
     if scales.live and not copies:
@@ -93,6 +93,7 @@ def make_live(tensor: Any) -> None:
         for member, scales in moved:
             family.retired.append(member._scales)
             member._scales = scales
+            # Remembered calls know the old tables' addresses, and must not match again.
             member._stamp, member._last_write = object(), ((), None)
         moves.count += 1
 

@@ -21,7 +21,7 @@ from tilebook.problems.attention import KEY_STEP
 
 
 class Reach(NamedTuple):
-    """The bytes of an input's buffer are `fixed + keys * per_key`."""
+    """An input spans `fixed + keys * per_key` bytes, which `out` must not overlap."""
 
     input: int
     fixed: int

@@ -34,7 +34,8 @@ _SEARCH = "axis", "block", "mask", "groups", "symmetric", "scale_dtype", "conven
 def _given(
     x: Any, dtype: Any, quant: Any, layout: Any, how: tuple[Any, ...]
 ) -> Request:
-    """`how` has a value for each name in `_SEARCH`."""
+    """A request to store under given scales. `how` has a value for each name in
+    `_SEARCH`, and all must be None."""
     for each in how:
         if each is not None:
             pairs = zip(_SEARCH, how, strict=True)
@@ -50,6 +51,7 @@ def _given(
 def _finding(
     x: Any, dtype: Any, layout: Any, how: tuple[Any, ...], is_update: bool
 ) -> Request:
+    """A request to find scales, and to write them into the tables of `out`."""
     # The cache tells 32 from 32.0 only outside a tuple, so it gets the entries too.
     entries = [n for x in how[:4] if type(x) is tuple for n in x]
     search = remembered(_search, (dtype, *how, *entries))
@@ -90,7 +92,7 @@ def _with_new_tables(request: Request, out: Tensor | None) -> Tensor:
 def _new_kinds(
     x: Kind, out: Kind | None, layout: Any, search: Search
 ) -> tuple[Kind, list[Kind], str]:
-    """Of the result and of its tables, and the name of its type."""
+    """The Kinds of the result and of its tables, and the name of its type."""
     given = out.spec if out else None
     dst = quantize_problem.describe_new((x.spec,), given, layout, search).dst
     device = (out or x).device
@@ -216,7 +218,8 @@ def quantize(
     shared = None if out is None else share_out(out)
     target = None if out is None else shared or asarray(out)
     result = call(request, _with_new_tables(request, target), backend)
-    result._last_write = (), None  # its tables are handed out from here on
+    # Its tables may be shared from now on, so no remembered call may write them again.
+    result._last_write = (), None
     if target is not shared:
         out[...] = np.asarray(result)
     return result

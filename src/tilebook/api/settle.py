@@ -61,6 +61,7 @@ def settle(
 
 
 def _as_now(x: Tensor) -> Tensor:
+    """The same stored numbers, under scales that no update will change."""
     return x._with(x._scales.snapshot()) if x._scales and x._scales.live else x
 
 

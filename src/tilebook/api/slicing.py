@@ -46,7 +46,8 @@ def _without(stem: Stem, axis: int) -> Stem:
 
 @lru_cache(maxsize=1024)
 def slicer_of(kind: Kind, axis: int) -> Slicer | None:
-    """None unless each index of the axis has scales of its own, or all share theirs."""
+    """None for a tensor that is empty or has no Stem, or whose scales serve groups of
+    indices along this axis."""
     stem = kind.stem
     if not stem or 0 in kind.shape:
         return None

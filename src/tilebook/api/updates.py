@@ -16,7 +16,8 @@ _SCANNED = 1 << 16  # elements at a time, in the search for one that is not fini
 
 
 def check_own_scales(out: Tensor) -> None:
-    """A new scale would change the value of every element that shares it."""
+    """Refuse a view that shares a scale with elements outside it, since a new scale
+    would change their values too."""
     view = out
     while (kin := view._kin) and kin.parent is not None:
         parent, key = kin.parent, kin.key
@@ -45,6 +46,7 @@ def check_own_scales(out: Tensor) -> None:
 
 
 def _cuts(taken: range, group: int | None, size: int) -> bool:
+    """Whether these indices of an axis are anything but whole groups, in order."""
     if not taken:
         return group is None and size > 0
     group = min(group or size, size)
@@ -54,7 +56,8 @@ def _cuts(taken: range, group: int | None, size: int) -> bool:
 
 
 def updating(run: Bound, x: Tensor, out: Tensor) -> Bound:
-    """`run`, with an error that names the bad value. It keeps no tensor alive."""
+    """Wrap `run`, so that a failure names the bad value of `x`, and a success reaches
+    the views that hold copies of the scales. The wrapper keeps no tensor alive."""
     assert out._scales
     source, scale_type = weakref.ref(x), out._scales.tables[0].values.dtype
     family = family_of(out) if out._scales.live else None

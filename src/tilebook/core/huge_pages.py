@@ -1,8 +1,8 @@
 """Memory for weights, on pages of 2 MiB where the system has them.
 
-One row times a matrix reads each weight once, so it meets a new page of 4 KiB about as
-often as memory can answer, and waits for each one's address to be looked up. NumPy asks
-for huge pages only from 4 MiB on. Smaller matrices get them here, by sharing a mapping.
+One row times a matrix reads each weight once. So it soon runs through a page of 4 KiB,
+and must wait while the CPU looks up the next one's address. NumPy asks for huge pages
+only from 4 MiB on. Smaller matrices get them here, by sharing a mapping.
 """
 
 import mmap

@@ -22,7 +22,7 @@ class Quantize(Problem):
 
     primitive = "quantize"
     writes_tables = True
-    is_update: bool  # or else the tables are new, and a failure may spoil them
+    is_update: bool  # if so, a failure must leave the tables as they were
 
 
 class Search(NamedTuple):

@@ -4,7 +4,6 @@ They draw plain data that knows nothing of `Layout`, so that one drawn case can 
 to a back end, to the reference and to oneDNN, and prints as a readable example.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from string import ascii_lowercase
@@ -50,7 +49,6 @@ class Strided:
 
 
 Format = Blocked | Strided
-Formats = Callable[[Shape], st.SearchStrategy[Format]]
 
 
 @st.composite

@@ -1,8 +1,8 @@
 """The general path of an integer product whose b has offsets, written plainly.
 
-Reorders widen each factor and each table to a row-major copy of s32 or f32. One kernel
-takes the zero points from the copies, a second adds up a term, and a last reorder runs
-the chain on the totals.
+Reorders widen each factor and each table to a row-major copy of s32 or f32, a *grid*.
+One kernel subtracts the zero points from the copies, a second adds one term's product
+to the totals, and a last reorder runs the chain on those.
 """
 
 from collections.abc import Callable, Sequence
@@ -63,6 +63,7 @@ def _float(line: tuple[int, int], column: int) -> Any:
 
 
 def _centre(frame: Words, first: int, stop: int, parts: int, scratch: int) -> None:
+    """Subtract the zero points from a factor's copy, in place."""
     table = words(frame[0])
     rows, columns = table[ROWS], table[COLUMNS]
     lines = table[MATRICES] * rows
@@ -85,10 +86,8 @@ def _add_term(frame: Words, first: int, stop: int, parts: int, scratch: int) -> 
         sums = array_at(np.int32, scratch, (width,), 0)
         for matrix in range(table[MATRICES]):
             at = _line(frame, TOTALS, matrix, row)[0] + 4 * left
-            totals, a = (
-                array_at(np.float32, at, (width,), 0),
-                _line(frame, A, matrix, row),
-            )
+            totals = array_at(np.float32, at, (width,), 0)
+            a = _line(frame, A, matrix, row)
             for stretch in range(table[STRETCHES]):
                 start, sum_of_a = edges[stretch], 0
                 for j in range(width):

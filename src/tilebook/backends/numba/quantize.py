@@ -1,9 +1,9 @@
 """Quantize on Numba. Groups along a row, stored as s8, have a kernel of their own.
 
 A failed call must write nothing, so a first pass only checks that every group will get
-a finite scale. The second takes a *batch* of groups at a time: it finds their largest
-sizes, makes all their scales in one vector, and rounds the values while the cache still
-holds them.
+a finite scale. The second takes a *batch* of groups at a time: it finds the largest
+magnitude of each, makes all their scales in one vector, and rounds the values while the
+cache still holds them.
 """
 
 from array import array
@@ -35,7 +35,7 @@ from tilebook.simd._emit import convert, vec
 _TABLE, _CODES, _VALUES, _SCALES, _FAILED = range(5)  # the frame
 _CHECK, _STORE = 1, 2  # the passes
 _LANES = _BATCH = GROUP_MULTIPLE
-_SIZE_BITS = 0x7FFFFFFF  # without its sign, a float sorts as an integer; NaN is on top
+_MAGNITUDE = 0x7FFFFFFF  # without its sign, a float sorts as an integer; NaN is on top
 _new_line = on_stack(_BATCH // 2)  # 32 bits for each group of a batch
 
 
@@ -76,9 +76,11 @@ def _kernel(source: str, scale_type: str, convention: str) -> Any:
 
     @emitted(types.void, INT, INT)
     def find_scales(builder: Any, line: Any, as_f32: Any) -> None:
-        """Turn a line of largest sizes into the words of their scales."""
-        sizes = vec.load(builder, line, 32, _BATCH)
-        (found,) = scale_and_zero_point(sizes, sizes.like(0), "s8", True, scale_type)
+        """Turn a line of largest magnitudes into the bits of their scales."""
+        largest = vec.load(builder, line, 32, _BATCH)
+        (found,) = scale_and_zero_point(
+            largest, largest.like(0), "s8", True, scale_type
+        )
         vec.store(found.resize(32), line, 32)
         vec.store(convert.to_f32(found, scale_type), as_f32, 32)
 
@@ -87,10 +89,10 @@ def _kernel(source: str, scale_type: str, convention: str) -> Any:
         return simd.load(values, at, _LANES).view(source).astype("f32")
 
     @helper
-    def widened(sizes: Any, values: Any, start: int, stop: int) -> Any:
+    def with_largest(largest: Any, values: Any, start: int, stop: int) -> Any:
         for at in range(start, stop, _LANES):
-            sizes = simd.maximum(sizes, load(values, at).view("s32") & _SIZE_BITS)
-        return sizes
+            largest = simd.maximum(largest, load(values, at).view("s32") & _MAGNITUDE)
+        return largest
 
     def quantize_groups(
         frame: Words, first: int, stop: int, parts: int, _: int
@@ -106,12 +108,12 @@ def _kernel(source: str, scale_type: str, convention: str) -> Any:
         first, stop = job.batches * first // parts, job.batches * stop // parts
         nothing, step = simd.full(_LANES, 0), get(Loop, loops, 0).scales
         if job.passes & _CHECK:  # no scale is larger than that of the largest value
-            sizes = nothing
+            largest = nothing
             for number in range(first, stop):
                 batch = _batch(job, loops, number)
                 end = batch.values + batch.extent * size
-                sizes = widened(sizes, values, batch.values, end)
-            simd.store(line, 0, simd.full(_BATCH, sizes.max(), "s32"))
+                largest = with_largest(largest, values, batch.values, end)
+            simd.store(line, 0, simd.full(_BATCH, largest.max(), "s32"))
             find_scales(line_at, found_at)
             if not np.isfinite(found[0]):
                 failed[0] = 1
@@ -121,7 +123,7 @@ def _kernel(source: str, scale_type: str, convention: str) -> Any:
             batch = _batch(job, loops, number)
             for group in range(batch.extent):
                 at = batch.values + group * size
-                line[group] = widened(nothing, values, at, at + size).max()
+                line[group] = with_largest(nothing, values, at, at + size).max()
             find_scales(line_at, found_at)
             if not divides:
                 simd.store(found, 0, 1.0 / simd.load(found, 0, _BATCH))

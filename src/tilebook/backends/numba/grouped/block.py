@@ -17,21 +17,24 @@ PIECE = 16  # a stretch is a whole number of these
 _MOST_STRETCHES = MOST_DEPTH // PIECE
 # In words of 32 bits. The odd margins start rows and areas at unlike places in a page.
 PITCH, SCALE_PITCH = MOST_DEPTH + 144, _MOST_STRETCHES + 48
+# The *notes* are four arrays with a number for each stretch of each row.
 _NOTES = _MOST_STRETCHES * MOST_ROWS + 208
 _SIZES = MOST_ROWS * WIDTH, *[_NOTES] * 4, MOST_ROWS * SCALE_PITCH
+# Where each area starts, in bytes.
 (
-    TOTALS,  # of one strip
+    TOTALS,  # the results so far, for one strip
     # For each stretch of each row:
     STARTS,  # what its sums start from, to cancel the shift of the weights
     SUMS,  # the sum of its bytes
-    SCALES,
-    SCALED_SUMS,
+    SCALES,  # the scale of its bytes
+    SCALED_SUMS,  # that sum times that scale, which multiplies the weights' offset
     # For each row:
-    GIVEN_SCALES,
+    GIVEN_SCALES,  # one for each of its groups, which may span several stretches
     ELEMENTS,  # bytes or f32, and then a piece of zeros
 ) = accumulate((4 * size for size in _SIZES), initial=0)
 
-# A word of four-bit weights has k = 0, 2, 4, 6 in the low halves of its bytes.
+# A word of four-bit weights has k = 0, 2, 4, 6 in the low halves of its bytes, and the
+# odd k in the high ones. The bytes of a are put in that order too.
 _EVENS_FIRST = tuple(k + n for k in (0, 1, 8, 9) for n in (0, 2, 4, 6))
 
 
@@ -59,6 +62,7 @@ def each(array: Any, i: int, j: int) -> Any:
 
 @helper
 def prepare_values(memory: int, rows: int, job: Any) -> None:
+    """End each row in zeros, since the last word of weights may reach past K."""
     for row in range(rows):
         simd.store(words(np.float32, memory), (row, job.depth), simd.full(PIECE, 0.0))
 

@@ -18,6 +18,8 @@ _CURE_B = "Give the weights groups of 32 along K, in each column"
 
 
 class Fit(NamedTuple):
+    """A product that the kernels can take, once its weights are packed."""
+
     form: Form
     rows: int
     depth: int
@@ -42,7 +44,8 @@ class Fit(NamedTuple):
         return ((1, WIDTH), (0, 32 // self.form.bits)) if x is self.b else ((1, WIDTH),)
 
     def is_packed(self, x: Operand) -> bool:
-        """Its strips may lie any distance apart, as in a slice along K."""
+        """Whether the kernels can read it where it lies. Its strips may be any distance
+        apart, as in a slice along K."""
         layout, blocks = x.spec.layout, self.blocks(x)
         return (
             (layout.shape[1], layout.inner_blocks) == (self.columns, blocks)
@@ -52,7 +55,7 @@ class Fit(NamedTuple):
 
 
 def fit(problem: Product) -> Fit:
-    """It says nothing yet of how the weights lie."""
+    """Check the types, the sizes and the groups. `Fit.is_packed` checks the layouts."""
     a, b, widened = Operand.of(problem, 1), Operand.of(problem, 2), _widened(problem)
     tables, a_scale = Operand.tables(problem, 2), None
     if widened != "f32":
@@ -89,7 +92,8 @@ def _widened(problem: Product) -> str:
             raise Unrelated  # the five loops say what is wrong with that
         return DOT_BYTES
     if b.type == "f4_e2m1":
-        # A float product, which dots keep within its bound unless the sum is short.
+        # By definition this is a product of floats. Integer dots round differently, but
+        # stay within its error bound unless the sum is short.
         only_scales = a.spec.roles == b.spec.roles == ("scale",)
         if a.type == "s8" and only_scales and depth >= PIECE:
             return DOT_BYTES
@@ -99,7 +103,8 @@ def _widened(problem: Product) -> str:
 
 
 def _check_level() -> None:
-    """`simd` takes what the CPU has, so a cap on that rules these kernels out."""
+    """These kernels use the best instructions that the CPU has. So they must decline
+    if the user has capped the instruction set below that."""
     level = levels.level()
     has_dot = any(dot.takes_bytes for dot in level.dots)
     if (level.dots[-1].width, has_dot) != (WIDTH, dots.HAS_BYTE_DOT):

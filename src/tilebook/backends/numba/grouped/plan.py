@@ -74,7 +74,7 @@ def _kernel(x: Fit, rows: int) -> Any:
 
 
 def _parts(problem: Product, job: Job, threads: int) -> tuple[int, int]:
-    """How many in all, and in how many rounds."""
+    """How many parts the threads share, and in how many rounds they run."""
     units, products = job.blocks * job.strips, job.rows * job.columns * job.depth
     threads = max(min(threads, units, products // THREAD_PRODUCTS), 1)
     if dtypes.bits(problem.dst.dtype) == 4:

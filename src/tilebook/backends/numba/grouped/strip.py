@@ -51,7 +51,8 @@ class Form(NamedTuple):
 
 
 class Strip(NamedTuple):
-    """A kernel's arguments. A table has a row for every 2**`_log` stretches."""
+    """A kernel's arguments. `weights` and the tables are addresses. The scales have a
+    row for every 2**`scales_log` stretches, and likewise the other tables."""
 
     memory: int  # the thread's, with the block of a
     stretches: int
@@ -106,7 +107,8 @@ def table_reader(stored: str) -> Any:
 
 @cache
 def byte_maker(form: Form) -> Any:
-    """From a word of each column to four shifted bytes: its low halves, for 4 bits."""
+    """Turns a word of each column into four bytes, with the shift added. Of four-bit
+    weights, it takes those in the low halves of the word's bytes."""
     widened, keep = form.widened, (2**form.bits - 1) * _EACH_BYTE
     flip = abs(form.shift) * _EACH_BYTE  # of the top bit, which adds the shift
 

@@ -18,7 +18,7 @@ from tilebook.problems import Problem
 from tilebook.problems.product import Product
 from tilebook.problems.reorder import Reorder
 
-TOO_FEW_ROWS = 3  # for which the five loops are done before a copy would be
+TOO_FEW_ROWS = 3  # up to here, the five loops finish sooner than packing would
 
 
 @dataclass(frozen=True)
