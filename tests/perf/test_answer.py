@@ -1,5 +1,7 @@
 """The words follow the records."""
 
+import json
+
 import pytest
 
 from perf import answer
@@ -19,6 +21,16 @@ def test_the_readme_says_what_is_recorded():
     text = answer.README.read_text(encoding="utf-8")
     assert answer.table(answer.all_records()[0]) in text
     assert text == answer.readme()
+
+
+def test_the_readme_may_say_faster_than_llama_cpp():
+    race = json.loads(
+        (answer.README.parent / "book/speak/race.json").read_text("utf-8")
+    )
+    assert race["speed"]["cpu"] == answer.all_records()[0].cpu
+    for file in race["speed"]["files"].values():
+        for seconds in (x[job] for x in file["races"] for job in ("prompt", "token")):
+            assert min(seconds, key=seconds.get) == "tilebook"
 
 
 @pytest.mark.parametrize(
