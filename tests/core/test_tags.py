@@ -59,6 +59,7 @@ def test_fuzzed_tags_raise_only_our_errors():
 def test_a_leak_would_be_noticed(monkeypatch):
     """The parser wraps what it catches, so a leak comes dressed as our own error."""
     monkeypatch.setattr(tags, "_axis_names", int)
+    tags._parse.cache_clear()
     with pytest.raises(AssertionError, match=r"only repeats.*invalid literal"):
         check_tag("ab", (2, 3))
     monkeypatch.setattr(tags, "parse", lambda *_: int("ab"))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tilebook.api.kind import Kind, kind_of
 from tilebook.core import dtypes
 from tilebook.core.dtypes import DType
-from tilebook.core.layout import Layout, Shape, dense_like
+from tilebook.core.layout import Layout, Shape, checked_shape, dense_like, strided
 from tilebook.core.spec import Spec, check_room
 from tilebook.core.storage import HostBuffer, address_of
 
@@ -40,7 +40,7 @@ def _describe(
     if 0 in shape:  # NumPy gives an empty array any strides it likes
         layout = Layout(shape)
     else:
-        layout = Layout.from_strides(shape, [s // size for s in byte_strides])
+        layout = strided(checked_shape(shape), tuple(s // size for s in byte_strides))
     return kind_of(Spec(layout, dtype), "cpu", writable), layout._origin * size
 
 

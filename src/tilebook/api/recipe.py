@@ -85,7 +85,8 @@ def _cached_recipe(
 ) -> Recipe:
     problem: Problem = _cached_problem.__wrapped__(describe, out, kinds, *options)
     device = kinds[0].device
-    problem = replace(problem, in_place=in_place and bool(problem.elementwise))
+    if in_place and problem.elementwise:
+        problem = replace(problem, in_place=True)
     choice = dispatch.choose(problem, dispatch.checked_backend(backend, device))
     kernel = choice.kernel
     if choice.device != device:

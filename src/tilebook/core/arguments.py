@@ -48,11 +48,11 @@ def entries(values: Any, argument: str) -> tuple[Any, ...]:
 def integers(values: Any, argument: str) -> tuple[int, ...]:
     """A sequence of integers. As in NumPy's shapes, one may stand alone."""
     try:
-        items = iter(values)
+        items = iter((values,) if type(values) is int else values)
     except TypeError:
         items = iter((values,))
     try:
-        return tuple(integer(item, argument) for item in entries(items, argument))
+        return tuple([integer(item, argument) for item in entries(items, argument)])
     except TypeError:
         raise TypeError(
             f"{argument} must be a sequence of integers, such as (2, 3), "

@@ -10,7 +10,7 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 lock = threading.RLock()  # one thread builds at a time
@@ -64,6 +64,8 @@ else:
     class cached_property(functools.cached_property):
         """Without the lock that it has up to Python 3.11, which a fork can orphan."""
 
-        def __init__(self, function):
-            super().__init__(function)
-            self.lock = nullcontext()
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            value = instance.__dict__[self.attrname] = self.func(instance)
+            return value

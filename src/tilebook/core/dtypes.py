@@ -69,6 +69,9 @@ def bits(dtype: DType) -> int:
     return 4 if dtype in _FOUR_BIT else 8 * dtype.itemsize
 
 
+BITS: dict[str, int] = {name: bits(dtype) for name, dtype in BY_NAME.items()}
+
+
 def integer_range(type_name: str) -> tuple[int, int] | None:
     """The lowest and highest value of an integer type; None for a float."""
     if type_name == "bool":

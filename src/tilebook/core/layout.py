@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, count
 from math import gcd, prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -85,6 +85,8 @@ class Layout:
     @cached_property
     def padded_shape(self) -> tuple[int, ...]:
         """The shape, rounded up to whole blocks."""
+        if not self.inner_blocks:
+            return self.shape
         return tuple(prod(d.extent for d in digits) for digits in self._digits)
 
     @cached_property
@@ -92,7 +94,7 @@ class Layout:
         """The elements from the lowest to the highest, with padding and gaps."""
         if 0 in self.shape:
             return 0
-        return 1 + sum(abs(d.stride) * (d.extent - 1) for _, d in self._by_stride)
+        return 1 + sum(abs(d.stride) * (d.extent - 1) for d in chain(*self._digits))
 
     @cached_property
     def tag(self) -> str | None:
@@ -159,6 +161,9 @@ class Layout:
     @cached_property
     def _digits(self) -> tuple[tuple[Digit, ...], ...]:
         """The digits of each axis, lowest place first. The last counts blocks."""
+        if not self.inner_blocks:
+            axes = zip(self.shape, self.strides, strict=True)
+            return tuple((Digit(1, size, stride),) for size, stride in axes)
         digits: list[list[Digit]] = [[] for _ in self.shape]
         places, stride = [1] * len(self.shape), 1
         for axis, size in reversed(self.inner_blocks):
@@ -183,8 +188,9 @@ class Layout:
     @cached_property
     def _origin(self) -> int:
         """The offset of element (0, 0, ...): above 0 if a stride is negative."""
-        below = (min(d.stride, 0) * (d.extent - 1) for _, d in self._by_stride)
-        return -sum(below) if self.span else 0
+        if not self.span or min(self.strides, default=0) >= 0:
+            return 0
+        return -sum(min(d.stride, 0) * (d.extent - 1) for _, d in self._by_stride)
 
     @cached_property
     def _nested(self) -> bool:
@@ -246,7 +252,7 @@ def checked_shape(shape: Any) -> Shape:
             f"shape has {len(sizes)} axes; the limit is {MAX_RANK}. "
             "Merge some with reshape."
         )
-    if any(size < 0 for size in sizes):
+    if min(sizes, default=0) < 0:
         raise ValueError(f"shape {sizes} has a negative size. Sizes are 0 or more.")
     return sizes
 
@@ -257,6 +263,8 @@ def block_size(blocks: Blocks, axis: int) -> int:
 
 
 def block_counts(shape: Shape, blocks: Blocks) -> Shape:
+    if not blocks:
+        return shape
     return tuple(-(-n // block_size(blocks, a)) for a, n in enumerate(shape))
 
 

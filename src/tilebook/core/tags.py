@@ -1,6 +1,7 @@
 """Read and write oneDNN's format tags, such as `aBcd16b` and its alias `nChw16c`."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 LETTERS = "abcdefghijkl"
@@ -108,6 +109,7 @@ def parse(tag: str, shape: tuple[int, ...]) -> Tag:
         ) from None
 
 
+@lru_cache(maxsize=256)
 def _parse(tag: str, rank: int) -> Tag:
     match = _GRAMMAR.fullmatch(_IRREGULAR.get(tag, tag))
     if not match:

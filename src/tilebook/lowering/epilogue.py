@@ -52,7 +52,7 @@ class Epilogue(NamedTuple):
     @property
     def bits(self) -> tuple[int, ...]:
         """The width of each operand: the destination, then the sources."""
-        return tuple(dtypes.bits(dtypes.BY_NAME[x]) for x in (self.dst, *self.sources))
+        return tuple(dtypes.BITS[x] for x in (self.dst, *self.sources))
 
     @property
     def inverted(self) -> int:

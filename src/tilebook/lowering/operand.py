@@ -26,7 +26,10 @@ class Operand(NamedTuple):
     @classmethod
     def tables(cls, problem: Problem, owner: int) -> list["Operand"]:
         """A tensor's scales, zero points and offsets, as far as it has them."""
-        tensor, first = problem.specs[owner], problem.first_table[owner]
+        tensor = problem.specs[owner]
+        if not tensor.scaling:
+            return []
+        first = problem.first_table[owner]
         return [
             cls(first + k, spec, owner, block, role=tensor.roles[k])
             for k, (spec, block) in enumerate(tensor.tables)
@@ -55,6 +58,8 @@ class Operand(NamedTuple):
         group = self.block[from_end] if self.block else 1
         if group is None or (layout.shape[from_end] == 1 and (size > 1 or self.block)):
             return (Digit(1, size, 0),)
+        if group == words == 1:
+            return layout._digits[from_end]
         # And all there is to groups: the lowest digit of the index has stride 0.
         return (Digit(1, group, 0),) * (group > 1) + tuple(
             Digit(place * group, extent, stride * words)

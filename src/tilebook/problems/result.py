@@ -22,8 +22,9 @@ def result_spec(
     layout = _asked_layout(layout, shape)
     dtype = None if dtype is None else dtypes.resolve(dtype)
     if out is None:
-        layout = layout or default_layout()
-        check_destination(layout, "layout")
+        if layout:
+            check_destination(layout, "layout")
+        layout = layout or default_layout()  # which is dense
         result = Spec(layout, default_dtype() if dtype is None else dtype)
         check_room(result, "the result")
         return result

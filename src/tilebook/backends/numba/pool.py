@@ -46,7 +46,7 @@ from tilebook.backends.numba.intrinsics import (
 )
 from tilebook.backends.numba.jit import WORDS, Words, compiled, helper
 from tilebook.backends.numba.records import peek, take
-from tilebook.core import building
+from tilebook.core import building, storage
 from tilebook.core.storage import HostBuffer
 from tilebook.core.threads import MAX_THREADS, get_num_threads
 
@@ -127,7 +127,7 @@ def _round(
 ) -> Bindable:
     head = array("q", [] if scratch else [0])
     head.extend(_Job(_pool.board.address, kernel.address, first, stop, parts))
-    head.append(table.ctypes.data)
+    head.append(storage.address_of(table))
     start, count, alive = _native(_start), stop - first, (table, keep, _pool.board)
 
     def bind(buffers: Sequence[HostBuffer]) -> Bound:

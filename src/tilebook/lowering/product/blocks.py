@@ -53,6 +53,8 @@ class Cut(NamedTuple):
 
     @property
     def longest(self) -> int:
+        if self.parts == 1:
+            return self.size
         return min(-(-self.units // self.parts) * self.unit, self.size)
 
 
@@ -102,9 +104,7 @@ def cut_sum(m: Matrices, term: Term, method: Method, machine: Machine) -> Passes
     taps = []
     for axis in reversed(m.axes):
         longest = max(count, 1)
-        if (
-            room is not None and axis.dilation
-        ):  # a copy holds what lies between taps too
+        if room is not None and axis.dilation:  # a copy holds the gaps of taps too
             longest = min(longest, max(room - 1, 0) // axis.dilation + 1)
         taps.append(part := cut(axis.taps, longest))
         count = count // axis.taps if part.parts == 1 else 1
@@ -209,8 +209,13 @@ class Tasks(NamedTuple):
     stacks: Cut  # of the blocks that share one b
 
     @property
+    def extents(self) -> list[int]:
+        """Of the largest block of rows."""
+        return [x.longest for x in self.rows]
+
+    @property
     def block_rows(self) -> int:
-        return prod(x.longest for x in self.rows)
+        return prod(self.extents)
 
 
 class Copy(NamedTuple):
@@ -270,7 +275,7 @@ def _cut_rows(
     cuts: list[Cut] = []
     for k, axis in reversed(list(enumerate(axes))):
         longest = 1 if axis.is_batch else most
-        for taps, room in copies:
+        for taps, room in copies if longest > 1 else ():
             extents = [1] * (k + 1) + [x.longest for x in cuts]
             reaches = patch(axes, extents, taps)
             room //= prod(reaches) // reaches[k]

@@ -21,6 +21,8 @@ from tilebook.problems.conv import Conv
 from tilebook.problems.product import Product
 
 SUMS = -1  # in place of a buffer: the epilogue's first source is the sum itself
+_INTEGER_SUMS = Operand(SUMS, Spec(Layout(()), BY_NAME["s32"]), SUMS)
+_FLOAT_SUMS = Operand(SUMS, Spec(Layout(()), BY_NAME["f32"]), SUMS)
 
 
 class Dim(NamedTuple):
@@ -102,7 +104,7 @@ def product_epilogue(
     a float product and for a grouped one, and then any scales are in it already.
     """
     whole = problem.integer and not problem.grouped
-    sums = Operand(SUMS, Spec(Layout(()), BY_NAME["s32" if whole else "f32"]), SUMS)
+    sums = _INTEGER_SUMS if whole else _FLOAT_SUMS
     line = Assembly(problem, Operand.of(problem, 0), sums)
     inputs, early = count(1 + 2 * problem.terms), 0
     if isinstance(problem, Brgemm):

@@ -46,10 +46,11 @@ class Method(NamedTuple):
 def choose_method(m: Matrices, term: Term, dots: Sequence[Dot]) -> Method:
     """The fastest instruction that gives the right sums. With few rows, copying b
     costs more than multiplying, so a slower one wins if it reads b where it lies."""
-    best, *slower = (dot for dot in dots if _is_right(m, term, dot))
+    right = (dot for dot in dots if _is_right(m, term, dot))
+    best = next(right)
     method = _b_in_place(m, term, best)
     if not method and m.rows <= (best.rows if term.b.data.type == best.b else FEW_ROWS):
-        method = next(filter(None, (_b_in_place(m, term, dot) for dot in slower)), None)
+        method = next(filter(None, (_b_in_place(m, term, dot) for dot in right)), None)
     if not method:
         lanes: Lanes = "channels" if m.depthwise else "columns"
         method = Method(best, lanes, best.width, 1 if m.depthwise else best.group)

@@ -121,9 +121,7 @@ class Stream(NamedTuple):
 
     role: str
     type: str
-    step: (
-        int | None
-    )  # elements from lane to lane, as a rule; None if they lie far apart
+    step: int | None  # elements from lane to lane, as a rule; None if far apart
 
 
 class Packer(NamedTuple):

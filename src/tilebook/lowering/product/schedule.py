@@ -1,17 +1,13 @@
 """The planner: from a product and a machine to a schedule, which the loops follow."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 from tilebook.core.layout import Digit
 from tilebook.lowering.product import blocks
 from tilebook.lowering.product.blocks import WORD, Cut, Machine, Passes, Tasks
-from tilebook.lowering.product.method import (
-    Method,
-    choose_method,
-    corrects_a,
-    shift_of,
-)
+from tilebook.lowering.product.method import Method, choose_method, corrects_a, shift_of
 from tilebook.lowering.product.micro import (
     MOST_COLUMN_OFFSETS,
     MOST_ROWS,
@@ -85,10 +81,11 @@ def schedule(m: Matrices, machine: Machine) -> Schedule:
     >>> stage.method.copies_a, stage.method.copies_b, stage.passes.depth
     (False, True, Cut(size=2048, parts=8, unit=32))
     """
-    methods = [choose_method(m, term, machine.dots) for term in m.terms]
-    sums = [blocks.cut_sum(m, *x, machine) for x in zip(m.terms, methods, strict=True)]
-    parts: list[tuple[Term | None, Method, Passes]]
-    parts = list(zip(m.terms, methods, sums, strict=True)) or [_empty_sum(m, machine)]
+    parts: list[tuple[Term | None, Method, Passes]] = []
+    for term in m.terms:
+        method = choose_method(m, term, machine.dots)
+        parts.append((term, method, blocks.cut_sum(m, term, method, machine)))
+    parts = parts or [_empty_sum(m, machine)]
     last = parts[-1][1]
     fused = _fuses(m, min(last.width, last.dot.lanes))
     kept = sum(passes.total for _, _, passes in parts) > 1
@@ -100,7 +97,7 @@ def schedule(m: Matrices, machine: Machine) -> Schedule:
     tasks = _tasks(m, parts, fused, kept, work, machine)
     pitch = -(-tasks.columns.longest // tasks.columns.unit) * tasks.columns.unit
     pitch += 16 if pitch % 256 == 0 else 0  # or its rows would share sets of the cache
-    rows = dense_rows([x.longest for x in tasks.rows], pitch)
+    rows = dense_rows(tasks.extents, pitch)
     held = View(SCRATCH, m.epilogue.sources[0], 0, rows, (Digit(1, pitch, 1),), STILL)
     stages = tuple(
         _stage(m, *part, tasks, held, fused and part is parts[-1]) for part in parts
@@ -189,12 +186,10 @@ def _stage(
     results: Roles = [("sums", sums)]
     if term:
         shift = shift_of(term.a.data.type, dot)
-        pack_a = (
-            plan_pack_a(m, term, method, passes, tasks) if method.copies_a else None
-        )
-        pack_b = (
-            plan_pack_b(m, term, method, passes, tasks) if method.copies_b else None
-        )
+        if method.copies_a:
+            pack_a = plan_pack_a(m, term, method, passes, tasks)
+        if method.copies_b:
+            pack_b = plan_pack_b(m, term, method, passes, tasks)
         factors += [("a", pack_a.views[0] if pack_a else term.a.data)]
         factors += [("b", pack_b.views[0] if pack_b else term.b.data)]
         factors += _kernels_tables(m, term, method)
@@ -280,15 +275,7 @@ def _tiles(m: Matrices, full: Micro, tasks: Tasks) -> Iterator[Micro]:
         yield from (full._replace(rows=rows, masked=True) for rows in heights)
         return
 
-    def shaped(rows: int, columns: int) -> Micro:
-        width = min(full.width, columns)
-        tile = full._replace(rows=rows, strips=columns // width, width=width)
-        tile = tile._replace(masked=columns == dot.lanes)
-        if m.depthwise or columns == dot.width:
-            return tile
-        # Several strips need no prefetch, and an edge serves any layout of b.
-        return tile._replace(packed=tile.packed and columns > dot.width, prefetch=0)
-
+    shaped = partial(_shaped, full, m.depthwise)
     # One row has registers to spare, unless it unpacks eight k at a time.
     widest = 4 * (dot.width if full.b_group < 8 else dot.lanes)
     if m.rows == 1 and tasks.columns.longest >= widest > dot.width:
@@ -301,3 +288,14 @@ def _tiles(m: Matrices, full: Micro, tasks: Tasks) -> Iterator[Micro]:
         rest -= dot.width // 2
     if rest:
         yield shaped(tallest, dot.lanes)
+
+
+@cache  # there are as few of these as there are kernels
+def _shaped(full: Micro, depthwise: bool, rows: int, columns: int) -> Micro:
+    dot, width = full.dot, min(full.width, columns)
+    strips, masked = columns // width, columns == dot.lanes
+    tile = full._replace(rows=rows, strips=strips, width=width, masked=masked)
+    if depthwise or columns == dot.width:
+        return tile
+    # Several strips need no prefetch, and an edge serves any layout of b.
+    return tile._replace(packed=tile.packed and columns > dot.width, prefetch=0)

@@ -6,16 +6,8 @@ from typing import NamedTuple
 from tilebook.core.layout import Digit
 from tilebook.lowering.product import blocks
 from tilebook.lowering.product.blocks import Passes, Tasks
-from tilebook.lowering.product.method import (
-    Method,
-    shift_of,
-)
-from tilebook.lowering.product.micro import (
-    Direction,
-    Finisher,
-    Packer,
-    Stream,
-)
+from tilebook.lowering.product.method import Method, shift_of
+from tilebook.lowering.product.micro import Direction, Finisher, Packer, Stream
 from tilebook.lowering.product.views import (
     LONGEST_STEP,
     SCRATCH,
@@ -48,7 +40,7 @@ def plan_pack_a(
     """The rows of a that a block reads, once, each with its k side by side. It is no
     im2col buffer: the taps share it."""
     dot = method.dot
-    extents = blocks.patch(m.axes, [x.longest for x in tasks.rows], passes.taps)
+    extents = blocks.patch(m.axes, tasks.extents, passes.taps)
     depth = blocks.padded(passes.depth, method)
     columns = tasks.columns.longest if m.depthwise else 1
     copy = View(
@@ -62,15 +54,15 @@ def plan_pack_a(
     sources = _sources(term.a, zero_point=not dot.takes_bytes, scale=not m.integer)
     words: Direction = "columns" if m.depthwise else "depth"
     is_short = not m.depthwise and depth <= 2 * dot.group
-    steps = {x: _step(term.a.data, x, extents) for x in (words, "rows")}
-    by_rows = bool(steps["rows"]) and (is_short or steps[words] != 1)
+    by_rows = is_short or _step(term.a.data, words) != 1
+    by_rows = by_rows and bool(_step(term.a.data, "rows", extents))
     one_word = by_rows and is_short
     group = depth if one_word else 1 if m.depthwise else dot.group
     along: Direction = "rows" if by_rows else words
     streams = _streams([("copy", copy), *sources], along, extents)
     in_one_piece = len(sources) == 1 and depth_walk(term.a.data) == (1, None)
     whole_words = in_one_piece
-    if along == "rows":
+    if by_rows:
         whole_words = _has_whole_words(term, sources, streams, group)
     packer = Packer(
         streams,
@@ -96,9 +88,7 @@ def plan_pack_b(
 ) -> Transfer:
     """Strips of columns, one after another, with the k of each lane together."""
     dot, group = method.dot, method.b_group
-    depth = (
-        blocks.padded(passes.depth, method) if not m.depthwise else passes.depth.longest
-    )
+    depth = passes.depth.longest if m.depthwise else blocks.padded(passes.depth, method)
     strips = -(-tasks.columns.longest // dot.width)
     words = Digit(group, depth // group, group * dot.width)
     strip = passes.most_taps * depth * dot.width
@@ -162,7 +152,7 @@ def _sources(x: Factor, zero_point: bool, scale: bool) -> Roles:
 
 def plan_finish(m: Matrices, sums: View, tasks: Tasks, lanes: int) -> Transfer:
     dst, *sources = m.results
-    extents = [x.longest for x in tasks.rows]
+    extents = tasks.extents
     by_rows = _step(dst, "columns") != 1 and _step(dst, "rows", extents) == 1
     along: Direction = "rows" if by_rows else "columns"
     roles = [("dst", dst), ("sums", sums), *(("source", x) for x in sources)]
@@ -187,8 +177,5 @@ def _step(x: View, along: Direction, extents: Sequence[int] = ()) -> int | None:
         longer = [each for each, n in zip(x.rows, extents, strict=True) if n > 1]
         digits = longer[-1] if longer else STILL
     stride = digits[0].stride if moves(digits) else 0
-    return (
-        stride
-        if stride in ((0, 1, 8) if x.bits == 4 else range(LONGEST_STEP + 1))
-        else None
-    )
+    short = (0, 1, 8) if x.bits == 4 else range(LONGEST_STEP + 1)
+    return stride if stride in short else None

@@ -54,7 +54,7 @@ class View(NamedTuple):
 
     @property
     def bits(self) -> int:
-        return dtypes.bits(dtypes.BY_NAME[self.type])
+        return dtypes.BITS[self.type]
 
 
 class Factor(NamedTuple):
@@ -105,10 +105,8 @@ def matrices(problem: Product) -> Matrices:
     form = contraction(problem)
     depthwise = form.groups > 1 and form.columns.size == form.depth.size == 1
     columns = form.groups * form.columns.size
-    dims, axes = (
-        [*form.batch],
-        [Axis(x.size, x.size, is_batch=True) for x in form.batch],
-    )
+    dims = [*form.batch]
+    axes = [Axis(x.size, x.size, is_batch=True) for x in form.batch]
     for dim in form.rows:
         axis = _axis(dim, form.terms[0].a)
         if axis.size > 1 or axis.taps > 1 or axis.has_padding:
@@ -173,14 +171,18 @@ def dense_rows(extents: Sequence[int], stride: int) -> tuple[Digits, ...]:
     >>> [digit.stride for (digit,) in dense_rows([2, 3, 4], 10)]
     [120, 40, 10]
     """
-    return tuple(
-        (Digit(1, extent, stride * prod(extents[axis + 1 :])),)
-        for axis, extent in enumerate(extents)
-    )
+    rows: tuple[Digits, ...] = ()
+    for extent in reversed(extents):
+        rows = ((Digit(1, extent, stride),), *rows)
+        stride *= extent
+    return rows
 
 
 def moves(digits: Digits) -> bool:
-    return any(digit.stride and digit.extent > 1 for digit in digits)
+    for digit in digits:  # noqa: SIM110  `any` takes three times as long
+        if digit.stride and digit.extent > 1:
+            return True
+    return False
 
 
 def depth_group(b: View) -> int:

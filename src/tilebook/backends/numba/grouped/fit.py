@@ -56,7 +56,7 @@ class Fit(NamedTuple):
 
 def fit(problem: Product) -> Fit:
     """Check the types, the sizes and the groups. `Fit.is_packed` checks the layouts."""
-    a, b, widened = Operand.of(problem, 1), Operand.of(problem, 2), _widened(problem)
+    widened, a, b = _widened(problem), Operand.of(problem, 1), Operand.of(problem, 2)
     tables, a_scale = Operand.tables(problem, 2), None
     if widened != "f32":
         if a.type != "s8" or a.spec.roles != ("scale",):

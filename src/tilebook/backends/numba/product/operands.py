@@ -145,7 +145,7 @@ class Operands:
 
 
 def bits_of(name: str) -> int:
-    return dtypes.bits(dtypes.BY_NAME[name])
+    return dtypes.BITS[name]
 
 
 def load_columns(builder: Any, address: Any, bits: int, width: int, count: Any) -> Vec:

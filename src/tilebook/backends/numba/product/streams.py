@@ -73,7 +73,7 @@ class Cursor:
         self.builder = builder = x.builder
         self.lanes, self.end, self.table = lanes, x.end(k), x.table(k, along, start)
         self.step = step or x.streams[k].step
-        self.bits = bits or dtypes.bits(dtypes.BY_NAME[x.streams[k].type])
+        self.bits = bits or dtypes.BITS[x.streams[k].type]
         self.count = smaller(builder, builder.sub(x.count(along), start), I64(lanes))
         numbers = Vec(builder, ir.VectorType(I32, lanes)(list(range(lanes))))
         self.is_real = numbers < vec.splat(

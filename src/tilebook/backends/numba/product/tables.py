@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -14,7 +15,7 @@ from tilebook.lowering.product.method import has_whole_registers
 from tilebook.lowering.product.micro import Micro
 from tilebook.lowering.product.schedule import Schedule, Stage
 from tilebook.lowering.product.transfers import Transfer
-from tilebook.lowering.product.views import SCRATCH, View, depth_walk
+from tilebook.lowering.product.views import SCRATCH, View, depth_walk, moves
 
 _NO_WRAP = 1 << 62  # the extent of an axis's highest digit
 _SIDES = {"a": LEFT, "a_scale": LEFT, "a_zero_point": LEFT}
@@ -57,8 +58,8 @@ class Tables:
                 for x in m.axes
             ),
             row_cuts=self._table(tasks.rows),
-            column_cut=self._table([tasks.columns]),
-            stack_cut=self._table([tasks.stacks]),
+            column_cut=self._words(tasks.columns),
+            stack_cut=self._words(tasks.stacks),
             groups=m.groups,
             stage_count=len(plan.stages),
             stages=self._table(map(self._stage, plan.stages)),
@@ -68,16 +69,16 @@ class Tables:
         )
 
     def _table(self, rows: Iterable[Iterable[int]]) -> int:
-        self.kept.append(table := array("q", list(chain.from_iterable(rows))))
+        return self._words(list(chain.from_iterable(rows)))
+
+    def _words(self, words: Sequence[int]) -> int:
+        """The address of a copy."""
+        self.kept.append(table := array("q", words))
         return table.buffer_info()[0]
 
     def _stage(self, stage: Stage) -> records.Stage:
-        m, term, method, tile = (
-            self.plan.matrices,
-            stage.term,
-            stage.method,
-            stage.tiles[0],
-        )
+        m, term, method = self.plan.matrices, stage.term, stage.method
+        tile = stage.tiles[0]
         dot, reads = method.dot, tile.factors + tile.results
         sums_are_used = bool(self.plan.sums_bytes or self.plan.finish)
         operands = [
@@ -143,34 +144,43 @@ class Tables:
             return 0
         operands = self._table([self._operand(x, side) for x in transfer.views])
         code = transfer_kernel(transfer.kernel).address
-        return self._table([records.Transfer(code, operands, len(transfer.views))])
+        return self._words(records.Transfer(code, operands, len(transfer.views)))
 
     def _operand(self, x: View, side: int, by_row: bool = True) -> records.Operand:
-        bits, is_copy = x.bits, x.buffer == SCRATCH
-        strides, digits = [], []
-        for axis, (*lower, top) in enumerate((*x.rows, x.columns, x.depth)):
-            # A stride that is never taken may be of any size.
-            highest = top.stride * bits if top.extent > 1 else 0
-            strides.append(0 if lower else highest)
-            if lower:
-                digits += [
-                    (axis, p, n, stride * bits)
-                    for p, n, stride in lower
-                    if n > 1 and stride
-                ]
-                digits += [(axis, top.place, _NO_WRAP, highest)] if highest else []
+        is_copy, (strides, blocked, digits) = x.buffer == SCRATCH, _addressing(x)
+        self.kept += strides, digits
         return records.Operand(
             buffer=x.buffer,
-            origin=8 * self.places[side] if is_copy else x.origin * bits,
+            origin=8 * self.places[side] if is_copy else x.origin * x.bits,
             end=0 if is_copy else 8 * self.specs[x.buffer].nbytes,
-            strides=self._table([strides]),
-            blocked=sum({1 << axis for axis, *_ in digits}),
-            digits=self._table(digits) if digits else 0,
-            digit_count=len(digits),
+            strides=strides.buffer_info()[0],
+            blocked=blocked,
+            digits=digits.buffer_info()[0] if digits else 0,
+            digit_count=len(digits) // len(records.Digit._fields),
             side=side,
             by_row=by_row,
             corner=_BOXES[side] if is_copy else 0,
         )
+
+
+@lru_cache(maxsize=256)
+def _addressing(x: View) -> tuple["array[int]", int, "array[int]"]:
+    """An Operand's strides, blocked and digits. Plans share them, since a copy has a
+    writer and a reader, and weights serve many sizes."""
+    bits, strides, blocked, digits = x.bits, array("q"), 0, array("q")
+    for axis, along in enumerate((*x.rows, x.columns, x.depth)):
+        top = along[-1]
+        # A stride that is never taken may be of any size.
+        highest = top.stride * bits if top.extent > 1 else 0
+        strides.append(highest if len(along) == 1 else 0)
+        if len(along) > 1 and moves(along):
+            blocked |= 1 << axis
+            for place, extent, stride in along[:-1]:
+                if extent > 1 and stride:
+                    digits.extend(records.Digit(axis, place, extent, stride * bits))
+            if highest:
+                digits.extend(records.Digit(axis, top.place, _NO_WRAP, highest))
+    return strides, blocked, digits
 
 
 def _copy_bytes(transfer: Transfer | None) -> int:

@@ -10,7 +10,7 @@ def weight_blocks(
     """The columns of a strip, and how many k of one column lie together.
     `grouped` weights are for the kernels of that name, which read words of 32 bits."""
     dots = [dot for dot in levels.level().dots if not dot.is_amx]
-    width, bits = dots[0].width, dtypes.bits(dtypes.BY_NAME[stored])
+    width, bits = dots[0].width, dtypes.BITS[stored]
     if depthwise or bits == 4:
         return width, 1 if depthwise else 8
     integers = all(dtypes.integer_range(name or stored) for name in (stored, source))
