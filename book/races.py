@@ -33,7 +33,7 @@ def weakest(cases: list[Result], rival: str) -> Markdown:
         return Markdown(f"{rival} had no fast kernel for any of these cases.")
     fair.sort(key=lambda case: case.ratio(rival))
     lost = sum(case.ratio(rival) < 1 for case in fair)
-    aside = "Pale wins aside, " if len(fair) < len(cases) else ""
+    aside = "Not counting its wins over slow fallbacks, " * (len(fair) < len(cases))
     last = "billion operations a second" if fair[0].flops else "speed over a copy"
     rows = (
         [f"`{c.name}`", c.threads, f"{c.ratio(rival):.2f}", _against_the_limit(c)]

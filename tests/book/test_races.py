@@ -22,7 +22,7 @@ def case(name, theirs, **more):
 def test_fallbacks_are_set_aside_for_onednn_alone(races):
     cases = [case("won", 2.0), case("lost", 0.5), case("easy", 9.0, fallback=True)]
     text = races.weakest(cases, "oneDNN").data
-    assert text.startswith("Pale wins aside, tilebook loses 1 of 2 cases to oneDNN.")
+    assert "over slow fallbacks, tilebook loses 1 of 2 cases to oneDNN." in text
     assert "| `lost` | 1 | 0.50 | 0.25 |\n| `won` |" in text
     assert races.weakest(cases, "NumPy").data.startswith("tilebook loses 1 of 3")
     assert "no fast kernel" in races.weakest(cases[2:], "oneDNN").data
