@@ -49,6 +49,8 @@ def check_post_ops(
 def broadcast_shape(shapes: dict[str, Shape], first_may_grow: bool = True) -> Shape:
     """The shape that two named shapes broadcast to, aligned at the right."""
     one, other = shapes.values()
+    if one == other:
+        return one
     rank, result = max(len(one), len(other)), []
     for axis, (a, b) in enumerate(
         zip(*(aligned(s, rank) for s in (one, other)), strict=True)

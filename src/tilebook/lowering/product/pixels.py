@@ -2,6 +2,8 @@
 it is a depthwise product whose columns are the pixels of a line, and whose depth is the
 taps along that line. Only the views change: the loops and the kernels stay the same."""
 
+from dataclasses import replace
+
 from tilebook.core.layout import Digit
 from tilebook.lowering.product.views import (
     LONGEST_STEP,
@@ -56,7 +58,7 @@ def _part_of_the_line(m: Matrices, start: int, stop: int) -> Matrices:
     moved = (
         x._replace(origin=x.origin + start * x.rows[-1][0].stride) for x in m.results
     )
-    return m._replace(axes=(*m.axes[:-1], line), results=tuple(moved))
+    return replace(m, axes=(*m.axes[:-1], line), results=tuple(moved))
 
 
 def _along_the_line(m: Matrices) -> Matrices:
@@ -84,7 +86,8 @@ def _along_the_line(m: Matrices) -> Matrices:
 
     a = Factor._make(x and of_a(x) for x in term.a)
     b = Factor._make(x and of_b(x) for x in term.b)
-    return m._replace(
+    return replace(
+        m,
         axes=(outputs, inputs, *others),
         columns=line.size,
         depthwise=True,

@@ -154,15 +154,14 @@ def _tasks(
 
 def _kernels_tables(m: Matrices, term: Term, method: Method) -> Roles:
     """The scales and zero points that the micro-kernel reads with a run of the sum."""
-    found = {}
-    if blocks.scales_runs(m, term, method):
-        found = {
-            "a_scale": term.a.scale if m.integer else None,
-            "b_scale": term.b.scale,
-        }
-    if not method.copies_b:
-        found["b_zero_point"] = term.b.zero_point
-    return [(role, x) for role, x in found.items() if x]
+    found: Roles = []
+    if term.a.scale and m.integer and blocks.scales_runs(m, term, method):
+        found.append(("a_scale", term.a.scale))
+    if term.b.scale and blocks.scales_runs(m, term, method):
+        found.append(("b_scale", term.b.scale))
+    if term.b.zero_point and not method.copies_b:
+        found.append(("b_zero_point", term.b.zero_point))
+    return found
 
 
 def _column_step(m: Matrices, term: Term | None, method: Method) -> int:

@@ -64,11 +64,10 @@ def plan_pack_a(
     whole_words = in_one_piece
     if by_rows:
         whole_words = _has_whole_words(term, sources, streams, group)
+    is_long = along == "depth" and in_one_piece and depth >= LONG_LINE * dot.group
     packer = Packer(
         streams,
-        LONG_LINE
-        if along == "depth" and in_one_piece and depth >= LONG_LINE * dot.group
-        else dot.lanes,
+        LONG_LINE if is_long else dot.lanes,
         group,
         words,
         "rows",
@@ -130,13 +129,11 @@ def _has_whole_words(
 ) -> bool:
     """Whether a word's elements are neighbours in the source too, as they are."""
     (_, data), *tables = sources
-    step, walk = streams[1].step, depth_walk(data)
+    if group == 1 or tables:
+        return False
+    step, walk, types = streams[1].step, depth_walk(data), {data.type, streams[0].type}
     return (
-        group > 1
-        and not tables
-        and (
-            data.type == streams[0].type or {data.type, streams[0].type} == {"u8", "s8"}
-        )
+        (len(types) == 1 or types == {"u8", "s8"})
         and walk.stride == 1
         and (walk.run or 0) % group == 0
         and (step == group or step == term.depth < group)

@@ -1,10 +1,12 @@
 """A product's operands as matrices. A *view* says where one of them lies in memory."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from math import prod
 from typing import Literal, NamedTuple
 
 from tilebook.core import dtypes
+from tilebook.core.building import cached_property
 from tilebook.core.layout import Digit
 from tilebook.lowering import Declined
 from tilebook.lowering.epilogue import Epilogue
@@ -72,7 +74,8 @@ class Term(NamedTuple):
     stretches: tuple[int, ...] = ()
 
 
-class Matrices(NamedTuple):
+@dataclass(frozen=True)
+class Matrices:
     """With several groups, group g has columns of its own, and reads a from the depth
     g * depth on. In a `depthwise` product, each column has its own column of a."""
 
@@ -85,16 +88,16 @@ class Matrices(NamedTuple):
     epilogue: Epilogue
     results: tuple[View, ...]  # dst, and then what the epilogue reads beside the sum
 
-    @property
+    @cached_property
     def rows(self) -> int:
         """How many share one b."""
         return prod(axis.size for axis in self.axes if not axis.is_batch)
 
-    @property
+    @cached_property
     def batch(self) -> int:
         return prod(axis.size for axis in self.axes if axis.is_batch)
 
-    @property
+    @cached_property
     def taps(self) -> int:
         return prod(axis.taps for axis in self.axes)
 

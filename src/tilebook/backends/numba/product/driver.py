@@ -43,15 +43,10 @@ SHORT_GROUP = 16
 
 def build_unless_slow(problem: Product) -> Bindable:
     """Say so where the caller's own choice of scales costs many times the product."""
-    pairs = zip(
-        problem.srcs[: problem.terms], problem.srcs[problem.terms :], strict=False
-    )
-    for a, b in pairs if problem.grouped else ():
-        if (
-            0
-            < (length := min(group_sizes(a, b)))
-            < min(SHORT_GROUP, a.layout.shape[-1])
-        ):
+    for k in range(problem.terms if problem.grouped else 0):
+        a, b = problem.srcs[k], problem.srcs[problem.terms + k]
+        length = min(group_sizes(a, b))
+        if 0 < length < min(SHORT_GROUP, a.layout.shape[-1]):
             raise Declined(
                 f"a scale changes along K after every {counted(length, 'element')}, so "
                 "each short sum is scaled on its own. Give the weights one scale for "
