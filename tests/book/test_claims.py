@@ -1,10 +1,14 @@
 """A page admits it when its machine disagrees, and an idle machine has agreed."""
 
+import ast
 import importlib
 import json
+from math import inf
 from pathlib import Path
 
 import pytest
+
+from tilebook._notebooks.myst import blocks, code_cells, directive
 
 BOOK = Path(__file__).parents[2] / "book"
 SENTENCE = "It is {:.1f} times as fast."
@@ -58,3 +62,25 @@ def test_pauses_between_cells_do_not_count(claims, monkeypatch, others, busy):
     watch.after_cell()
     watch.before_cell()
     assert watch.was_busy() == busy
+
+
+def claims_in_the_book():
+    """Each one's sentence and bounds."""
+    for page in sorted(BOOK.glob("*.md")):
+        for cell in code_cells(blocks(page.read_text("utf-8"))):
+            for node in ast.walk(ast.parse(directive(cell).body)):
+                if isinstance(node, ast.Call) and ast.unparse(node.func) == "claim":
+                    bounds = {k.arg: ast.literal_eval(k.value) for k in node.keywords}
+                    yield ast.literal_eval(node.args[0]), bounds
+
+
+def test_an_idle_machine_agreed_with_every_claim():
+    records = json.loads((BOOK / "recorded/claims.json").read_text("utf-8"))
+    found = list(claims_in_the_book())
+    assert sorted(sentence for sentence, _ in found) == sorted(records), "make claims"
+    assert not [
+        (sentence, bounds, figure)
+        for sentence, bounds in found
+        for figure in [records[sentence]["figure"]]
+        if not (bounds and bounds.get("low", -inf) <= figure <= bounds.get("high", inf))
+    ]

@@ -165,7 +165,7 @@ def test_a_result_that_just_fits_the_cache_streams_on_one_thread(monkeypatch, re
     x = random_values((256, 256), "f32")
     request.addfinalizer(forget_plans)
     request.addfinalizer(partial(tb.set_num_threads, tb.get_num_threads()))
-    monkeypatch.setattr(traffic, "LARGE_BYTES", 2 * x.nbytes + 1)
+    monkeypatch.setattr(traffic, "LARGE_BYTES", 2 * x.nbytes * 5 // 4)
     forget_plans()
     plan = tb.plan(tb.reorder, x)
     for threads in (1, 2):

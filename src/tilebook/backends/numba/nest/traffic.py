@@ -29,8 +29,9 @@ def traffic(problem: Problem) -> int:
 
 def large_from(threads: int) -> int:
     """The traffic from which it pays to stream. One core streams about as fast as it
-    writes to the last cache, so it need not risk filling that. Several do not."""
-    return LARGE_BYTES if threads > 1 else LARGE_BYTES * 3 // 4
+    writes to the last cache, so it need not risk filling that. Several do not, so they
+    use the cache until it is nearly full."""
+    return LARGE_BYTES * (7 if threads > 1 else 6) // 8
 
 
 def is_large(problem: Problem, threads: int = 1) -> bool:
