@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tilebook._notebooks.myst import blocks, code_cells, directive
+from tilebook._notebooks.myst import blocks, code_cells
 
 BOOK = Path(__file__).parents[2] / "book"
 SENTENCE = "It is {:.1f} times as fast."
@@ -68,7 +68,7 @@ def claims_in_the_book():
     """Each one's sentence and bounds."""
     for page in sorted(BOOK.glob("*.md")):
         for cell in code_cells(blocks(page.read_text("utf-8"))):
-            for node in ast.walk(ast.parse(directive(cell).body)):
+            for node in ast.walk(ast.parse(cell.body)):
                 if isinstance(node, ast.Call) and ast.unparse(node.func) == "claim":
                     bounds = {k.arg: ast.literal_eval(k.value) for k in node.keywords}
                     yield ast.literal_eval(node.args[0]), bounds
