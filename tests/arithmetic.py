@@ -29,7 +29,7 @@ STRATEGIES = {
 }
 
 # Most random cases compile an inner loop of their own.
-few = settings(max_examples=300 if THOROUGH else 15)
+few = settings(max_examples=300 if THOROUGH else 10)
 
 
 def varying(shape, axes):

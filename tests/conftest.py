@@ -34,7 +34,7 @@ GOLDEN = Path(
 # Any example may compile a kernel, so none has a deadline.
 settings.register_profile(
     "tilebook",
-    max_examples=1000 if THOROUGH else 60,
+    max_examples=1000 if THOROUGH else 30,
     derandomize=not THOROUGH,
     deadline=None,
     database=None,

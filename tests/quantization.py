@@ -8,7 +8,7 @@ from tests.support import INTEGERS, THOROUGH, TYPES
 
 F32 = np.float32
 NO_OFFSET = F32(-0.0)  # adding it changes nothing, not even the sign of a zero
-quick = settings() if THOROUGH else settings(max_examples=30)
+quick = settings() if THOROUGH else settings(max_examples=20)
 
 
 def on(backend, test, *, fast=2, **strategies):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import THOROUGH
 from tilebook._notebooks.book import Book
 
 ROOT = Path(__file__).parents[1]
@@ -42,7 +43,8 @@ def as_git_url(source, pip):
     return f"git+file://localhost{source}"  # older pips insist on a host
 
 
-@pytest.mark.parametrize("package", [as_wheel, as_git_url])
+# From a git URL, pip builds the same wheel with the same hook.
+@pytest.mark.parametrize("package", [as_wheel, *[as_git_url] * THOROUGH])
 def test_the_readme_and_the_command_work(package, tmp_path):
     # A copy of the working tree, so that changes are tested before they are committed.
     source, programs = tmp_path / "source", tmp_path / "venv" / "bin"

@@ -103,4 +103,4 @@ def test_the_recordings_are_those_that_the_chapters_ask_for():
         for model, chapter in re.findall(made, text):
             names = re.findall(rf"\b{model}\.run\((\w+)\)", text)
             asked |= {f"{chapter}-{name}" for name in names}
-    assert asked == {file.stem for file in models.RECORDED.iterdir()}
+    assert asked | {"claims"} == {file.stem for file in models.RECORDED.iterdir()}

@@ -29,7 +29,7 @@ from tilebook.testing._strategies import Blocked
 from tilebook_reference import shuffle
 
 UNTOUCHED, PADDING = -2, -1
-many = settings(max_examples=5 * settings().max_examples)
+many = settings(max_examples=max(300, 5 * settings().max_examples))
 
 
 def spec_and_places(operand):

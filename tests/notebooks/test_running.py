@@ -10,7 +10,7 @@ from tests.notebooks.pages import PAGES, execute, myst_in, read
 from tests.support import THOROUGH
 from tilebook._notebooks.kernel import prepare
 
-CHEAP = ["06-shuffle", "reading-a-log"]
+CHEAP = ["reading-a-log"]  # tests/site runs a chapter, in JupyterLab
 
 
 @pytest.mark.parametrize("page", PAGES if THOROUGH else CHEAP)

@@ -1,7 +1,6 @@
 """Convolution, with PyTorch's shapes and meanings."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -114,7 +113,6 @@ def _check_channels(x: Shape, w: Shape, groups: Any) -> int:
     return count
 
 
-@lru_cache(maxsize=256, typed=True)  # a new size of image slides as the last one did
 def slides_of(
     taps: Shape, stride: Any, padding: Any, dilation: Any
 ) -> tuple[Slide, ...]:
