@@ -48,7 +48,8 @@ test: $(VENV)/.with-dev
 
 test-book: book $(VENV)/.with-dev
 	@$(PY) scripts/native.py chromium
-	$(PY) -m pytest -q -n auto --maxprocesses 4 tests/site $(ARGS)
+	$(PY) -m pytest -q -n auto --maxprocesses 4 \
+		tests/site tests/notebooks/test_course.py tests/test_install.py $(ARGS)
 
 lint: $(VENV)/.with-dev
 	"$(BIN)/ruff" check .
