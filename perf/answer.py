@@ -173,9 +173,9 @@ def all_records(folder: Path | str = RESULTS) -> list[Results]:
     return [first, *(run for run in others if run != first)]
 
 
-def readme(folder: Path | str = RESULTS) -> str:
+def readme() -> str:
     """The README, with its section on speed as the records have it."""
-    records = all_records(folder)
+    records = all_records()
     results = records[0]
     version = results.versions.get(results.peer, "").partition(" ")[0]
     parts = [
