@@ -18,10 +18,9 @@ from tests.backends.numba.emulation import at_level
 from tests.products import convolved
 from tests.support import THOROUGH, dtype_of
 from tilebook.backends.numba import pool
-from tilebook.backends.numba.product import driver, levels, records, tables
+from tilebook.backends.numba.product import driver, levels, movers, records, tables
 from tilebook.core import dtypes
-from tilebook.lowering.product import blocks
-from tilebook.lowering.product.micro import Finisher
+from tilebook.lowering.product import schedule
 from tilebook.lowering.product.views import SCRATCH
 
 KERNEL = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 5)
@@ -78,13 +77,13 @@ class Tracer:
 
     def tile(self, micro, address, row, rows, column, columns):
         call = record(records.Tiles, address)
-        stage = next(x for x in self.tables.plan.stages if micro in x.tiles)
+        views = next(x.views for x in self.tables.tile_sets if micro in x.tiles)
         assert micro.masked or columns == micro.columns
         size = 1 + len(micro.factors)
         runs = words(call.runs, call.run_count * size).reshape(-1, size)
         self.products += rows * columns * runs[:, 0].sum() * micro.step
         for k, read in enumerate(micro.factors + micro.results):
-            view, unit = stage.views[k], bits(read.type)
+            view, unit = views[k], bits(read.type)
             whole = read.role == "sums" or (read.role == "b" and call.b_is_padded)
             n = np.arange(
                 micro.columns if whole and read.columns == "dense" else columns
@@ -99,7 +98,7 @@ class Tracer:
             if read.by_row:
                 at = at + words(call.rows, rows, k * records.ROW_PITCH + row)[:, None]
             if read.role == "sums":
-                if call.resumes or not call.finishes or self.tables.plan.finish:
+                if call.resumes or not call.finishes or not self.tables.plan.fused:
                     self.touch(view, at, unit)
             elif k >= len(micro.factors):
                 self.touch(view, at, unit)
@@ -123,9 +122,11 @@ class Tracer:
 
     def transfer(self, kernel, address, *_):
         call, plan = record(records.Block, address), self.tables.plan
+        m, (stage,) = plan.matrices, plan.stages
         transfers = [
-            plan.finish,
-            *(x for s in plan.stages for x in (s.pack_a, s.pack_b)),
+            not plan.fused and movers.finisher(plan),
+            stage.method.copies_a and movers.packer_of_a(m, stage),
+            stage.method.copies_b and movers.packer_of_b(m, stage),
         ]
         views = next(x.views for x in transfers if x and x.kernel == kernel)
         for k, view in enumerate(views):
@@ -137,7 +138,7 @@ class Tracer:
             self.touch(view, at, view.bits)
             if k == 0:
                 assert len(np.unique(at)) == at.size
-            if k == 0 and isinstance(kernel, Finisher):
+            if k == 0 and isinstance(kernel, movers.Finisher):
                 self.written.update(at.ravel().tolist())
 
 
@@ -182,7 +183,7 @@ def drawn(request, monkeypatch, restored_threads):
     rng = np.random.default_rng(request.param)
     size = int(rng.choice([1, 4, 32])) << 10
     monkeypatch.setattr(levels, "cache_bytes", lambda: (size, 16 * size))
-    monkeypatch.setattr(blocks, "TASK_PRODUCTS", 100)
+    monkeypatch.setattr(schedule, "TASK_PRODUCTS", 100)
     tb.set_num_threads(int(rng.integers(1, 4)))
     types = rng.choice(["f32 f32", "bf16 bf16", "u8 s8", "s8 s8", "f32 s4"]).split()
     return rng, str(rng.choice(["avx2", "avx512_bf16", "amx", "neon_dot"])), *types

@@ -1,6 +1,7 @@
 """With tiny blocks, a small product has all the cuts of a huge one."""
 
 import tracemalloc
+from math import prod
 from unittest import mock
 
 import numpy as np
@@ -10,7 +11,7 @@ import tilebook as tb
 from tests.backends.numba.emulation import at_level
 from tests.support import assert_same_bits, random_values
 from tilebook.api import call
-from tilebook.backends.numba.product import driver, levels
+from tilebook.backends.numba.product import driver, levels, tiles
 from tilebook.lowering.product import blocks, schedule
 
 
@@ -131,14 +132,14 @@ def test_a_plan_is_small_whatever_the_sizes():
 
 
 def test_all_shapes_share_a_few_kernels(monkeypatch):
-    tiles, some = set(), mock.Mock(address=0)
-    monkeypatch.setattr(driver, "micro_kernel", lambda x: tiles.add(x) or some)
+    kernels, some = set(), mock.Mock(address=0)
+    monkeypatch.setattr(driver, "micro_kernel", lambda x: kernels.add(x) or some)
     with at_level(levels.level().name, emulated=False):
         for n, k in (768, 768), (300, 100), (129, 33), (40, 64), (7, 5):
             w = tb.pack_weights(np.ones((k, n), "f4"), backend="reference")
             for m in (*range(1, 20), 49, 80):
                 tb.plan(tb.matmul, np.ones((m, k), "f4"), w)
-    assert len(tiles) <= 7
+    assert len(kernels) <= 7
 
 
 @pytest.mark.usefixtures("tiny_blocks")
@@ -234,7 +235,7 @@ def test_a_plan_follows_a_later_change_of_the_thread_count(schedules):
 
 @pytest.mark.parametrize("groups", [1, 64])
 def test_asking_for_memory_ahead_changes_no_result(monkeypatch, groups):
-    monkeypatch.setattr(blocks, "FAR_BYTES", 0)
+    monkeypatch.setattr(tiles, "FAR_BYTES", 0)
     x, w = _tensor((1, 64, 1, 8), "nhwc"), _tensor((64, 64 // groups, 1, 1), "oihw")
     with at_level(levels.level().name, emulated=False):
         agree(tb.conv, x, w, groups=groups)
@@ -330,4 +331,4 @@ def test_two_threads_get_equal_shares(schedules):
         tb.plan(tb.conv, x, _tensor((16, 72, 1, 1), "oihw"), layout="nhwc")
     (plan,) = schedules
     assert plan.task_count == 2
-    assert plan.tasks.stacks.longest * plan.tasks.block_rows == 392
+    assert plan.tasks.stacks.longest * prod(x.longest for x in plan.tasks.rows) == 392

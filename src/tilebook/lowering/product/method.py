@@ -6,7 +6,6 @@ from typing import NamedTuple
 from tilebook.core import dtypes
 from tilebook.lowering.product.micro import Dot, Lanes
 from tilebook.lowering.product.views import (
-    Factor,
     Matrices,
     Term,
     View,
@@ -34,13 +33,10 @@ class Method(NamedTuple):
     lanes: Lanes
     width: int  # of a strip of columns
     b_group: int  # how many k of one column lie together in b
-    copies_a: bool = True
-    copies_b: bool = True
-
-    @property
-    def step(self) -> int:
-        """The k that one turn of the inner loop takes."""
-        return max(self.dot.depth, self.b_group)
+    step: int  # the k that one turn of the inner loop takes
+    copies_a: bool
+    copies_b: bool
+    scales_runs: bool  # the micro-kernel scales the sum of each run along k
 
 
 def choose_method(m: Matrices, term: Term, dots: Sequence[Dot]) -> Method:
@@ -51,10 +47,19 @@ def choose_method(m: Matrices, term: Term, dots: Sequence[Dot]) -> Method:
     method = _b_in_place(m, term, best)
     if not method and m.rows <= (best.rows if term.b.data.type == best.b else FEW_ROWS):
         method = next(filter(None, (_b_in_place(m, term, dot) for dot in right)), None)
-    if not method:
-        lanes: Lanes = "channels" if m.depthwise else "columns"
-        method = Method(best, lanes, best.width, 1 if m.depthwise else best.group)
-    return method._replace(copies_a=not _a_in_place(m, term, method))
+    group = 1 if m.depthwise else best.group
+    return method or _method(m, term, best, best.width, group, copies_b=True)
+
+
+def _method(
+    m: Matrices, term: Term, dot: Dot, width: int, group: int, copies_b: bool
+) -> Method:
+    lanes: Lanes = "channels" if m.depthwise else "columns"
+    step, scales_runs = max(dot.depth, group), bool(term.stretches)
+    if term.b.scale and not m.integer:  # unless the scales go into the copy
+        scales_runs = not (copies_b and dot.b == "f32")
+    copies_a = not _a_in_place(m, term, dot, width, step)
+    return Method(dot, lanes, width, group, step, copies_a, copies_b, scales_runs)
 
 
 def _is_right(m: Matrices, term: Term, dot: Dot) -> bool:
@@ -131,14 +136,13 @@ def _b_in_place(m: Matrices, term: Term, dot: Dot) -> Method | None:
         return None
     if _runs_along_k(m, term, dot):
         width = 1 if m.columns == 1 else 8 if m.rows == 1 else 4
-        return Method(dot, "k", width, dot.lanes, copies_b=False)
+        return _method(m, term, dot, width, dot.lanes, False)._replace(lanes="k")
     group = 1 if m.depthwise else depth_group(b)
     if not _is_worth_reading(m, term, dot, group):
         return None
     for width in (dot.width,) if dot.is_amx else (dot.width, dot.lanes):
         if across(m, b, width, group) == "dense":
-            lanes: Lanes = "channels" if m.depthwise else "columns"
-            return Method(dot, lanes, width, group, copies_b=False)
+            return _method(m, term, dot, width, group, copies_b=False)
     return None
 
 
@@ -218,9 +222,9 @@ def _jumps_seldom(term: Term, run: int | None, step: int) -> bool:
     )
 
 
-def _a_in_place(m: Matrices, term: Term, method: Method) -> bool:
-    a: Factor = term.a
-    if a.zero_point and not method.dot.takes_bytes:
+def _a_in_place(m: Matrices, term: Term, dot: Dot, width: int, step: int) -> bool:
+    a = term.a
+    if a.zero_point and not dot.takes_bytes:
         return False
     if a.scale and not m.integer:
         return False
@@ -228,11 +232,11 @@ def _a_in_place(m: Matrices, term: Term, method: Method) -> bool:
         if len(digits) > 1 and axis.size > 1 and axis.taps > 1:
             return False  # a tap must add the same offset for every row
     if m.depthwise:  # each element is used too little to repay a wider copy
-        return a.data.bits >= 8 and across(m, a.data, method.width) == "dense"
+        return a.data.bits >= 8 and across(m, a.data, width) == "dense"
     stride, run = depth_walk(a.data)
     return (
-        a.data.type == method.dot.a
+        a.data.type == dot.a
         and (stride == 1 or term.depth == 1)
-        and term.depth % method.step == 0
-        and _jumps_seldom(term, run, method.step)
+        and term.depth % step == 0
+        and _jumps_seldom(term, run, step)
     )

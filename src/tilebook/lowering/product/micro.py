@@ -1,4 +1,4 @@
-"""What is compiled into a product's kernels. Sizes, strides and addresses are not."""
+"""What is compiled into a micro-kernel. Sizes, strides and addresses are not."""
 
 from itertools import product
 from typing import Literal, NamedTuple, TypeAlias
@@ -8,11 +8,10 @@ from tilebook.lowering.epilogue import Epilogue
 # What the lanes of a register hold: columns, which share an element of a; channels of
 # a depthwise filter, each with its own; or k, to be added up at the end.
 Lanes: TypeAlias = Literal["columns", "channels", "k"]
-Direction: TypeAlias = Literal["rows", "columns", "depth"]
 
 # What the kernels' tables of offsets have room for.
 MOST_ROWS = 2048  # of a block
-MOST_COLUMN_OFFSETS = 512
+MOST_COLUMNS = 4096  # of a task
 MOST_INDICES = 8192  # the taps times the k of a pass; the rows of a in a copy
 
 
@@ -58,8 +57,8 @@ class Read(NamedTuple):
 class Micro(NamedTuple):
     """A micro-kernel: a tile of `rows` by `strips` strips of `width` columns each.
 
-    factors  a and b, unless the sum is empty. If there are scales (a_scale, b_scale),
-             they apply to each run's own sum. b_zero_point is taken from b.
+    factors  a and b. If there are scales (a_scale, b_scale), they apply to each run's
+             own sum. b_zero_point is taken from b.
     results  sums, which wait there between passes; a_zero_point, if a is multiplied as
              it is stored; and if the kernel runs the epilogue, its dst and sources.
     """
@@ -91,10 +90,6 @@ class Micro(NamedTuple):
         return max(self.dot.depth, self.b_group)
 
     @property
-    def has_factors(self) -> bool:
-        return bool(self.factors)
-
-    @property
     def corrects(self) -> bool:
         """Whether the sums are of a shifted a, or of one that has a zero point."""
         return bool(self.shift) or any(x.role == "a_zero_point" for x in self.results)
@@ -102,63 +97,3 @@ class Micro(NamedTuple):
     @property
     def cells(self) -> list[tuple[int, int]]:
         return list(product(range(self.rows), range(self.strips)))
-
-    def __str__(self) -> str:
-        if not self.factors:
-            return "an empty sum"
-        b, dot = self.factors[1].type, self.dot
-        text = f"{self.rows} x {self.columns} sums of {dot.a} x {dot.b}"
-        text += f" by {dot.instruction}"
-        if b != dot.b:
-            text += f", from {b} in registers"
-        if self.lanes != "columns":
-            text += f", with lanes along {self.lanes}"
-        return text
-
-
-class Stream(NamedTuple):
-    """One operand of a kernel that moves a block."""
-
-    role: str
-    type: str
-    step: int | None  # elements from lane to lane, as a rule; None if far apart
-
-
-class Packer(NamedTuple):
-    """A kernel that copies a block of a factor into the dot's type, in 32-bit words.
-    It subtracts the zero_point and multiplies by the scale, if it is given them."""
-
-    streams: tuple[Stream, ...]  # the copy, the data, and then its tables
-    lanes: int
-    group: int  # elements in a word
-    words: Direction  # along which those lie: the depth, but for a depthwise a
-    lines: Direction  # the other side of the block: a's rows, or b's columns
-    along: Direction  # that one of the two along which it loads vectors
-    word_stride: int  # in the copy, from one word of a line to the next
-    multiple: int  # each line is padded with zeros to a multiple of so many elements
-    one_word: bool = False  # holds a whole line, and the lanes are lines
-    word_bits: int = 32  # or 64, if so one word holds a line
-    whole_words: bool = False  # one load finds all the elements of a word
-    shift: int = 0
-
-    @property
-    def stores_lines(self) -> bool:
-        """A copy of a has the words of one line side by side; of b, of several."""
-        return self.word_stride == 1 and not self.one_word
-
-    @property
-    def transposes(self) -> bool:
-        return self.stores_lines != (self.along == self.words)
-
-
-class Finisher(NamedTuple):
-    """A kernel that takes a block of sums from scratch memory through the epilogue."""
-
-    streams: tuple[Stream, ...]  # dst, the sums, and then the epilogue's other sources
-    lanes: int
-    along: Direction
-    epilogue: Epilogue
-
-    @property
-    def transposes(self) -> bool:
-        return self.along == "rows"

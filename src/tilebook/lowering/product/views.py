@@ -1,9 +1,9 @@
 """A product's operands as matrices. A *view* says where one of them lies in memory."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tilebook.core import dtypes
 from tilebook.core.building import cached_property
@@ -11,13 +11,15 @@ from tilebook.core.layout import Digit
 from tilebook.lowering import Declined
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.operand import Operand
-from tilebook.lowering.product.contraction import Dim, contraction, product_epilogue
+from tilebook.lowering.product.contraction import contraction, product_epilogue
 from tilebook.problems.product import Product, group_sizes, have_offsets
 
 SCRATCH = -1  # in place of a buffer: the thread's own memory
 LONGEST_STEP = 4  # between elements, for one load to get a vector of them
 Digits = tuple[Digit, ...]
 STILL: Digits = (Digit(1, 1, 0),)  # along an axis that an operand lacks
+_Along = tuple[int | None, int]  # an operand's own axis for some index, and its size
+_LACKING: _Along = None, 1
 
 
 class Axis(NamedTuple):
@@ -49,14 +51,11 @@ class View(NamedTuple):
 
     buffer: int
     type: str
+    bits: int  # of an element
     origin: int
     rows: tuple[Digits, ...]  # for each Axis; b's go by its taps
     columns: Digits
     depth: Digits
-
-    @property
-    def bits(self) -> int:
-        return dtypes.BITS[self.type]
 
 
 class Factor(NamedTuple):
@@ -83,7 +82,7 @@ class Matrices:
     columns: int  # of one group
     groups: int
     depthwise: bool
-    terms: tuple[Term, ...]  # without those that add nothing
+    terms: tuple[Term, ...]  # an empty sum has one, of depth 0
     integer: bool
     epilogue: Epilogue
     results: tuple[View, ...]  # dst, and then what the epilogue reads beside the sum
@@ -107,78 +106,68 @@ def matrices(problem: Product) -> Matrices:
         raise Declined("b has offsets, which the micro-kernel does not add to its sums")
     form = contraction(problem)
     depthwise = form.groups > 1 and form.columns.size == form.depth.size == 1
-    columns = form.groups * form.columns.size
-    dims = [*form.batch]
+    groups, columns = 1 if depthwise else form.groups, form.groups * form.columns.size
     axes = [Axis(x.size, x.size, is_batch=True) for x in form.batch]
-    for dim in form.rows:
-        axis = _axis(dim, form.terms[0].a)
-        if axis.size > 1 or axis.taps > 1 or axis.has_padding:
-            dims.append(dim)
+    a_rows = [(x.a, x.size) for x in form.batch]
+    b_rows = [(x.b, x.size) for x in form.batch]
+    dst_rows = [(x.dst, x.size) for x in form.batch]
+    for x in form.rows:
+        axis = Axis(x.size, x.size)
+        if x.a is not None and x.b is not None:  # it has taps
+            length = form.terms[0].a.spec.layout.shape[x.a]
+            axis = Axis(x.size, length, x.taps, x.stride, x.dilation, x.before)
+        if x.size > 1 or x.taps > 1 or axis.has_padding:
             axes.append(axis)
+            a_rows.append((x.a, axis.length))
+            b_rows.append((x.b, x.taps))
+            dst_rows.append((x.dst, x.size))
 
-    def a_view(x: Operand, depth: int) -> View:
-        rows = [x.digits(d.a, axis.length) for d, axis in zip(dims, axes, strict=True)]
-        channels = x.digits(form.depth.a, form.groups * depth)
-        return _view(x, rows, *((channels, STILL) if depthwise else (STILL, channels)))
-
-    def b_view(x: Operand, depth: int) -> View:
-        taps = [x.digits(d.b, d.size if d in form.batch else d.taps) for d in dims]
-        across = x.digits(form.columns.b, columns)
-        return _view(x, taps, across, x.digits(form.depth.b, depth))
-
-    def result_view(x: Operand) -> View:
-        rows = [x.digits(dim.dst, dim.size) for dim in dims]
-        return _view(x, rows, x.digits(form.columns.dst, columns), STILL)
-
-    def factor(view: Callable[[Operand, int], View], x: Operand, depth: int) -> Factor:
-        tables = Operand.tables(problem, x.buffer)
-        return Factor(view(x, depth), **{str(y.role): view(y, depth) for y in tables})
-
-    terms = tuple(
-        Term(
-            factor(a_view, a, depth),
-            factor(b_view, b, depth),
-            depth,
-            tuple(sorted({*group_sizes(a.spec, b.spec)})) if problem.grouped else (),
-        )
-        for a, b, depth in form.terms
-        if a.spec.layout.span and depth
-    )
+    terms = []
+    for a, b, depth in form.terms:
+        if a.spec.layout.span and depth:
+            channels = form.depth.a, form.groups * depth
+            of_a = (channels, _LACKING) if depthwise else (_LACKING, channels)
+            of_b = (form.columns.b, columns), (form.depth.b, depth)
+            factors = (
+                _factor(problem, a, a_rows, *of_a),
+                _factor(problem, b, b_rows, *of_b),
+            )
+            stretches = {*group_sizes(a.spec, b.spec)} if problem.grouped else ()
+            terms.append(Term(*factors, depth, tuple(sorted(stretches))))
+    if not terms:
+        nothing = Factor(View(0, "f32", 32, 0, (STILL,) * len(axes), STILL, STILL))
+        terms, depthwise = [Term(nothing, nothing, 0)], False
     epilogue, (dst, _, *sources) = product_epilogue(problem, form)
-    return Matrices(
-        tuple(axes),
-        columns if depthwise else form.columns.size,
-        1 if depthwise else form.groups,
-        depthwise,
-        terms,
-        problem.integer,
-        epilogue,
-        tuple(map(result_view, (dst, *sources))),
-    )
+    of_dst = dst_rows, (form.columns.dst, columns), _LACKING
+    results = tuple([_view(x, *of_dst) for x in (dst, *sources)])
+    sizes = tuple(axes), columns // groups, groups, depthwise
+    return Matrices(*sizes, tuple(terms), problem.integer, epilogue, results)
 
 
-def _axis(dim: Dim, a: Operand) -> Axis:
-    if dim.a is None or dim.b is None:  # it has no taps
-        return Axis(dim.size, dim.size)
-    length = a.spec.layout.shape[dim.a]
-    return Axis(dim.size, length, dim.taps, dim.stride, dim.dilation, dim.before)
+def _factor(problem: Product, x: Operand, *sides: Any) -> Factor:
+    tables = {str(y.role): _view(y, *sides) for y in Operand.tables(problem, x.buffer)}
+    return Factor(_view(x, *sides), **tables)
 
 
-def _view(x: Operand, rows: Sequence[Digits], columns: Digits, depth: Digits) -> View:
-    return View(x.buffer, x.type, x.origin, tuple(rows), columns, depth)
+def _view(x: Operand, rows: Sequence[_Along], columns: _Along, depth: _Along) -> View:
+    name, of_rows = x.type, tuple([x.digits(*along) for along in rows])
+    digits = of_rows, x.digits(*columns), x.digits(*depth)
+    return View(x.buffer, name, dtypes.BITS[name], x.origin, *digits)
 
 
-def dense_rows(extents: Sequence[int], stride: int) -> tuple[Digits, ...]:
-    """The digits of rows that follow each other, `stride` elements apart.
+def in_scratch(
+    name: str, extents: Sequence[int], pitch: int, columns: Digits, depth: Digits
+) -> View:
+    """Rows that follow each other, `pitch` elements apart.
 
-    >>> [digit.stride for (digit,) in dense_rows([2, 3, 4], 10)]
-    [120, 40, 10]
+    >>> [digit.stride for (digit,) in in_scratch("f32", [2, 3], 10, STILL, STILL).rows]
+    [30, 10]
     """
     rows: tuple[Digits, ...] = ()
     for extent in reversed(extents):
-        rows = ((Digit(1, extent, stride),), *rows)
-        stride *= extent
-    return rows
+        rows = ((Digit(1, extent, pitch),), *rows)
+        pitch *= extent
+    return View(SCRATCH, name, dtypes.BITS[name], 0, rows, columns, depth)
 
 
 def moves(digits: Digits) -> bool:

@@ -1,11 +1,13 @@
 """A product's schedule in words."""
 
 from collections.abc import Iterator
+from math import prod
 
 from tilebook.backends import Account
 from tilebook.backends.numba.account import account, threads_in_words
 from tilebook.backends.numba.product.levels import Level
 from tilebook.backends.numba.product.microkernel import micro_kernel
+from tilebook.backends.numba.product.tables import Tables
 from tilebook.backends.words import epilogue_in_words, product_in_words
 from tilebook.core.text import counted
 from tilebook.lowering.product.contraction import contraction, product_epilogue
@@ -15,33 +17,44 @@ from tilebook.lowering.product.schedule import Schedule, Stage
 from tilebook.problems.product import Product
 
 
-def summary(plan: Schedule) -> str:
+def summary(tables: Tables) -> str:
     """One line."""
-    stage = plan.stages[-1]
-    text = str(_busiest(stage))
-    copied = [name for name, so in (("a", stage.pack_a), ("b", stage.pack_b)) if so]
-    if copied:
+    plan, tile = tables.plan, _busiest(tables)
+    (term, method, *_), dot, stored = plan.stages[-1], tile.dot, tile.factors[1].type
+    if not term.depth:
+        return "an empty sum"
+    text = (
+        f"{tile.rows} x {tile.columns} sums of {dot.a} x {dot.b} by {dot.instruction}"
+    )
+    if stored != dot.b:
+        text += f", from {stored} in registers"
+    if tile.lanes != "columns":
+        text += f", with lanes along {tile.lanes}"
+    if copied := [
+        x for x, so in (("a", method.copies_a), ("b", method.copies_b)) if so
+    ]:
         text += f"; blocks of {' and '.join(copied)} are copied first"
-    return text + "; the epilogue is a move of each block" if plan.finish else text
+    return text if plan.fused else text + "; the epilogue is a move of each block"
 
 
-def _busiest(stage: Stage) -> Micro:
-    return max(stage.tiles, key=lambda tile: (not tile.masked, tile.columns, tile.rows))
+def _busiest(tables: Tables) -> Micro:
+    tiles = tables.tile_sets[-1].tiles
+    return max(tiles, key=lambda x: (not x.masked, x.strips * x.width, x.rows))
 
 
 def product_account(
-    problem: Product, plan: Schedule, level: Level, parts: int
+    problem: Product, tables: Tables, level: Level, parts: int
 ) -> Account:
-    form, stage = contraction(problem), plan.stages[-1]
-    facts, tile = {"product": product_in_words(form)}, _busiest(stage)
-    if stage.term:  # else the sum is empty
+    plan, form = tables.plan, contraction(problem)
+    facts, tile = {"product": product_in_words(form)}, _busiest(tables)
+    if (stage := plan.stages[-1]).term.depth:
         facts["loops"] = "\n".join(_loops(plan, stage, tile))
         facts["copies"] = _copies(stage.method)
         facts["tile"] = _tile(tile)
         facts["instruction"] = _instruction(tile, level)
     buffers = [operand.buffer for operand in product_epilogue(problem, form)[1]]
     facts["epilogue"] = epilogue_in_words(problem, plan.matrices.epilogue, buffers)
-    if plan.finish:
+    if not plan.fused:
         facts["epilogue"] += (
             " The sums go through scratch memory first, a block at a time."
         )
@@ -53,18 +66,18 @@ def _loops(plan: Schedule, stage: Stage, tile: Micro) -> Iterator[str]:
     tasks, passes = plan.tasks, stage.passes
     columns = counted(tasks.columns.longest, "column")
     count = counted(sum(x.passes.total for x in plan.stages), "pass")
-    depth = counted(passes.most_taps * passes.depth.longest, "product")
+    depth = counted(prod(x.longest for x in (*passes.taps, passes.depth)), "product")
     yield "Outermost first, with the largest size of each:"
     yield f"  1: {counted(plan.task_count, 'task')} of {columns}"
     yield f"    2: {count} along the sum, of {depth}"
-    if stage.pack_b:
+    if stage.method.copies_b:
         yield "      (copy a block of b)"
     blocks, rows = (
         counted(tasks.stacks.longest, "block"),
-        counted(tasks.block_rows, "row"),
+        counted(prod(x.longest for x in tasks.rows), "row"),
     )
     yield f"      3: {blocks} of {rows}, in tiles of {counted(tile.rows, 'row')}"
-    if stage.pack_a:
+    if stage.method.copies_a:
         yield "        (copy a block of a)"
     if any(axis.has_padding for axis in plan.matrices.axes):
         yield "        (split it into regions, by which taps fall inside the image)"

@@ -61,13 +61,15 @@ def build(problem: Product) -> Bindable:
         return in_turn([])
     pieces, level = by_pixels(matrices(problem)), levels.level()
     padding = _zero_padding(problem)
-    planned: dict[int, tuple[Schedule, Bindable]] = {}
+    planned: dict[int, tuple[Tables, Bindable]] = {}
 
-    def for_threads() -> tuple[Schedule, Bindable]:
+    def for_threads() -> tuple[Tables, Bindable]:
         if (threads := get_num_threads()) not in planned:
-            plans = [_schedule(m, level, threads) for m in pieces]
-            kernels = [_launch(problem, plan, threads) for plan in plans]
-            planned[threads] = plans[0], in_turn(kernels + padding)
+            tables = [
+                Tables(_schedule(m, level, threads), problem.specs, micro_kernel)
+                for m in pieces
+            ]
+            planned[threads] = tables[0], in_turn([*map(_launch, tables), *padding])
         return planned[threads]
 
     def bind(buffers: Sequence[HostBuffer]) -> Bound:
@@ -82,8 +84,8 @@ def build(problem: Product) -> Bindable:
         return run
 
     def explainer(_: Problem) -> Account:
-        plan, _kernel = for_threads()
-        return product_account(problem, plan, level, _parts(plan, get_num_threads()))
+        tables, _kernel = for_threads()
+        return product_account(problem, tables, level, _parts(tables.plan))
 
     return Bindable(bind, summary(for_threads()[0]), explainer)
 
@@ -91,30 +93,34 @@ def build(problem: Product) -> Bindable:
 def _schedule(m: Matrices, level: levels.Level, threads: int) -> Schedule:
     machine = Machine(level.dots, *levels.cache_bytes(), threads)
     plan = schedule(m, machine)
-    if plan.amx_dot and not levels.may_use_amx():
+    if _amx_instruction(plan) and not levels.may_use_amx():
         others = tuple(dot for dot in level.dots if not dot.is_amx)
         return schedule(m, machine._replace(dots=others))
     return plan
 
 
-def _parts(plan: Schedule, threads: int) -> int:
-    # Two threads must not write the halves of one byte.
-    if threads == 1 or plan.matrices.results[0].bits < 8:
-        return 1
-    return min(plan.task_count, max(plan.work, 1), MAX_PARTS)
+def _amx_instruction(plan: Schedule) -> str | None:
+    for stage in plan.stages:
+        if stage.method.dot.is_amx:
+            return stage.method.dot.instruction
+    return None
 
 
-def _launch(problem: Product, plan: Schedule, threads: int) -> Bindable:
-    tables, parts = Tables(plan, problem.specs, micro_kernel), _parts(plan, threads)
+def _parts(plan: Schedule) -> int:
+    return 1 if plan.threads == 1 else min(plan.task_count, plan.work, MAX_PARTS)
+
+
+def _launch(tables: Tables) -> Bindable:
     if tables.scratch_bytes > SCRATCH_BYTES:
         raise Declined(f"its blocks need over {SCRATCH_BYTES} bytes of scratch memory")
+    plan, kernel, parts = tables.plan, _loops(), _parts(tables.plan)
     # Threads wait for each other after a round, so each gets several tasks in it.
-    most = parts // (8 * threads) if parts > 1 else plan.task_count
-    rounds = max(min(plan.work // (ROUND_WORK * threads), most, MAX_PARTS), 1)
-    kernel = _loops()
+    most = parts // (8 * plan.threads) if parts > 1 else plan.task_count
+    rounds = max(min(plan.work // (ROUND_WORK * plan.threads), most, MAX_PARTS), 1)
     # With AMX, a wrapper sets up the tiles and finds the loops behind the Job.
     table = np.array([*tables.job, kernel.address], np.int64)
-    kernel = amx.with_tiles(plan.amx_dot.instruction) if plan.amx_dot else kernel
+    if instruction := _amx_instruction(plan):
+        kernel = amx.with_tiles(instruction)
     return launcher(kernel, table, parts, rounds=rounds, scratch=True, keep=tables.kept)
 
 

@@ -119,21 +119,25 @@ def next_columns(stage: Stage, height: int, left: int) -> tuple[int, int]:
 @subroutine
 def enter_task(job: Job, task: int, scratch: int) -> tuple[int, Range]:
     """Set the columns, and the index in the batch. Returns the group and the stack."""
-    columns_cut, stack_cut = get(Cut, job.column_cut, 0), get(Cut, job.stack_cut, 0)
+    columns_cut, stack_cut = (
+        get(Cut, job.cuts, job.rank),
+        get(Cut, job.cuts, job.rank + 1),
+    )
     rest, column_part = split(task, columns_cut.parts)
     rest, stack_part = split(rest, stack_cut.parts)
     batch, group = split(rest, job.groups)
-    start, count, _ = part(job.column_cut, 0, column_part)
+    start, count, _ = part(job.cuts, job.rank, column_part)
     columns = Range(group * columns_cut.size + start, count, 1)
     put(scratch + BLOCK, job.rank, columns)
     put(scratch + PASS, job.rank, columns)
     put(scratch + BLOCK, job.rank + 1, Range(0, 1, 1))
-    for axis in range(job.rank - 1, -1, -1):
-        if get(Axis, job.axes, axis).is_batch:
-            batch, index = split(batch, get(Cut, job.row_cuts, axis).size)
-            put(scratch + BLOCK, axis, Range(index, 1, 1))
-            put(scratch + PASS, axis, Range(index, 1, 1))
-    return group, part(job.stack_cut, 0, stack_part)
+    for k in range(job.rank - 1, -1, -1):
+        axis = get(Axis, job.axes, k)
+        if axis.is_batch:
+            batch, index = split(batch, axis.length)
+            put(scratch + BLOCK, k, Range(index, 1, 1))
+            put(scratch + PASS, k, Range(index, 1, 1))
+    return group, part(job.cuts, job.rank + 1, stack_part)
 
 
 @subroutine
@@ -182,8 +186,8 @@ def enter_block(job: Job, number: int, scratch: int) -> None:
     for k in range(job.rank - 1, -1, -1):
         axis = get(Axis, job.axes, k)
         if not axis.is_batch:
-            number, index = split(number, get(Cut, job.row_cuts, k).parts)
-            put(scratch + BLOCK, k, part(job.row_cuts, k, index))
+            number, index = split(number, get(Cut, job.cuts, k).parts)
+            put(scratch + BLOCK, k, part(job.cuts, k, index))
         rows, taps = get(Range, scratch + BLOCK, k), get(Range, scratch + PASS, k)
         low = rows.start * axis.stride + taps.start * axis.dilation - axis.before
         high = low + (rows.size - 1) * axis.stride + (taps.size - 1) * axis.dilation

@@ -60,11 +60,10 @@ def sweep(micro: Micro, shape: Shape, call: Words, area: Area) -> None:
 @subroutine
 def plain_tile(micro: Micro, shape: Shape, call: Words, tile: Area) -> None:
     sums = simd.tile(shape.registers, shape.dot.lanes, shape.dot.sum)
-    if micro.has_factors:
-        fetch_ahead(micro, call, tile)
-        for run in turns(0, count_runs(call)):
-            a, b, steps = find_run(micro, call, tile, run)
-            add_run(shape, sums, a, b, steps)
+    fetch_ahead(micro, call, tile)
+    for run in turns(0, count_runs(call)):
+        a, b, steps = find_run(micro, call, tile, run)
+        add_run(shape, sums, a, b, steps)
     finish_tile(micro, call, tile, sums)
 
 

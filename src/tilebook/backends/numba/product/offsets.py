@@ -25,7 +25,7 @@ def split(number: int, parts: int) -> tuple[int, int]:
 @subroutine
 def part(cuts: int, axis: int, number: int) -> Range:
     """One part of a Cut."""
-    size, parts, unit = get(Cut, cuts, axis)
+    size, parts, unit, _ = get(Cut, cuts, axis)
     if parts == 1:
         return Range(0, size, 1)
     units = (size + unit - 1) // unit

@@ -10,6 +10,7 @@ from typing import Any
 from tilebook import simd
 from tilebook.backends.numba.jit import Words, compiled
 from tilebook.backends.numba.pool import KERNEL
+from tilebook.backends.numba.product.movers import Finisher, Packer
 from tilebook.backends.numba.product.vectors import (
     count_sides,
     load_sums,
@@ -20,7 +21,6 @@ from tilebook.backends.numba.product.vectors import (
 )
 from tilebook.backends.numba.subroutines import known, subroutine
 from tilebook.backends.numba.turns import turns
-from tilebook.lowering.product.micro import Finisher, Packer
 
 known(Packer, Finisher)
 

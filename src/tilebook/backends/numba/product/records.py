@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from tilebook.lowering.nest.moves import MAX_OPERANDS
-from tilebook.lowering.product.micro import MOST_COLUMN_OFFSETS, MOST_INDICES, MOST_ROWS
+from tilebook.lowering.product.micro import MOST_COLUMNS, MOST_INDICES, MOST_ROWS
 
 
 class Job(NamedTuple):
@@ -15,9 +15,7 @@ class Job(NamedTuple):
     tasks: int
     rank: int  # the number of axes of rows. The columns and the depth follow them
     axes: int  # the address of an Axis for each
-    row_cuts: int  # and of a Cut for each
-    column_cut: int
-    stack_cut: int
+    cuts: int  # and of a Cut for each, then the columns' and then the stacks'
     groups: int
     stage_count: int
     stages: int
@@ -137,7 +135,7 @@ class Block(NamedTuple):
 
 # A thread's scratch memory. Pitches are no powers of two, or the tables would compete
 # for the same sets of the cache.
-ROW_PITCH, COLUMN_PITCH = MOST_ROWS + 8, MOST_COLUMN_OFFSETS + 8
+ROW_PITCH, COLUMN_PITCH = MOST_ROWS + 8, MOST_COLUMNS + 8
 INDEX_PITCH, SLACK = MOST_INDICES + 8, 72  # a vector may reach past a table's end
 MOST_FACTORS, _BOX = 5, 16 * len(Range._fields)
 (
@@ -170,7 +168,7 @@ MOST_FACTORS, _BOX = 5, 16 * len(Range._fields)
             MOST_FACTORS * INDEX_PITCH,
             MOST_FACTORS * INDEX_PITCH,
             (1 + MOST_FACTORS) * INDEX_PITCH,
-            8 * COLUMN_PITCH,
+            COLUMN_PITCH,
             3 * MAX_OPERANDS * (MOST_ROWS + SLACK),
         )
     ),

@@ -27,19 +27,19 @@ class Shape(NamedTuple):
 
     @classmethod
     def of(cls, micro: Micro) -> "Shape":
-        types = {read.role: read.type for read in micro.factors}
+        a, b, *tables = micro.factors
         return cls(
             micro.dot,
             micro.rows,
             micro.strips,
             micro.width,
-            types.get("a", micro.dot.a),
-            types.get("b", micro.dot.b),
+            a.type,
+            b.type,
             micro.b_group,
             micro.lanes,
             micro.masked,
             micro.prefetch,
-            "b_zero_point" in types,
+            any(read.role == "b_zero_point" for read in tables),
         )
 
     @property

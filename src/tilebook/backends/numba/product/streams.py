@@ -7,10 +7,10 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from tilebook.backends.numba.intrinsics import constant
+from tilebook.backends.numba.product.movers import Direction, Stream
 from tilebook.backends.numba.product.records import Block
 from tilebook.backends.numba.records import field
 from tilebook.core import dtypes
-from tilebook.lowering.product.micro import Direction, Stream
 from tilebook.simd._emit import masked, vec
 from tilebook.simd._emit.llvm import I32, I64, prefetch
 from tilebook.simd._emit.vec import Variable, Vec

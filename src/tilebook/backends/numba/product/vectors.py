@@ -8,6 +8,7 @@ from numba import types
 from tilebook.backends.numba.epilogue.stages import run_epilogue
 from tilebook.backends.numba.intrinsics import INT
 from tilebook.backends.numba.operations import operation
+from tilebook.backends.numba.product.movers import Direction, Finisher, Packer
 from tilebook.backends.numba.product.streams import (
     DIRECTIONS,
     Cursor,
@@ -15,7 +16,6 @@ from tilebook.backends.numba.product.streams import (
     smaller,
     store_lanes,
 )
-from tilebook.lowering.product.micro import Direction, Finisher, Packer
 from tilebook.simd._emit import convert, vec
 from tilebook.simd._emit.llvm import I32, I64
 from tilebook.simd._emit.vec import Variable, Vec
