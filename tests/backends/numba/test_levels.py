@@ -19,6 +19,7 @@ from tilebook.backends.numba.product.microkernel import sweep
 from tilebook.backends.numba.product.operands import Area
 from tilebook.backends.numba.product.shape import Shape
 from tilebook.backends.numba.subroutines import translated
+from tilebook.core import dtypes
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.product.micro import Micro, Read
 from tilebook.simd._emit import dots, isa
@@ -77,6 +78,21 @@ def test_each_dot_gives_the_references_bits(level, dot):
                 left, right, dtype="f32", backend="reference", **options
             )
             assert_same_bits(plan.run(), expected)
+
+
+@pytest.mark.usefixtures("one_thread")
+@pytest.mark.parametrize("level", ["avx512_vnni", "neon_dot"])
+@pytest.mark.parametrize("stored", ["s4", "u4", "s8", "u8"])
+def test_every_value_of_a_narrow_type_reaches_a_byte_dot(level, stored):
+    low, high = dtypes.integer_range(stored)
+    rng = np.random.default_rng(0)
+    values = np.resize(np.arange(low, high + 1, dtype=np.int32), (24, 68))
+    b = rng.integers(-128, 128, (68, 64), np.int8)
+    a = tb.reorder(values, dtype=stored, backend="reference")
+    with at_level(level, emulated=not levels.is_here(levels.LEVELS[level])):
+        plan = tb.plan(tb.matmul, a, b, dtype="s32")
+        assert "8 x s8 by" in plan.inner_loop
+        assert np.array_equal(plan.run(), values @ b)
 
 
 @pytest.mark.parametrize(("level", "dot"), _newest_dots(), ids=_id)

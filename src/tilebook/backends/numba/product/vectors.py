@@ -183,8 +183,8 @@ def _converted(
         for k, (stream, cursor) in enumerate(zip(streams, sources, strict=True), 1)
     }
     v, name = loaded["data"]
-    if packer.shift:
-        v ^= 0x80  # adds 128 to s8, and takes it from u8
+    if packer.shift:  # flipping the top bit adds 128 to s8, and takes it from u8
+        v = (convert.to_s32(v, name).resize(8) if name == "s4" else v) ^ 0x80
     elif name != copy.type or len(loaded) > 1:
         widen = convert.to_f32 if copy.type in ("f32", "bf16") else convert.to_s32
         v = widen(v, name)
