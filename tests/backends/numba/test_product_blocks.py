@@ -131,6 +131,14 @@ def test_a_plan_is_small_whatever_the_sizes():
     assert _bytes_to_plan(tb.conv, volume, cube, padding="same") < 64 << 10
 
 
+@pytest.mark.parametrize("tag", ["ab", "ba"])
+def test_the_blocks_for_the_largest_caches_fit_in_scratch_memory(monkeypatch, tag):
+    monkeypatch.setattr(levels, "cache_bytes", lambda: (128 << 10, 2 << 20))
+    a, out = (tb.empty(tb.Layout((8192, 8192), tag), "f32") for _ in range(2))
+    with at_level(levels.level().name, emulated=False):
+        assert tb.plan(tb.matmul, a, a, out=out).impl.startswith("numba")
+
+
 def test_all_shapes_share_a_few_kernels(monkeypatch):
     kernels, some = set(), mock.Mock(address=0)
     monkeypatch.setattr(driver, "micro_kernel", lambda x: kernels.add(x) or some)

@@ -51,7 +51,7 @@ from tilebook.core.storage import HostBuffer
 from tilebook.core.threads import MAX_THREADS, get_num_threads
 
 KERNEL = WORDS, INT, INT, INT, INT  # the types of its arguments
-SCRATCH_BYTES = 16 << 20  # of addresses; a page takes memory only once it is used
+SCRATCH_BYTES = 32 << 20  # of addresses; a page takes memory only once it is used
 PART_BYTES = 96 << 10  # read and written; a few microseconds of work
 MAX_PARTS = 1 << 16  # so that a count times a part fits 64 bits
 ROUND_PARTS = 1 << 12  # of PART_BYTES: some hundredths of a second
