@@ -32,7 +32,9 @@ def _request(
     tensors = [x, w]
     parameters: list[float] = []
     steps = bias_step(bias, tensors, parameters), split(post_ops, tensors, parameters)
-    slides = map(frozen, (stride, padding, dilation), ("stride", "padding", "dilation"))
+    slides: Any = stride, padding, dilation
+    if not type(stride) is type(padding) is type(dilation) is int:
+        slides = map(frozen, slides, ("stride", "padding", "dilation"))
     options = *slides, groups, layout, dtype, *steps
     return request_of(describe, tensors, options, parameters, dtype, quant)
 

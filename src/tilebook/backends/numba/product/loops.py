@@ -248,11 +248,11 @@ def enter_region(
             box = ROW_READS if x.side == LEFT else REGION
             base = sums if x.side == RESULT and x.buffer < 0 else 0
             out = after(words(scratch + ROWS), k * ROW_PITCH)
-            rows = over_rows(x, box, job.rank, base, out, scratch)
+            rows = over_rows(x, box, 0, job.rank, base, out, scratch)
         if k < stage.factor_count:
             box = TAPS if x.side == RIGHT else TAP_READS
             out = after(words(scratch + TAP_OFFSETS), k * INDEX_PITCH)
-            taps = over_rows(x, box, job.rank, 0, out, scratch)
+            taps = over_rows(x, box, 0, job.rank, 0, out, scratch)
             if x.side == LEFT:  # its rows' offsets hold that of the first tap already
                 first = out[0]
                 for tap in turns(0, taps):
@@ -311,32 +311,30 @@ def transfer(
     job: Job, address: int, box: int, sums: int, frame: Words, scratch: int
 ) -> None:
     """Have a packer or a finisher move a box, by tables of its operands' offsets."""
-    code, operands, count = get(Transfer, address, 0)
-    columns, depth = (
-        get(Range, scratch + box, job.rank),
-        get(Range, scratch + box, job.rank + 1),
-    )
+    code, operands, count, outer_axes = get(Transfer, address, 0)
+    columns = get(Range, scratch + box, job.rank)
+    depth = get(Range, scratch + box, job.rank + 1)
     rows = 1
     for axis in range(job.rank):
         rows *= get(Range, scratch + box, axis).size
     if rows == 0:  # they lie wholly in the padding
         return
-    pitch = max(rows, columns.size, depth.size) + SLACK
+    pitch, width = max(rows, columns.size, depth.size) + SLACK, columns.size
     for k in range(count):
-        x, out = (
-            get(Operand, operands, k),
-            after(words(scratch + OFFSETS), 3 * k * pitch),
-        )
+        x = get(Operand, operands, k)
+        of_rows = after(words(scratch + OFFSETS), 3 * k * pitch)
+        of_columns, of_depth = after(of_rows, pitch), after(of_rows, 2 * pitch)
         start = start_of(x, frame, scratch)
         words(scratch + ENDS)[k] = start + x.end
-        over_rows(x, box, job.rank, sums if x.buffer < 0 else 0, out, scratch)
-        along(x, job.rank, columns, start + x.origin, after(out, pitch), scratch)
-        along(x, job.rank + 1, depth, 0, after(out, 2 * pitch), scratch)
+        base = start + x.origin + (sums if x.buffer < 0 else 0)
+        rows = over_rows(x, box, outer_axes, job.rank, 0, of_rows, scratch)
+        if outer_axes:
+            width = over_rows(x, box, 0, outer_axes, base, of_columns, scratch)
+        else:
+            along(x, job.rank, columns, base, of_columns, scratch)
+        along(x, job.rank + 1, depth, 0, of_depth, scratch)
     parameters = address_of(after(frame, job.parameters))
     tables, ends = scratch + OFFSETS, scratch + ENDS
-    put(
-        scratch + CALL,
-        0,
-        Block(rows, columns.size, depth.size, tables, pitch, ends, parameters),
-    )
+    block = Block(rows, width, depth.size, tables, pitch, ends, parameters)
+    put(scratch + CALL, 0, block)
     call_kernel(code, words(scratch + CALL), 0, 0, 0, 0)

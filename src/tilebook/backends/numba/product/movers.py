@@ -76,6 +76,7 @@ class Transfer(NamedTuple):
 
     kernel: Packer | Finisher
     views: list[View]
+    outer_axes: int = 0  # of the rows, which take the place of the columns that a lacks
 
 
 def packer_of_a(m: Matrices, stage: Stage) -> Transfer:
@@ -110,7 +111,9 @@ def packer_of_a(m: Matrices, stage: Stage) -> Transfer:
         whole_words=whole_words and not m.depthwise,
         shift=shift_of(data.type, dot),
     )
-    return Transfer(packer, [x for _, x in roles])
+    # An offset for each pixel would take longer to write than its one word.
+    by_lines = one_word and extents[-1] >= LONG_LINE
+    return Transfer(packer, [x for _, x in roles], len(extents) - 1 if by_lines else 0)
 
 
 def packer_of_b(m: Matrices, stage: Stage) -> Transfer:

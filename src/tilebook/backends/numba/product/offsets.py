@@ -67,11 +67,11 @@ def add_digits(digits: int, count: int, axis: int, indices: Range, out: Words) -
 
 @subroutine
 def over_rows(
-    x: Operand, box: int, rank: int, base: int, out: Words, scratch: int
+    x: Operand, box: int, first: int, stop: int, base: int, out: Words, scratch: int
 ) -> int:
-    """The offsets of all rows of a box, in order; it returns their number."""
+    """The offsets of a box's rows along some of its axes; it returns their number."""
     out[0], count = base, 1
-    for axis in range(rank):
+    for axis in range(first, stop):
         indices = get(Range, scratch + box, axis)
         for row in range(count - 1, -1, -1):  # backwards, so that it works in place
             along(x, axis, indices, out[row], after(out, row * indices.size), scratch)

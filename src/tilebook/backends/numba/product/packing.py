@@ -9,6 +9,7 @@ from typing import Any
 
 from tilebook import simd
 from tilebook.backends.numba.jit import Words, compiled
+from tilebook.backends.numba.operations import Registers
 from tilebook.backends.numba.pool import KERNEL
 from tilebook.backends.numba.product.movers import Finisher, Packer
 from tilebook.backends.numba.product.vectors import (
@@ -27,34 +28,44 @@ known(Packer, Finisher)
 
 @subroutine
 def pack(packer: Packer, block: Words) -> None:
-    """A layer is one tap of a filter, or one k of a depthwise a."""
+    """A layer is one tap of a filter, one k of a depthwise a, or a line of pixels."""
     layers, across, along = count_sides(packer, block)
-    for layer in turns(0, layers):
-        for top in turns(0, across, packer.lanes):
-            bottom = min(top + packer.lanes, across)
-            for left in turns(0, along, packer.lanes):
+    square = simd.tile(packer.lanes, packer.lanes, "s32")
+    for top in turns(0, across, packer.lanes):
+        bottom = min(top + packer.lanes, across)
+        for left in turns(0, along, packer.lanes):
+            for layer in turns(0, layers):
                 if packer.transposes:
-                    pack_square(packer, block, layer, top, bottom, left, along)
-                else:
                     for index in turns(top, bottom):
                         v = load_words(packer, block, layer, index, left)
-                        store_words(packer, block, layer, index, left, v)
+                        square[index - top] = v
+                    store_turned(packer, block, layer, top, left, along, square)
+                elif packer.one_word:
+                    pack_vector(packer, block, layer, 0, left)
+                else:
+                    for index in turns(top, bottom):
+                        pack_vector(packer, block, layer, index, left)
 
 
 @subroutine
-def pack_square(
+def pack_vector(
+    packer: Packer, block: Words, layer: int, index: int, left: int
+) -> None:
+    v = load_words(packer, block, layer, index, left)
+    store_words(packer, block, layer, index, left, v)
+
+
+@subroutine
+def store_turned(
     packer: Packer,
     block: Words,
     layer: int,
     top: int,
-    bottom: int,
     left: int,
     along: int,
+    square: Registers,
 ) -> None:
-    square = simd.tile(packer.lanes, packer.lanes, "s32")
     turned = simd.tile(packer.lanes, packer.lanes, "s32")
-    for index in turns(top, bottom):
-        square[index - top] = load_words(packer, block, layer, index, left)
     transpose(square, turned)
     for n in range(packer.lanes):
         if left + n < along:

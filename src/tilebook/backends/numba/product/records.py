@@ -70,6 +70,7 @@ class Transfer(NamedTuple):
     code: int
     operands: int
     operand_count: int
+    outer_axes: int  # so many axes of rows are listed in the table of the columns
 
 
 class Operand(NamedTuple):

@@ -130,7 +130,8 @@ class Tables:
     def _transfer(self, transfer: movers.Transfer, side: int) -> int:
         operands = self._table([self._operand(x, side) for x in transfer.views])
         code = transfer_kernel(transfer.kernel).address
-        return self._table([records.Transfer(code, operands, len(transfer.views))])
+        count, outer_axes = len(transfer.views), transfer.outer_axes
+        return self._table([records.Transfer(code, operands, count, outer_axes)])
 
     def _operand(self, x: View, side: int, by_row: bool = True) -> records.Operand:
         is_copy, (strides, blocked, digits) = x.buffer == SCRATCH, _addressing(x)

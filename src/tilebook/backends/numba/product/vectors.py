@@ -21,7 +21,7 @@ from tilebook.simd._emit.llvm import I32, I64
 from tilebook.simd._emit.vec import Variable, Vec
 from tilebook.simd._rules import Kind
 
-ROWS_AHEAD = 16
+ROWS_AHEAD, BYTES_AHEAD = 16, 256
 
 
 def _vector(mover: Packer | Finisher) -> Kind:
@@ -100,6 +100,9 @@ def _words_of_a_line(
     lanes = packer.lanes * packer.group // loads
     starts = [builder.add(first, I64(n * lanes)) for n in range(loads)]
     pieces = [_sources(x, packer, start, lanes) for start in starts]
+    if packer.transposes:  # it reads more lines side by side than the CPU follows
+        offset = builder.add(layers[1], x.offset(1, packer.lines, line))
+        pieces[0][0].prefetch(builder.add(offset, I64(8 * BYTES_AHEAD)))
     parts = [_converted(x, packer, each, layers, packer.lines, line) for each in pieces]
     return vec.join(parts)
 
