@@ -131,8 +131,10 @@ def _pass_depth(m: Matrices, term: Term, method: Method, machine: Machine) -> in
         stride = abs(depth_walk(b, method.b_group).stride) * b.bits // 8
         is_large = m.taps * term.depth * m.columns * b.bits > 8 * machine.first_cache
         if method.lanes == "columns" and stride > PACKED_STEP and is_large:
-            # The CPU fetches ahead in only a few of these rows at once.
-            return max(dot.lanes, STRIDED_STEPS) * min(m.rows, 2) * method.step
+            # The CPU fetches ahead in only a few of these rows at once. But each pass
+            # reloads the sums, and so a larger tile takes more.
+            steps = max(dot.lanes, STRIDED_STEPS) * min(m.rows, dot.vectors)
+            return steps * method.step
         if m.rows <= dot.rows:  # nothing is used twice, so nothing need stay in a cache
             return MOST_INDICES
     # The six rows of a tile fill three quarters of the first cache.
