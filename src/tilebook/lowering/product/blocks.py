@@ -105,9 +105,9 @@ def cut_sum(m: Matrices, term: Term, method: Method, machine: Machine) -> Passes
         depth = cut(term.depth, deepest, lcm(piece or min(deepest, 32), step))
     padded = max(-(-depth.longest // step), 1) * step
 
-    words, room = depth.longest if m.depthwise else padded // dot.group, sys.maxsize
+    words, room = padded // dot.group, sys.maxsize
     if method.copies_a:
-        line = words * min(m.columns, dot.width) if m.depthwise else words
+        line = min(m.columns, dot.width) if m.depthwise else words
         room = min(machine.second_cache // (8 * WORD * line), MOST_INDICES)
     # The stretches of an exact sum are added in order, so one tap at a time.
     count = 1 if term.stretches and depth.parts > 1 else most // padded
@@ -145,8 +145,6 @@ def _pass_depth(m: Matrices, term: Term, method: Method, machine: Machine) -> in
 
 def _piece(m: Matrices, term: Term, method: Method) -> int:
     """0 if the micro-kernel can walk all of the depth in one go."""
-    if m.depthwise:
-        return 1
     lengths: list[int | None] = [*term.stretches]
     if not method.copies_b:
         lengths.append(depth_walk(term.b.data, method.b_group).run)

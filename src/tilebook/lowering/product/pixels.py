@@ -1,6 +1,6 @@
 """A convolution with very few channels would leave most lanes empty. Seen another way,
-it is a depthwise product whose columns are the pixels of a line, and whose depth is the
-taps along that line. Only the views change: the loops and the kernels stay the same."""
+it is a depthwise product whose columns are the pixels of a line. Only the views change:
+the loops and the kernels stay the same."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from tilebook.lowering.product.views import (
     LONGEST_STEP,
     STILL,
     Axis,
+    Digits,
     Factor,
     Matrices,
     Term,
@@ -16,7 +17,7 @@ from tilebook.lowering.product.views import (
 )
 
 FEW_CHANNELS = 4
-SHORTEST_LINE = 32
+SHORTEST_LINE = 16
 
 
 def by_pixels(m: Matrices) -> list[Matrices]:
@@ -36,18 +37,18 @@ def by_pixels(m: Matrices) -> list[Matrices]:
 
 
 def _has_few_channels(m: Matrices) -> bool:
-    if not (
-        m.axes and len(m.terms) == 1 and m.groups == 1 and m.columns <= FEW_CHANNELS
-    ):
+    if not (m.axes and len(m.terms) == m.groups == 1 and m.columns <= 2 * FEW_CHANNELS):
         return False
     line, (a, _, depth, stretches) = m.axes[-1], m.terms[0]
-    views = *filter(None, a), *m.results
+    views, step = (*filter(None, a), *m.results), line.stride * a.data.rows[-1][0].stride
+    # Each output channel would copy a anew.
+    in_place = step == 1 and a == Factor(a.data) and a.data.type == "f32"
     return (
         line.dilation > 0
-        and depth <= FEW_CHANNELS
+        and max(depth, 1 if in_place else m.columns) <= FEW_CHANNELS
         and not stretches
         and all(len(x.rows[-1]) == 1 and x.bits >= 8 for x in views)
-        and 0 < line.stride * a.data.rows[-1][0].stride <= LONGEST_STEP
+        and 0 < step <= LONGEST_STEP
         and m.results[0].rows[-1][0].stride == 1
     )
 
@@ -67,30 +68,25 @@ def _along_the_line(m: Matrices) -> Matrices:
     *others, line = m.axes
     (term,) = m.terms
     outputs = Axis(m.columns, m.columns, is_batch=True)
-    inputs = Axis(1, term.depth, taps=term.depth, dilation=1)
+    summed = [Axis(1, n, taps=n, dilation=1) for n in (term.depth, line.taps)]
 
-    def turned(x: View) -> View:
-        rows = x.columns, x.depth, *x.rows[:-1]
-        return x._replace(rows=rows, columns=x.rows[-1], depth=STILL)
+    def turned(x: View, taps: Digits, columns: Digits) -> View:
+        rows = x.columns, x.depth, taps, *x.rows[:-1]
+        return x._replace(rows=rows, columns=columns, depth=STILL)
 
     def of_a(x: View) -> View:
         pixel = x.rows[-1][0].stride
-        return turned(x)._replace(
-            origin=x.origin - line.before * pixel,
-            columns=(Digit(1, line.size, line.stride * pixel),),
-            depth=(Digit(1, line.taps, line.dilation * pixel),),
-        )
-
-    def of_b(x: View) -> View:
-        return turned(x)._replace(columns=STILL, depth=x.rows[-1])
+        taps = (Digit(1, line.taps, line.dilation * pixel),)
+        x = turned(x, taps, (Digit(1, line.size, line.stride * pixel),))
+        return x._replace(origin=x.origin - line.before * pixel)
 
     a = Factor._make(x and of_a(x) for x in term.a)
-    b = Factor._make(x and of_b(x) for x in term.b)
+    b = Factor._make(x and turned(x, x.rows[-1], STILL) for x in term.b)
     return replace(
         m,
-        axes=(outputs, inputs, *others),
+        axes=(outputs, *summed, *others),
         columns=line.size,
         depthwise=True,
-        terms=(Term(a, b, line.taps),),
-        results=tuple(map(turned, m.results)),
+        terms=(Term(a, b, 1),),
+        results=tuple(turned(x, STILL, x.rows[-1]) for x in m.results),
     )

@@ -11,6 +11,7 @@ from tilebook.lowering.product.method import Method, choose_method
 from tilebook.lowering.product.micro import MOST_COLUMNS, MOST_ROWS
 from tilebook.lowering.product.views import (
     STILL,
+    Digits,
     Matrices,
     Term,
     View,
@@ -93,14 +94,18 @@ def schedule(m: Matrices, machine: Machine) -> Schedule:
     stages = [_stage(m, *x, tasks) for x in zip(m.terms, methods, sums, strict=True)]
     pitch = -(-columns.longest // unit) * unit
     pitch += 16 if pitch % 256 == 0 else 0  # or its rows would share sets of the cache
-    line = (Digit(1, pitch, 1),)
-    held = in_scratch(m.epilogue.sources[0], _longest(tasks.rows), pitch, line, STILL)
+    name, extents = m.epilogue.sources[0], _longest(tasks.rows)
+    held = in_scratch(name, extents, pitch, _line(pitch), STILL)
     count = m.batch * m.groups * tasks.stacks.parts * columns.parts
     return Schedule(m, tasks, count, (*stages,), held, keeps_sums, fused, work, threads)
 
 
 def _longest(cuts: Sequence[blocks.Cut]) -> list[int]:
     return [x.longest for x in cuts]
+
+
+def _line(length: int) -> Digits:
+    return (Digit(1, length, 1),)
 
 
 def _stage(
@@ -118,17 +123,16 @@ def _copy_of_a(m: Matrices, method: Method, passes: Passes, tasks: Tasks) -> Vie
         min(axis.reach(rows.longest, taps.longest), axis.length) or 1
         for axis, rows, taps in zip(m.axes, tasks.rows, passes.taps, strict=True)
     ]
-    width = tasks.columns.longest if m.depthwise else 1
-    columns = (Digit(1, width, 1),) if m.depthwise else STILL
-    name = method.dot.sum if m.depthwise else method.dot.a
-    depth = (Digit(1, passes.padded, width),)
-    return in_scratch(name, patch, passes.padded * width, columns, depth)
+    if m.depthwise:
+        width = tasks.columns.longest
+        return in_scratch(method.dot.sum, patch, width, _line(width), STILL)
+    return in_scratch(method.dot.a, patch, passes.padded, STILL, _line(passes.padded))
 
 
 def _copy_of_b(m: Matrices, method: Method, passes: Passes, tasks: Tasks) -> View:
     """Strips of columns, one after another, with the k of each lane together."""
     width, group, taps = method.dot.width, method.b_group, _longest(passes.taps)
-    size = passes.depth.longest if m.depthwise else passes.padded
+    size = 1 if m.depthwise else passes.padded
     strips = Digit(width, -(-tasks.columns.longest // width), prod(taps) * size * width)
     words = Digit(group, size // group, group * width)
     depth = (Digit(1, group, 1), words) if group > 1 else (words,)

@@ -28,7 +28,7 @@ known(Packer, Finisher)
 
 @subroutine
 def pack(packer: Packer, block: Words) -> None:
-    """A layer is one tap of a filter, one k of a depthwise a, or a line of pixels."""
+    """A layer is one tap of a filter, or one line of an image."""
     layers, across, along = count_sides(packer, block)
     square = simd.tile(packer.lanes, packer.lanes, "s32")
     for top in turns(0, across, packer.lanes):
