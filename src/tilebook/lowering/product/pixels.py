@@ -16,7 +16,8 @@ from tilebook.lowering.product.views import (
     View,
 )
 
-FEW_CHANNELS = 4
+FEW_INPUTS, FEW_OUTPUTS = 4, 8  # channels
+MOST_COPIES = 12  # of each pixel
 SHORTEST_LINE = 16
 
 
@@ -37,15 +38,17 @@ def by_pixels(m: Matrices) -> list[Matrices]:
 
 
 def _has_few_channels(m: Matrices) -> bool:
-    if not (m.axes and len(m.terms) == m.groups == 1 and m.columns <= 2 * FEW_CHANNELS):
+    if not (m.axes and len(m.terms) == m.groups == 1 and m.columns <= FEW_OUTPUTS):
         return False
     line, (a, _, depth, stretches) = m.axes[-1], m.terms[0]
-    views, step = (*filter(None, a), *m.results), line.stride * a.data.rows[-1][0].stride
-    # Each output channel would copy a anew.
-    in_place = step == 1 and a == Factor(a.data) and a.data.type == "f32"
+    views = *filter(None, a), *m.results
+    step = line.stride * a.data.rows[-1][0].stride
+    # An a that is not read where it lies is copied for each tap of each output.
+    copies = 0 if step == 1 and a == Factor(a.data) else m.columns * line.taps
     return (
         line.dilation > 0
-        and max(depth, 1 if in_place else m.columns) <= FEW_CHANNELS
+        and depth <= FEW_INPUTS
+        and (copies <= MOST_COPIES or m.columns == 1)
         and not stretches
         and all(len(x.rows[-1]) == 1 and x.bits >= 8 for x in views)
         and 0 < step <= LONGEST_STEP

@@ -248,6 +248,30 @@ def transpose(lines: Sequence[Vec]) -> list[Vec]:
     return [row.pick(range(len(lines))) for row in rows[:length]]
 
 
+def transpose_square(lines: Sequence[Vec]) -> list[Vec]:
+    """The same for whole registers, which it never takes apart. It transposes the small
+    squares of 128 bits where they lie, and then the arrangement of those squares."""
+    n, lanes = LANE_BITS // lines[0].element.width, len(lines)
+    groups = [list(lines[k : k + n]) for k in range(0, lanes, n)]
+    for _ in range(n.bit_length() - 1):
+        groups = [
+            [
+                rows[k].pick(_zipped(lanes, n, start, n), rows[k + n // 2])
+                for k in range(n // 2)
+                for start in (0, n // 2)
+            ]
+            for rows in groups
+        ]
+    halves = [[k for k in range(2 * lanes) if k // n % 2 == odd] for odd in (0, 1)]
+    for _ in range(len(groups).bit_length() - 1):
+        groups = [
+            [x.pick(half, y) for x, y in zip(left, right, strict=True)]
+            for half in halves
+            for left, right in zip(groups[::2], groups[1::2], strict=True)
+        ]
+    return [row for rows in groups for row in rows]
+
+
 def _zipped(lanes: int, group: int, start: int, count: int) -> list[int]:
     """In each group, `count` lanes from `start` on, from two vectors in turn."""
     return [

@@ -11,7 +11,6 @@ from tilebook.backends.numba.product.tables import Tables
 from tilebook.backends.words import epilogue_in_words, product_in_words
 from tilebook.core.text import counted
 from tilebook.lowering.product.contraction import contraction, product_epilogue
-from tilebook.lowering.product.method import Method
 from tilebook.lowering.product.micro import Micro
 from tilebook.lowering.product.schedule import Schedule, Stage
 from tilebook.problems.product import Product
@@ -49,7 +48,7 @@ def product_account(
     facts, tile = {"product": product_in_words(form)}, _busiest(tables)
     if (stage := plan.stages[-1]).term.depth:
         facts["loops"] = "\n".join(_loops(plan, stage, tile))
-        facts["copies"] = _copies(stage.method)
+        facts["copies"] = _copies(stage)
         facts["tile"] = _tile(tile)
         facts["instruction"] = _instruction(tile, level)
     buffers = [operand.buffer for operand in product_epilogue(problem, form)[1]]
@@ -85,10 +84,10 @@ def _loops(plan: Schedule, stage: Stage, tile: Micro) -> Iterator[str]:
     yield "          5: the products of the pass, in the micro-kernel"
 
 
-def _copies(method: Method) -> str:
-    dot = method.dot
-    a = f"copied a block at a time, as {dot.a}"
-    b = f"copied a block at a time, as {dot.b} in strips of {dot.width} columns"
+def _copies(stage: Stage) -> str:
+    method, width = stage.method, stage.method.dot.width
+    a = f"copied a block at a time, as {stage.a.type}"
+    b = f"copied a block at a time, as {stage.b.type} in strips of {width} columns"
     return (
         f"The left factor, a, is {a if method.copies_a else 'read where it lies'}. "
         f"The right factor, b, is {b if method.copies_b else 'read where it lies'}."

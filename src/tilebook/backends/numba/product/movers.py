@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
+from tilebook.core import dtypes
 from tilebook.lowering.epilogue import Epilogue
 from tilebook.lowering.product.method import shift_of
 from tilebook.lowering.product.schedule import Schedule, Stage
@@ -21,6 +22,7 @@ from tilebook.lowering.product.views import (
 Direction: TypeAlias = Literal["rows", "columns", "depth"]
 Roles = list[tuple[str, View]]
 LONG_LINE = 32  # words, which a packer moves at once if a row has so many
+SHORT_LINE = 4  # elements, which it takes for one word
 
 
 class Stream(NamedTuple):
@@ -44,9 +46,21 @@ class Packer(NamedTuple):
     word_stride: int  # in the copy, from one word of a line to the next
     multiple: int  # each line is padded with zeros to a multiple of so many elements
     one_word: bool = False  # holds a whole line, and the lanes are lines
-    word_bits: int = 32  # or 64, if so one word holds a line
+    word_bits: int = 32  # or more, if so one word holds a line
     whole_words: bool = False  # one load finds all the elements of a word
     shift: int = 0
+    checks: bool = True  # whether each load sees if its lanes lie side by side
+
+    @property
+    def unchecked(self) -> "Packer":
+        return self._replace(checks=False)
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether it reads only the data, whose lanes are neighbours as a rule."""
+        _, data, *tables = self.streams
+        is_whole_bytes = dtypes.BITS[data.type] >= 8
+        return data.step == 1 and is_whole_bytes and not tables and not self.one_word
 
     @property
     def stores_lines(self) -> bool:
@@ -85,7 +99,7 @@ def packer_of_a(m: Matrices, stage: Stage) -> Transfer:
     roles = _roles(copy, term.a, zero_point=not dot.takes_bytes, scale=not m.integer)
     extents = [digit.extent for (digit,) in copy.rows]
     words: Direction = "columns" if m.depthwise else "depth"
-    is_short = not m.depthwise and passes.padded <= 2 * dot.group
+    is_short = not m.depthwise and passes.padded <= max(2 * dot.group, SHORT_LINE)
     by_rows = is_short or _step(data, words) != 1
     by_rows = by_rows and bool(_step(data, "rows", extents))
     one_word = by_rows and is_short
@@ -108,12 +122,11 @@ def packer_of_a(m: Matrices, stage: Stage) -> Transfer:
         multiple=group if m.depthwise or one_word else method.step,
         one_word=one_word,
         word_bits=group * copy.bits,
-        whole_words=whole_words and not m.depthwise,
+        whole_words=whole_words and not m.depthwise and group * copy.bits <= 64,
         shift=shift_of(data.type, dot),
     )
     # An offset for each pixel would take longer to write than its one word.
-    by_lines = one_word and extents[-1] >= LONG_LINE
-    return Transfer(packer, [x for _, x in roles], len(extents) - 1 if by_lines else 0)
+    return Transfer(packer, [x for _, x in roles], len(extents) - 1 if one_word else 0)
 
 
 def packer_of_b(m: Matrices, stage: Stage) -> Transfer:

@@ -1,17 +1,21 @@
 """From indices to offsets, in compiled code. A block gets its tables when it is
 reached, so a plan holds a few digits for each operand, however large the product."""
 
-from tilebook.backends.numba.intrinsics import (
-    after,
-    trailing_zeros,
-    words,
-)
+from typing import Any
+
+from llvmlite import ir
+
+from tilebook.backends.numba.intrinsics import loop, trailing_zeros, words
 from tilebook.backends.numba.jit import Words
-from tilebook.backends.numba.product.records import Digit, Operand, Range
+from tilebook.backends.numba.operations import operation
+from tilebook.backends.numba.product.records import AT_ONCE, STEPS, Digit, Operand, Range
 from tilebook.backends.numba.records import get
 from tilebook.backends.numba.subroutines import subroutine
 from tilebook.backends.numba.turns import turns
 from tilebook.lowering.product.blocks import Cut
+from tilebook.simd._emit import vec
+from tilebook.simd._emit.llvm import I64
+from tilebook.simd._emit.vec import Variable, Vec
 
 
 @subroutine
@@ -42,10 +46,7 @@ def along(
     if x.corner:  # a copy starts with the first index of its box
         start -= get(Range, scratch + x.corner, axis).start
     stride = words(x.strides)[axis]
-    offset = base + start * stride
-    for i in range(count):
-        out[i] = offset
-        offset += step * stride
+    count_up(out, count, base + start * stride, step * stride)
     if x.blocked >> axis & 1:
         add_digits(x.digits, x.digit_count, axis, Range(start, count, step), out)
 
@@ -71,9 +72,41 @@ def over_rows(
 ) -> int:
     """The offsets of a box's rows along some of its axes; it returns their number."""
     out[0], count = base, 1
-    for axis in range(first, stop):
+    for axis in range(stop - 1, first - 1, -1):
         indices = get(Range, scratch + box, axis)
-        for row in range(count - 1, -1, -1):  # backwards, so that it works in place
-            along(x, axis, indices, out[row], after(out, row * indices.size), scratch)
+        if count == 1:
+            along(x, axis, indices, out[0], out, scratch)
+        else:  # the rows so far, once for each index
+            along(x, axis, indices, 0, words(scratch + STEPS), scratch)
+            repeat(out, count, words(scratch + STEPS), indices.size)
         count *= indices.size
     return count
+
+
+@operation()
+def count_up(builder: Any, out: Any, count: Any, first: Any, step: Any) -> None:
+    """`out[i] = first + i * step`. Like `repeat`, it may write AT_ONCE words too many."""
+    lanes = Vec(builder, ir.VectorType(I64, AT_ONCE)(list(range(AT_ONCE))))
+    steps = vec.splat(builder, step, AT_ONCE)
+    offsets = Variable(lanes * steps + vec.splat(builder, first, AT_ONCE))
+    with loop(builder, count, AT_ONCE) as i:
+        vec.store(offsets.get(), _address(builder, out, i), 64)
+        offsets.set(offsets.get() + steps * AT_ONCE)
+
+
+@operation()
+def repeat(builder: Any, out: Any, count: Any, steps: Any, times: Any) -> None:
+    """`out[n * count + i] = out[i] + steps[n]`. It starts with the last i, so that the
+    words that are too many are overwritten later."""
+    last = builder.and_(builder.sub(count, I64(1)), I64(-AT_ONCE))
+    with builder.if_then(builder.icmp_signed(">", count, I64(0))), loop(builder, count, AT_ONCE) as done:
+        i = builder.sub(last, done)
+        first = vec.load(builder, _address(builder, out, i), 64, AT_ONCE)
+        with loop(builder, times) as n:
+            step = vec.splat(builder, builder.load(builder.gep(steps, [n])), AT_ONCE)
+            at = builder.add(builder.mul(n, count), i)
+            vec.store(first + step, _address(builder, out, at), 64)
+
+
+def _address(builder: Any, table: Any, index: Any) -> Any:
+    return builder.ptrtoint(builder.gep(table, [index]), I64)

@@ -14,6 +14,7 @@ from tilebook.backends.numba.pool import KERNEL
 from tilebook.backends.numba.product.movers import Finisher, Packer
 from tilebook.backends.numba.product.vectors import (
     count_sides,
+    is_whole,
     load_sums,
     load_words,
     store_results,
@@ -34,25 +35,29 @@ def pack(packer: Packer, block: Words) -> None:
     for top in turns(0, across, packer.lanes):
         bottom = min(top + packer.lanes, across)
         for left in turns(0, along, packer.lanes):
+            whole = is_whole(packer, block, left) if packer.is_simple else False
             for layer in turns(0, layers):
-                if packer.transposes:
+                if packer.one_word:
+                    take_vector(packer, block, layer, 0, top, left, square)
+                elif packer.is_simple and whole:
                     for index in turns(top, bottom):
-                        v = load_words(packer, block, layer, index, left)
-                        square[index - top] = v
-                    store_turned(packer, block, layer, top, left, along, square)
-                elif packer.one_word:
-                    pack_vector(packer, block, layer, 0, left)
+                        take_vector(packer.unchecked, block, layer, index, top, left, square)
                 else:
                     for index in turns(top, bottom):
-                        pack_vector(packer, block, layer, index, left)
+                        take_vector(packer, block, layer, index, top, left, square)
+                if packer.transposes:
+                    store_turned(packer, block, layer, top, left, along, square)
 
 
 @subroutine
-def pack_vector(
-    packer: Packer, block: Words, layer: int, index: int, left: int
+def take_vector(
+    packer: Packer, block: Words, layer: int, index: int, top: int, left: int, square: Registers
 ) -> None:
     v = load_words(packer, block, layer, index, left)
-    store_words(packer, block, layer, index, left, v)
+    if packer.transposes:
+        square[index - top] = v
+    else:
+        store_words(packer, block, layer, index, left, v)
 
 
 @subroutine
@@ -80,9 +85,10 @@ def finish_block(finisher: Finisher, block: Words) -> None:
     for top in turns(0, across, finisher.lanes):
         for left in turns(0, along, finisher.lanes):
             if finisher.transposes:
-                for n in turns(0, min(finisher.lanes, along - left)):
-                    square[n] = load_sums(finisher, block, left + n, top)
-                transpose(square, square)
+                rows = simd.tile(finisher.lanes, finisher.lanes, "s32")
+                for n in range(finisher.lanes):
+                    rows[n] = load_sums(finisher, block, min(left + n, along - 1), top)
+                transpose(rows, square)
             for n in turns(0, min(finisher.lanes, across - top)):
                 if finisher.transposes:
                     sums = square[n]

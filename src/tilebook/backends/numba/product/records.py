@@ -136,8 +136,9 @@ class Block(NamedTuple):
 
 # A thread's scratch memory. Pitches are no powers of two, or the tables would compete
 # for the same sets of the cache.
-ROW_PITCH, COLUMN_PITCH = MOST_ROWS + 8, MOST_COLUMNS + 8
-INDEX_PITCH, SLACK = MOST_INDICES + 8, 72  # a vector may reach past a table's end
+AT_ONCE = 8  # offsets that one store writes
+ROW_PITCH, COLUMN_PITCH = MOST_ROWS + AT_ONCE, MOST_COLUMNS + AT_ONCE
+INDEX_PITCH, SLACK = MOST_INDICES + AT_ONCE, 72  # a vector may reach past a table's end
 MOST_FACTORS, _BOX = 5, 16 * len(Range._fields)
 (
     CALL,  # a Tiles or a Block
@@ -155,6 +156,7 @@ MOST_FACTORS, _BOX = 5, 16 * len(Range._fields)
     DEPTH_OFFSETS,
     RUNS,
     COLUMN_SUMS,
+    STEPS,  # what the indices of one axis add to an offset
     OFFSETS,
     BLOCKS,  # the copies of a and b, and the sums
 ) = accumulate(
@@ -170,6 +172,7 @@ MOST_FACTORS, _BOX = 5, 16 * len(Range._fields)
             MOST_FACTORS * INDEX_PITCH,
             (1 + MOST_FACTORS) * INDEX_PITCH,
             COLUMN_PITCH,
+            INDEX_PITCH,
             3 * MAX_OPERANDS * (MOST_ROWS + SLACK),
         )
     ),

@@ -58,7 +58,8 @@ class Tables:
 
 class Cursor:
     """One vector's worth of a stream, from index `start` on. Its loads and stores take
-    the offset that the other two directions add."""
+    the offset that the other two directions add. If the caller knows that it `is_whole`
+    and even, they check nothing."""
 
     def __init__(
         self,
@@ -69,12 +70,14 @@ class Cursor:
         lanes: int,
         step: int | None = None,
         bits: int = 0,
+        is_whole: bool = False,
     ) -> None:
         self.builder = builder = x.builder
         self.lanes, self.end, self.table = lanes, x.end(k), x.table(k, along, start)
         self.step = step or x.streams[k].step
         self.bits = bits or dtypes.BITS[x.streams[k].type]
         self.count = smaller(builder, builder.sub(x.count(along), start), I64(lanes))
+        self.is_whole, self.count = is_whole, I64(lanes) if is_whole else self.count
         numbers = Vec(builder, ir.VectorType(I32, lanes)(list(range(lanes))))
         self.is_real = numbers < vec.splat(
             builder, builder.trunc(self.count, I32), lanes
@@ -115,6 +118,8 @@ class Cursor:
         if step is None:
             return one_by_one()
         start = builder.add(self.first, offset)
+        if self.is_whole:
+            return at_once(start, step)
         byte = builder.and_(start, I64(-8))
         stop = builder.add(byte, I64(max(self.lanes * step * bits, bits, 8)))
         quick = builder.and_(self.is_even, builder.icmp_signed("<=", stop, self.end))

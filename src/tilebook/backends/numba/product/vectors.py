@@ -1,6 +1,8 @@
 """The loads and stores of `packing`: one vector of a block, in the type it needs."""
 
+from functools import reduce
 from itertools import product
+from operator import or_
 from typing import Any
 
 from numba import types
@@ -25,8 +27,8 @@ ROWS_AHEAD, BYTES_AHEAD = 16, 256
 
 
 def _vector(mover: Packer | Finisher) -> Kind:
-    is_long = isinstance(mover, Packer) and mover.word_bits == 64
-    return Kind("s32", mover.lanes * (2 if is_long else 1))
+    bits = mover.word_bits if isinstance(mover, Packer) else 32
+    return Kind("s32", mover.lanes * (4 if bits == 96 else bits // 32))
 
 
 def _third(*two: Direction) -> Direction:
@@ -51,6 +53,15 @@ def _count_words(x: Tables, packer: Packer) -> Any:
     return builder.mul(builder.udiv(most, I64(multiple)), I64(multiple // packer.group))
 
 
+@operation(types.boolean)
+def is_whole(builder: Any, packer: Packer, block: Any, first: Any) -> Any:
+    """Whether the elements for a vector of words all exist, and lie side by side."""
+    group = packer.group if packer.along == packer.words else 1
+    x, lanes = Tables(builder, block, packer.streams), packer.lanes * group
+    (data,) = _sources(x, packer, builder.mul(first, I64(group)), lanes)
+    return builder.and_(data.is_even, builder.icmp_signed("==", data.count, I64(lanes)))
+
+
 @operation(_vector)
 def load_words(
     builder: Any, packer: Packer, block: Any, layer: Any, index: Any, first: Any
@@ -62,7 +73,8 @@ def load_words(
     )
     layers = [x.offset(k, third, layer) for k in range(len(packer.streams))]
     load = _words_of_a_line if packer.along == packer.words else _word_of_lines
-    return load(x, packer, layers, index, first).regrouped(32)
+    v = load(x, packer, layers, index, first).regrouped(32)
+    return v.extended(_vector(packer).lanes)
 
 
 @operation()
@@ -74,19 +86,16 @@ def store_words(
     at = x.offset(0, _third(packer.words, packer.lines), layer)
     at = builder.add(at, x.offset(0, packer.words, I64(0)))
     at = builder.add(at, builder.mul(word, I64(32 * packer.word_stride)))
-    if packer.one_word:
-        lines = Cursor(x, 0, packer.lines, line, packer.lanes, 1, packer.word_bits)
-        lines.store(at, v.regrouped(packer.word_bits))
-    else:
-        left = (
-            builder.sub(_count_words(x, packer), word) if packer.stores_lines else None
-        )
-        store_lanes(v, builder.add(at, x.offset(0, packer.lines, line)), left)
+    left = builder.sub(_count_words(x, packer), word) if packer.stores_lines else None
+    if packer.one_word:  # the lines follow each other
+        lines, size = builder.sub(x.count(packer.lines), line), packer.word_bits // 32
+        v, left = v.pick(range(size * packer.lanes)), builder.mul(lines, I64(size))
+    store_lanes(v, builder.add(at, x.offset(0, packer.lines, line)), left)
 
 
 @operation()
 def transpose(builder: Any, square: list[Variable], turned: list[Variable]) -> None:
-    lines = vec.transpose([line.get() for line in square])
+    lines = vec.transpose_square([line.get() for line in square])
     for register, line in zip(turned, lines, strict=True):
         register.set(line)
 
@@ -115,16 +124,17 @@ def _word_of_lines(
     last = builder.sub(x.count(packer.words), I64(1))
 
     def element_by_element() -> Vec:
-        found = vec.zeros(builder, packer.word_bits, packer.lanes)
+        found = []
         for n in range(packer.group):
             k = builder.add(builder.mul(word, I64(packer.group)), I64(n))
+            if packer.multiple == 1:  # nothing pads a line
+                return _converted(x, packer, sources, layers, packer.words, k)
             v = _converted(
                 x, packer, sources, layers, packer.words, smaller(builder, k, last)
             )
             is_real = builder.icmp_signed("<=", k, last)
-            v = Vec(builder, builder.select(is_real, v.value, v.like(0).value))
-            found |= v.resize(packer.word_bits) << n * packer.word_bits // packer.group
-        return found
+            found.append(Vec(builder, builder.select(is_real, v.value, v.like(0).value)))
+        return _interleaved(found)
 
     def at_once() -> Vec:
         (data,), k = sources, builder.mul(word, I64(packer.group))
@@ -162,9 +172,20 @@ def _word_of_lines(
     return element_by_element()
 
 
+def _interleaved(parts: list[Vec]) -> Vec:
+    """Lane n of the result is a word, made of lane n of each part."""
+    bits, lanes = parts[0].element.width, parts[0].lanes
+    size = bits * len(parts)
+    if size > 64:
+        places = product(range(lanes), range(len(parts)))
+        return vec.join(parts).pick(lane + n * lanes for lane, n in places)
+    return reduce(or_, (v.resize(size) << n * bits for n, v in enumerate(parts)))
+
+
 def _sources(x: Tables, packer: Packer, start: Any, lanes: int) -> list[Cursor]:
     streams = range(1, len(packer.streams))
-    return [Cursor(x, k, packer.along, start, lanes) for k in streams]
+    is_whole = not packer.checks
+    return [Cursor(x, k, packer.along, start, lanes, is_whole=is_whole) for k in streams]
 
 
 def _converted(
