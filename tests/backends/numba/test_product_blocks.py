@@ -287,6 +287,7 @@ def test_neighbouring_pixels_share_their_loads_in_a_depthwise_filter(stride, dil
             {"padding": 1, "groups": 3, "stride": (2, 1)},
         ),
         ((1, 2, 150), (1, 2, 64), "f32", {}),
+        ((2, 1, 15, 20), (8, 1, 3, 5), "f32", {"padding": (1, 0)}),
         ((1, 1, 3, 40), (2, 1, 3, 3), "u8", {"padding": 2}),
         (
             (1, 2, 3, 75),
@@ -321,6 +322,14 @@ def test_three_channels_of_bf16_are_padded_with_zeros(tag):
     x = tb.reorder(values, tag, dtype="bf16", backend="reference")
     w = _tensor((32, 3, 1, 1), "oihw", "bf16", seed=1)
     agree(tb.conv, x, w, stride=2, layout="nhwc")
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_planes_of_a_few_channels_are_interleaved(channels):
+    x = _tensor((2, channels, 3, 37), "nchw")
+    w = _tensor((16, channels, 3, 3), "oihw", seed=1)
+    assert "blocks of a" in tb.plan(tb.conv, x, w, stride=2, padding=1).inner_loop
+    agree(tb.conv, x, w, stride=2, padding=1)
 
 
 def test_a_whole_strip_is_rounded_to_bf16():

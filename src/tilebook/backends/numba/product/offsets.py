@@ -8,7 +8,13 @@ from llvmlite import ir
 from tilebook.backends.numba.intrinsics import loop, trailing_zeros, words
 from tilebook.backends.numba.jit import Words
 from tilebook.backends.numba.operations import operation
-from tilebook.backends.numba.product.records import AT_ONCE, STEPS, Digit, Operand, Range
+from tilebook.backends.numba.product.records import (
+    AT_ONCE,
+    STEPS,
+    Digit,
+    Operand,
+    Range,
+)
 from tilebook.backends.numba.records import get
 from tilebook.backends.numba.subroutines import subroutine
 from tilebook.backends.numba.turns import turns
@@ -85,7 +91,7 @@ def over_rows(
 
 @operation()
 def count_up(builder: Any, out: Any, count: Any, first: Any, step: Any) -> None:
-    """`out[i] = first + i * step`. Like `repeat`, it may write AT_ONCE words too many."""
+    """`out[i] = first + i * step`. Like `repeat`, it may spill over AT_ONCE words."""
     lanes = Vec(builder, ir.VectorType(I64, AT_ONCE)(list(range(AT_ONCE))))
     steps = vec.splat(builder, step, AT_ONCE)
     offsets = Variable(lanes * steps + vec.splat(builder, first, AT_ONCE))
@@ -99,7 +105,10 @@ def repeat(builder: Any, out: Any, count: Any, steps: Any, times: Any) -> None:
     """`out[n * count + i] = out[i] + steps[n]`. It starts with the last i, so that the
     words that are too many are overwritten later."""
     last = builder.and_(builder.sub(count, I64(1)), I64(-AT_ONCE))
-    with builder.if_then(builder.icmp_signed(">", count, I64(0))), loop(builder, count, AT_ONCE) as done:
+    with (
+        builder.if_then(builder.icmp_signed(">", count, I64(0))),
+        loop(builder, count, AT_ONCE) as done,
+    ):
         i = builder.sub(last, done)
         first = vec.load(builder, _address(builder, out, i), 64, AT_ONCE)
         with loop(builder, times) as n:

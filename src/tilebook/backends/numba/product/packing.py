@@ -41,7 +41,9 @@ def pack(packer: Packer, block: Words) -> None:
                     take_vector(packer, block, layer, 0, top, left, square)
                 elif packer.is_simple and whole:
                     for index in turns(top, bottom):
-                        take_vector(packer.unchecked, block, layer, index, top, left, square)
+                        take_vector(
+                            packer.unchecked, block, layer, index, top, left, square
+                        )
                 else:
                     for index in turns(top, bottom):
                         take_vector(packer, block, layer, index, top, left, square)
@@ -51,7 +53,13 @@ def pack(packer: Packer, block: Words) -> None:
 
 @subroutine
 def take_vector(
-    packer: Packer, block: Words, layer: int, index: int, top: int, left: int, square: Registers
+    packer: Packer,
+    block: Words,
+    layer: int,
+    index: int,
+    top: int,
+    left: int,
+    square: Registers,
 ) -> None:
     v = load_words(packer, block, layer, index, left)
     if packer.transposes:

@@ -133,7 +133,9 @@ def _word_of_lines(
                 x, packer, sources, layers, packer.words, smaller(builder, k, last)
             )
             is_real = builder.icmp_signed("<=", k, last)
-            found.append(Vec(builder, builder.select(is_real, v.value, v.like(0).value)))
+            found.append(
+                Vec(builder, builder.select(is_real, v.value, v.like(0).value))
+            )
         return _interleaved(found)
 
     def at_once() -> Vec:
@@ -185,7 +187,9 @@ def _interleaved(parts: list[Vec]) -> Vec:
 def _sources(x: Tables, packer: Packer, start: Any, lanes: int) -> list[Cursor]:
     streams = range(1, len(packer.streams))
     is_whole = not packer.checks
-    return [Cursor(x, k, packer.along, start, lanes, is_whole=is_whole) for k in streams]
+    return [
+        Cursor(x, k, packer.along, start, lanes, is_whole=is_whole) for k in streams
+    ]
 
 
 def _converted(
