@@ -5,7 +5,7 @@ go by squares of as many vectors as one has lanes, which they can transpose.
 """
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilebook import simd
 from tilebook.backends.numba.jit import Words, compiled
@@ -27,9 +27,17 @@ from tilebook.backends.numba.turns import turns
 known(Packer, Finisher)
 
 
+class Square(NamedTuple):
+    """Where one lies in a block."""
+
+    layer: int  # one tap of a filter, or one line of an image
+    top: int
+    bottom: int
+    left: int
+
+
 @subroutine
 def pack(packer: Packer, block: Words) -> None:
-    """A layer is one tap of a filter, or one line of an image."""
     layers, across, along = count_sides(packer, block)
     square = simd.tile(packer.lanes, packer.lanes, "s32")
     for top in turns(0, across, packer.lanes):
@@ -37,52 +45,38 @@ def pack(packer: Packer, block: Words) -> None:
         for left in turns(0, along, packer.lanes):
             whole = is_whole(packer, block, left) if packer.is_simple else False
             for layer in turns(0, layers):
+                at = Square(layer, top, bottom, left)
                 if packer.one_word:
-                    take_vector(packer, block, layer, 0, top, left, square)
+                    v = load_words(packer, block, layer, 0, left)
+                    store_words(packer, block, layer, 0, left, v)
                 elif packer.is_simple and whole:
-                    for index in turns(top, bottom):
-                        take_vector(
-                            packer.unchecked, block, layer, index, top, left, square
-                        )
+                    take_vectors(packer.unchecked, block, at, square)
                 else:
-                    for index in turns(top, bottom):
-                        take_vector(packer, block, layer, index, top, left, square)
+                    take_vectors(packer, block, at, square)
                 if packer.transposes:
-                    store_turned(packer, block, layer, top, left, along, square)
+                    store_turned(packer, block, at, along, square)
 
 
 @subroutine
-def take_vector(
-    packer: Packer,
-    block: Words,
-    layer: int,
-    index: int,
-    top: int,
-    left: int,
-    square: Registers,
-) -> None:
-    v = load_words(packer, block, layer, index, left)
-    if packer.transposes:
-        square[index - top] = v
-    else:
-        store_words(packer, block, layer, index, left, v)
+def take_vectors(packer: Packer, block: Words, at: Square, square: Registers) -> None:
+    """Into the copy, or into the square if they have to be transposed first."""
+    for index in turns(at.top, at.bottom):
+        v = load_words(packer, block, at.layer, index, at.left)
+        if packer.transposes:
+            square[index - at.top] = v
+        else:
+            store_words(packer, block, at.layer, index, at.left, v)
 
 
 @subroutine
 def store_turned(
-    packer: Packer,
-    block: Words,
-    layer: int,
-    top: int,
-    left: int,
-    along: int,
-    square: Registers,
+    packer: Packer, block: Words, at: Square, along: int, square: Registers
 ) -> None:
     turned = simd.tile(packer.lanes, packer.lanes, "s32")
     transpose(square, turned)
     for n in range(packer.lanes):
-        if left + n < along:
-            store_words(packer, block, layer, left + n, top, turned[n])
+        if at.left + n < along:
+            store_words(packer, block, at.layer, at.left + n, at.top, turned[n])
 
 
 @subroutine

@@ -2,7 +2,6 @@
 
 from functools import reduce
 from itertools import product
-from operator import or_
 from typing import Any
 
 from numba import types
@@ -27,6 +26,7 @@ ROWS_AHEAD, BYTES_AHEAD = 16, 256
 
 
 def _vector(mover: Packer | Finisher) -> Kind:
+    """`simd` would cut a vector in two unless its lanes are a power of two."""
     bits = mover.word_bits if isinstance(mover, Packer) else 32
     return Kind("s32", mover.lanes * (4 if bits == 96 else bits // 32))
 
@@ -181,7 +181,7 @@ def _interleaved(parts: list[Vec]) -> Vec:
     if size > 64:
         places = product(range(lanes), range(len(parts)))
         return vec.join(parts).pick(lane + n * lanes for lane, n in places)
-    return reduce(or_, (v.resize(size) << n * bits for n, v in enumerate(parts)))
+    return reduce(Vec.__or__, (v.resize(size) << n * bits for n, v in enumerate(parts)))
 
 
 def _sources(x: Tables, packer: Packer, start: Any, lanes: int) -> list[Cursor]:
