@@ -18,7 +18,7 @@ from tests.backends.numba.emulation import at_level
 from tests.products import convolved
 from tests.support import THOROUGH, dtype_of
 from tilebook.backends.numba import pool
-from tilebook.backends.numba.product import driver, levels, movers, records, tables
+from tilebook.backends.numba.product import driver, job, levels, movers, records
 from tilebook.core import dtypes
 from tilebook.lowering.product import schedule
 from tilebook.lowering.product.views import SCRATCH
@@ -61,10 +61,10 @@ class Tracer:
         """`length` bits from each of some addresses."""
         if view.buffer == SCRATCH:
             scratch = int.from_bytes(pool._scratch.held[0], "little")
-            low, high = scratch + records.BLOCKS, scratch + self.tables.scratch_bytes
+            low, high = scratch + records.BLOCKS, scratch + self.job.scratch_bytes
         else:
             low = self.buffers[view.buffer].address
-            high = low + self.tables.specs[view.buffer].nbytes
+            high = low + self.job.specs[view.buffer].nbytes
         assert 8 * low <= np.min(starts), view
         assert np.max(starts) + length <= 8 * high, view
 
@@ -77,7 +77,7 @@ class Tracer:
 
     def tile(self, micro, address, row, rows, column, columns):
         call = record(records.Tiles, address)
-        views = next(x.views for x in self.tables.tile_sets if micro in x.tiles)
+        views = next(x.views for x in self.job.tile_sets if micro in x.tiles)
         assert micro.masked or columns == micro.columns
         size = 1 + len(micro.factors)
         runs = words(call.runs, call.run_count * size).reshape(-1, size)
@@ -98,7 +98,7 @@ class Tracer:
             if read.by_row:
                 at = at + words(call.rows, rows, k * records.ROW_PITCH + row)[:, None]
             if read.role == "sums":
-                if call.resumes or not call.finishes or not self.tables.plan.fused:
+                if call.resumes or not call.finishes or not self.job.plan.fused:
                     self.touch(view, at, unit)
             elif k >= len(micro.factors):
                 self.touch(view, at, unit)
@@ -121,7 +121,7 @@ class Tracer:
             self.touch(view, at, unit)
 
     def transfer(self, kernel, address, *_):
-        call, plan = record(records.Block, address), self.tables.plan
+        call, plan = record(records.Block, address), self.job.plan
         m, (stage,) = plan.matrices, plan.stages
         transfers = [
             not plan.fused and movers.finisher(plan),
@@ -146,9 +146,9 @@ def traced(monkeypatch, level, primitive, *operands, **options):
     """The tracer after one call, and the call's result."""
     tracer, launcher = Tracer(), driver.launcher
 
-    def keep_tables(*arguments):
-        tracer.tables = tables.Tables(*arguments)
-        return tracer.tables
+    def keep_job(*arguments):
+        tracer.job = job.WrittenJob(*arguments)
+        return tracer.job
 
     def on_one_thread(kernel, table, parts, **how):
         launched = launcher(kernel, table, 1, **how)
@@ -161,8 +161,8 @@ def traced(monkeypatch, level, primitive, *operands, **options):
 
     with monkeypatch.context() as patch, at_level(level, emulated=True):
         patch.setattr(driver, "micro_kernel", tracer.stand_in(tracer.sweep))
-        patch.setattr(tables, "transfer_kernel", tracer.stand_in(tracer.transfer))
-        patch.setattr(driver, "Tables", keep_tables)
+        patch.setattr(job, "transfer_kernel", tracer.stand_in(tracer.transfer))
+        patch.setattr(driver, "WrittenJob", keep_job)
         patch.setattr(driver, "launcher", on_one_thread)
         patch.setattr(driver, "_zero_padding", lambda problem: [])
         result = primitive(*operands, **options)
@@ -191,7 +191,7 @@ def drawn(request, monkeypatch, restored_threads):
 
 def check_products(tracer, needed):
     """Padding the depth to whole steps adds some."""
-    (stage,) = tracer.tables.plan.stages
+    (stage,) = tracer.job.plan.stages
     depth = stage.term.depth
     assert tracer.products * depth == needed * (depth + -depth % stage.method.step)
 

@@ -13,12 +13,14 @@ from tilebook.lowering.product.views import Matrices, Term, depth_walk, table_ru
 
 WORD = 4  # bytes of one lane
 STRIDED_STEPS = 8  # rows of an unpacked b that are read side by side, at least
+SHORTEST_TAP = 64  # words of depth, or starting each tap's run costs too much
+LINE_WORDS = 16  # of a cache line
 
 
 class Machine(NamedTuple):
     dots: tuple[Dot, ...]  # the fastest first
     first_cache: int  # bytes, of one core
-    second_cache: int  # a block of b may fill half of it, and a copy of a an eighth
+    second_cache: int  # half is for a block of b, and an eighth for a copy of a
     threads: int
 
 
@@ -28,7 +30,7 @@ class Cut(NamedTuple):
     size: int
     parts: int
     unit: int
-    longest: int  # of the parts
+    longest: int  # no part is longer
 
 
 def in_parts(size: int, parts: int, unit: int = 1) -> Cut:
@@ -86,7 +88,7 @@ class Passes(NamedTuple):
     depth: Cut
     padded: int  # the most k of a pass, in whole steps
     piece: int  # no factor jumps in memory, and no scale changes, within so many k
-    widest: int  # the most columns for which a pass's block of b fits its cache
+    widest: int  # the columns whose b fits its cache; a task takes at least a strip
     room: int  # the most rows of a that a copy holds
 
 
@@ -96,11 +98,11 @@ def cut_sum(m: Matrices, term: Term, method: Method, machine: Machine) -> Passes
     sliding = prod([axis.taps for axis in m.axes if axis.size > 1])
     if sliding > 1:  # taps share rows of a. 3 x 3 of them get a round number of k each
         most = min(most * 9 // 4, MOST_INDICES)
-        deepest = max(most // sliding, min(most, 64 * dot.group))
+        deepest = max(most // sliding, min(most, SHORTEST_TAP * dot.group))
     piece = _piece(m, term, method)
     if term.stretches:  # an exact sum is not cut
         depth = cut(term.depth, deepest, min(term.stretches))
-    else:
+    else:  # a pass takes whole pieces, or else a round number of k
         piece = gcd(piece, 256) if piece > deepest else piece
         depth = cut(term.depth, deepest, lcm(piece or min(deepest, 32), step))
     padded = max(-(-depth.longest // step), 1) * step
@@ -137,7 +139,7 @@ def _pass_depth(m: Matrices, term: Term, method: Method, machine: Machine) -> in
             return steps * method.step
         if m.rows <= dot.rows:  # nothing is used twice, so nothing need stay in a cache
             return MOST_INDICES
-    # The six rows of a tile fill three quarters of the first cache.
+    # A tile's six rows of a fill at most three quarters of the first cache.
     words = 1 << (machine.first_cache // (8 * WORD)).bit_length() - 1
     # A copy of such long rows would hold too few of them.
     return dot.group * (words // 2 if method.copies_a else words)
@@ -175,7 +177,7 @@ def share_out(
         wide = -(-m.columns // columns.unit) >= 2 * across
         tall = m.rows >= 2 * tile_rows * down
         # Threads that write parts of one cache line keep taking it from each other.
-        apart = m.columns % 16 == 0 or m.columns >= 512 * across
+        apart = m.columns % LINE_WORDS == 0 or m.columns >= 32 * LINE_WORDS * across
         longer = m.columns * down >= m.rows * across
         if wide and (not tall or (apart and (by_columns or longer))):
             across += 1

@@ -33,7 +33,7 @@ class Method(NamedTuple):
     lanes: Lanes
     width: int  # of a strip of columns
     b_group: int  # how many k of one column lie together in b
-    step: int  # the k that one turn of the inner loop takes
+    step: int  # the k that one step of the inner loop takes
     copies_a: bool
     copies_b: bool
     scales_runs: bool  # the micro-kernel scales the sum of each run along k

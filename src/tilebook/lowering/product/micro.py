@@ -74,7 +74,7 @@ class Micro(NamedTuple):
     column_step: int  # the table of columns has an offset for every so many
     lanes: Lanes = "columns"
     masked: bool = False  # it takes fewer columns too, as it always takes fewer rows
-    packed: bool = False  # a strip's steps follow each other in b with no gap
+    gapless: bool = False  # whether a strip's steps follow each other in b
     prefetch: int = 0  # bytes ahead in b, or in a depthwise a, if that comes from afar
     integer: bool = False  # whether the factors are
     shift: int = 0  # what packing added to a, so that it has the dot's type
@@ -86,7 +86,7 @@ class Micro(NamedTuple):
 
     @property
     def step(self) -> int:
-        """The k that one turn of the inner loop takes."""
+        """The k that one step of the inner loop takes."""
         return max(self.dot.depth, self.b_group)
 
     @property

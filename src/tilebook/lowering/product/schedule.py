@@ -78,10 +78,9 @@ def schedule(m: Matrices, machine: Machine) -> Schedule:
 
     unit = max([method.dot.width for method in methods])
     widest = min(MOST_COLUMNS, *[passes.widest for passes in sums])
-    if not fused:  # a block of sums stays in the second cache until it is moved
-        widest = min(
-            widest, machine.second_cache // (8 * WORD * min(m.rows, 256)), 1024
-        )
+    if not fused:  # sums wait to be moved: 256 rows get an eighth of the second cache
+        room = machine.second_cache // (8 * WORD * min(m.rows, 256))
+        widest = min(widest, room, MOST_COLUMNS // 4)
     columns, tallest = blocks.cut(m.columns, widest, unit), 2 * MOST_ROWS
     if keeps_sums or not fused:
         tallest = machine.second_cache // (WORD * max(columns.longest, unit)) or 1

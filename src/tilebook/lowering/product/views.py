@@ -30,7 +30,7 @@ class Axis(NamedTuple):
     length: int
     taps: int = 1
     stride: int = 1
-    dilation: int = 0
+    dilation: int = 0  # for an axis that has no taps
     before: int = 0
     is_batch: bool = False  # each index has a b of its own
 
@@ -137,6 +137,7 @@ def matrices(problem: Product) -> Matrices:
     if not terms:
         nothing = Factor(View(0, "f32", 32, 0, (STILL,) * len(axes), STILL, STILL))
         terms, depthwise = [Term(nothing, nothing, 0)], False
+        axes = [Axis(x.size, x.size) for x in axes]  # however many taps it had
     epilogue, (dst, _, *sources) = product_epilogue(problem, form)
     of_dst = dst_rows, (form.columns.dst, columns), _LACKING
     results = tuple([_view(x, *of_dst) for x in (dst, *sources)])

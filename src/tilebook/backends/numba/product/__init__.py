@@ -2,7 +2,7 @@
 
 driver       plans a product, and hands the loops to the threads
 tiles        chooses the micro-kernels that a schedule needs, and `movers` the others
-records      the schedule as compiled code reads it; `tables` writes these
+records      the schedule as compiled code reads it; `job` writes these
 loops        the five loops, whose arithmetic on indices is in `offsets`
 packing      their one call: copy a block of a factor, or finish a block of sums
 microkernel  their other: sum one tile in registers, by one of the `inner_loops`

@@ -5,9 +5,9 @@ from math import prod
 
 from tilebook.backends import Account
 from tilebook.backends.numba.account import account, threads_in_words
+from tilebook.backends.numba.product.job import WrittenJob
 from tilebook.backends.numba.product.levels import Level
 from tilebook.backends.numba.product.microkernel import micro_kernel
-from tilebook.backends.numba.product.tables import Tables
 from tilebook.backends.words import epilogue_in_words, product_in_words
 from tilebook.core.text import counted
 from tilebook.lowering.product.contraction import contraction, product_epilogue
@@ -16,9 +16,9 @@ from tilebook.lowering.product.schedule import Schedule, Stage
 from tilebook.problems.product import Product
 
 
-def summary(tables: Tables) -> str:
+def summary(job: WrittenJob) -> str:
     """One line."""
-    plan, tile = tables.plan, _busiest(tables)
+    plan, tile = job.plan, _busiest(job)
     (term, method, *_), dot, stored = plan.stages[-1], tile.dot, tile.factors[1].type
     if not term.depth:
         return "an empty sum"
@@ -36,16 +36,16 @@ def summary(tables: Tables) -> str:
     return text if plan.fused else text + "; the epilogue is a move of each block"
 
 
-def _busiest(tables: Tables) -> Micro:
-    tiles = tables.tile_sets[-1].tiles
+def _busiest(job: WrittenJob) -> Micro:
+    tiles = job.tile_sets[-1].tiles
     return max(tiles, key=lambda x: (not x.masked, x.strips * x.width, x.rows))
 
 
 def product_account(
-    problem: Product, tables: Tables, level: Level, parts: int
+    problem: Product, job: WrittenJob, level: Level, parts: int
 ) -> Account:
-    plan, form = tables.plan, contraction(problem)
-    facts, tile = {"product": product_in_words(form)}, _busiest(tables)
+    plan, form = job.plan, contraction(problem)
+    facts, tile = {"product": product_in_words(form)}, _busiest(job)
     if (stage := plan.stages[-1]).term.depth:
         facts["loops"] = "\n".join(_loops(plan, stage, tile))
         facts["copies"] = _copies(stage)
@@ -66,7 +66,7 @@ def _loops(plan: Schedule, stage: Stage, tile: Micro) -> Iterator[str]:
     columns = counted(tasks.columns.longest, "column")
     count = counted(sum(x.passes.total for x in plan.stages), "pass")
     depth = counted(prod(x.longest for x in (*passes.taps, passes.depth)), "product")
-    yield "Outermost first, with the largest size of each:"
+    yield "Outermost first, with a bound on the size of each:"
     yield f"  1: {counted(plan.task_count, 'task')} of {columns}"
     yield f"    2: {count} along the sum, of {depth}"
     if stage.method.copies_b:

@@ -20,9 +20,9 @@ from tilebook.backends.numba.pool import (
 )
 from tilebook.backends.numba.product import amx, levels
 from tilebook.backends.numba.product.account import product_account, summary
+from tilebook.backends.numba.product.job import WrittenJob
 from tilebook.backends.numba.product.loops import five_loops
 from tilebook.backends.numba.product.microkernel import micro_kernel
-from tilebook.backends.numba.product.tables import Tables
 from tilebook.core.storage import HostBuffer
 from tilebook.core.text import counted
 from tilebook.core.threads import get_num_threads
@@ -61,15 +61,15 @@ def build(problem: Product) -> Bindable:
         return in_turn([])
     pieces, level = by_pixels(matrices(problem)), levels.level()
     padding = _zero_padding(problem)
-    planned: dict[int, tuple[Tables, Bindable]] = {}
+    planned: dict[int, tuple[WrittenJob, Bindable]] = {}
 
-    def for_threads() -> tuple[Tables, Bindable]:
+    def for_threads() -> tuple[WrittenJob, Bindable]:
         if (threads := get_num_threads()) not in planned:
-            tables = [
-                Tables(_schedule(m, level, threads), problem.specs, micro_kernel)
+            jobs = [
+                WrittenJob(_schedule(m, level, threads), problem.specs, micro_kernel)
                 for m in pieces
             ]
-            planned[threads] = tables[0], in_turn([*map(_launch, tables), *padding])
+            planned[threads] = jobs[0], in_turn([*map(_launch, jobs), *padding])
         return planned[threads]
 
     def bind(buffers: Sequence[HostBuffer]) -> Bound:
@@ -84,8 +84,8 @@ def build(problem: Product) -> Bindable:
         return run
 
     def explainer(_: Problem) -> Account:
-        tables, _kernel = for_threads()
-        return product_account(problem, tables, level, _parts(tables.plan))
+        job, _kernel = for_threads()
+        return product_account(problem, job, level, _parts(job.plan))
 
     return Bindable(bind, summary(for_threads()[0]), explainer)
 
@@ -110,18 +110,18 @@ def _parts(plan: Schedule) -> int:
     return 1 if plan.threads == 1 else min(plan.task_count, plan.work, MAX_PARTS)
 
 
-def _launch(tables: Tables) -> Bindable:
-    if tables.scratch_bytes > SCRATCH_BYTES:
+def _launch(job: WrittenJob) -> Bindable:
+    if job.scratch_bytes > SCRATCH_BYTES:
         raise Declined(f"its blocks need over {SCRATCH_BYTES} bytes of scratch memory")
-    plan, kernel, parts = tables.plan, _loops(), _parts(tables.plan)
+    plan, kernel, parts = job.plan, _loops(), _parts(job.plan)
     # Threads wait for each other after a round, so each gets several tasks in it.
     most = parts // (8 * plan.threads) if parts > 1 else plan.task_count
     rounds = max(min(plan.work // (ROUND_WORK * plan.threads), most, MAX_PARTS), 1)
     # With AMX, a wrapper sets up the tiles and finds the loops behind the Job.
-    table = np.array([*tables.job, kernel.address], np.int64)
+    table = np.array([*job.record, kernel.address], np.int64)
     if instruction := _amx_instruction(plan):
         kernel = amx.with_tiles(instruction)
-    return launcher(kernel, table, parts, rounds=rounds, scratch=True, keep=tables.kept)
+    return launcher(kernel, table, parts, rounds=rounds, scratch=True, keep=job.kept)
 
 
 def _zero_padding(problem: Product) -> list[Bindable]:

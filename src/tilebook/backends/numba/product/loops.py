@@ -51,7 +51,7 @@ from tilebook.lowering.product.blocks import Cut
 
 def five_loops(frame: Words, first: int, stop: int, parts: int, scratch: int) -> None:
     job = get(Job, frame[0], 0)
-    # 1: the blocks along N, or tasks. Threads share these out.
+    # 1: the tasks, which are rectangles of the result. Threads share these out.
     for task in range(job.tasks * first // parts, job.tasks * stop // parts):
         group, stack = enter_task(job, task, scratch)
         for term in range(job.stage_count):
@@ -83,7 +83,7 @@ def five_loops(frame: Words, first: int, stop: int, parts: int, scratch: int) ->
                                 code, across = next_columns(
                                     stage, height, columns - column
                                 )
-                                # 5: the loop over k, in the micro-kernel.
+                                # 5: the micro-kernel sums each of these tiles over k.
                                 call_kernel(code, tiles, row, down, column, across)
                                 column += across
                             row += down

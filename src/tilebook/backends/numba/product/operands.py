@@ -199,7 +199,7 @@ def find_run(
     if micro.lanes == "channels":
         a_stride, a_columns = x.given("a_stride"), strips
     b_stride = x.given("b_stride")
-    if micro.packed:  # a constant goes into each load's address for free
+    if micro.gapless:  # a constant goes into each load's address for free
         b_stride = I64(
             micro.width * micro.b_group * bits_of(micro.factors[1].type) // 8
         )

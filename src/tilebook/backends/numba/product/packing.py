@@ -28,7 +28,7 @@ known(Packer, Finisher)
 
 
 class Square(NamedTuple):
-    """Where one lies in a block."""
+    """Vectors `top` to `bottom` of one layer, each from its lane `left` on."""
 
     layer: int  # one tap of a filter, or one line of an image
     top: int
@@ -38,6 +38,7 @@ class Square(NamedTuple):
 
 @subroutine
 def pack(packer: Packer, block: Words) -> None:
+    """For a row-major f32 b, a vector is one k of one strip, and none is transposed."""
     layers, across, along = count_sides(packer, block)
     square = simd.tile(packer.lanes, packer.lanes, "s32")
     for top in turns(0, across, packer.lanes):
@@ -49,7 +50,7 @@ def pack(packer: Packer, block: Words) -> None:
                 if packer.one_word:
                     v = load_words(packer, block, layer, 0, left)
                     store_words(packer, block, layer, 0, left, v)
-                elif packer.is_simple and whole:
+                elif packer.is_simple and whole:  # for others it is never compiled
                     take_vectors(packer.unchecked, block, at, square)
                 else:
                     take_vectors(packer, block, at, square)

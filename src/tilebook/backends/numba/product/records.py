@@ -47,16 +47,16 @@ class Stage(NamedTuple):
     factor_count: int  # the first of those, which change along the sum
     column_step: int
     piece: int
-    step: int  # the k of one turn of the micro-kernel: a power of two
+    step: int  # the k of one step of the micro-kernel: a power of two
     a_step: int  # what that adds to a's address; 0 if runs are never joined
     b_step: int
     a_stretch: int  # a run starts at each multiple of these, unless they are 0
     b_stretch: int
     b_stride: int  # in bytes, from one row of a strip to the next
-    b_is_padded: int
-    is_far: int
+    b_is_padded: int  # with whole registers of columns, so its loads need no mask
+    is_far: int  # as in Tiles
     kernels: int  # the address of some TileKernels
-    tallest: int
+    tallest: int  # of those
     even_tiles: int  # the last so many tiles of a region share their rows evenly
 
 
@@ -139,7 +139,8 @@ class Block(NamedTuple):
 AT_ONCE = 8  # offsets that one store writes
 ROW_PITCH, COLUMN_PITCH = MOST_ROWS + AT_ONCE, MOST_COLUMNS + AT_ONCE
 INDEX_PITCH, SLACK = MOST_INDICES + AT_ONCE, 72  # a vector may reach past a table's end
-MOST_FACTORS, _BOX = 5, 16 * len(Range._fields)
+MOST_FACTORS = 5  # a and b, their scales, and b's zero points
+_BOX = 16 * len(Range._fields)  # more axes than a tensor has
 (
     CALL,  # a Tiles or a Block
     BLOCK,  # boxes: the indices of the result in this block,

@@ -68,14 +68,11 @@ class Cursor:
         along: Direction,
         start: Any,
         lanes: int,
-        step: int | None = None,
-        bits: int = 0,
         is_whole: bool = False,
     ) -> None:
         self.builder = builder = x.builder
         self.lanes, self.end, self.table = lanes, x.end(k), x.table(k, along, start)
-        self.step = step or x.streams[k].step
-        self.bits = bits or dtypes.BITS[x.streams[k].type]
+        self.step, self.bits = x.streams[k].step, dtypes.BITS[x.streams[k].type]
         self.count = smaller(builder, builder.sub(x.count(along), start), I64(lanes))
         self.is_whole, self.count = is_whole, I64(lanes) if is_whole else self.count
         numbers = Vec(builder, ir.VectorType(I32, lanes)(list(range(lanes))))

@@ -12,6 +12,7 @@ from tilebook.lowering.product.views import Matrices, View, across, depth_walk, 
 
 FAR_BYTES = 16 << 20  # an a and a result so large come from memory
 SHORT_SUM = 256  # products
+PIXELS_AHEAD, STRIP_AHEAD = 6 << 10, 2 << 10  # bytes, found by trying
 
 
 class TileSet(NamedTuple):
@@ -43,7 +44,7 @@ def tile_set(plan: Schedule, stage: Stage) -> TileSet:
     # One offset serves a register of columns, unless some operand is gathered.
     gathers = along_k or "gather" in [x.columns for x in of_tables]
     stride = depth_walk(b, method.b_group).stride
-    packed = method.lanes == "columns" and stride == width * method.b_group
+    gapless = method.lanes == "columns" and stride == width * method.b_group
     full = Micro(
         dot,
         dot.rows,
@@ -62,8 +63,8 @@ def tile_set(plan: Schedule, stage: Stage) -> TileSet:
         method.b_group,
         column_step=1 if gathers else dot.lanes,
         lanes=method.lanes,
-        packed=packed,
-        prefetch=_prefetch(m, stage, packed),
+        gapless=gapless,
+        prefetch=_prefetch(m, stage, gapless),
         integer=m.integer,
         shift=shift_of(term.a.data.type, dot),
         scales_runs=method.scales_runs,
@@ -91,20 +92,21 @@ def waits_for_memory(m: Matrices, stage: Stage) -> bool:
     return m.groups * bits > 8 * FAR_BYTES
 
 
-def _prefetch(m: Matrices, stage: Stage, packed: bool) -> int:
+def _prefetch(m: Matrices, stage: Stage, gapless: bool) -> int:
     """The CPU fetches several streams ahead by itself, but one alone too timidly."""
     method = stage.method
     if method.lanes == "channels":  # past the pixels that a tile reads itself
-        return 6 << 10 if waits_for_memory(m, stage) and not method.copies_a else 0
+        return PIXELS_AHEAD if waits_for_memory(m, stage) and not method.copies_a else 0
     if method.lanes == "k":
         return 0
     # Down a packed strip; or else along b's rows, to a later strip.
-    return 2048 if packed else 4 * WORD * method.width
+    return STRIP_AHEAD if gapless else 4 * WORD * method.width
 
 
 def _shapes(plan: Schedule, full: Micro) -> tuple[tuple[int, int], ...]:
     """The rows and columns of those of a small, fixed set of tiles that this product
-    can use, shortest and then widest first. One that is missing only costs speed."""
+    can use, shortest and then widest first. `next_columns` counts on finding one that
+    is tall enough for any columns that are left."""
     m, dot, width = plan.matrices, full.dot, full.dot.width
     along_k = full.lanes == "k"
     tallest = dot.rows * dot.vectors // 4 if along_k and full.width > 1 else dot.rows
@@ -112,7 +114,7 @@ def _shapes(plan: Schedule, full: Micro) -> tuple[tuple[int, int], ...]:
         heights = [dot.lanes] if m.rows <= dot.lanes else [tallest]
     elif m.rows == 1:
         heights = [1]
-    else:  # the loops share the last rows of a block out evenly, among these
+    else:  # the last three tiles of a region share their rows, so each is 2/3 full
         heights = list(range(2 * tallest // 3, tallest + 1))
         if any([axis.has_padding for axis in m.axes]):
             heights = [1, *heights]  # for the corners of an image
@@ -147,6 +149,8 @@ def _shaped(full: Micro, shapes: tuple[tuple[int, int], ...]) -> tuple[Micro, ..
         tile = full._replace(rows=rows, strips=columns // width, width=width)
         if full.lanes == "columns" and columns != dot.width:
             # Several strips need no prefetch, and an edge serves any layout of b.
-            tile = tile._replace(packed=full.packed and columns > dot.width, prefetch=0)
+            tile = tile._replace(
+                gapless=full.gapless and columns > dot.width, prefetch=0
+            )
         tiles.append(tile._replace(masked=masked))
     return tuple(tiles)

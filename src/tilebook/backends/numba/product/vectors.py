@@ -1,6 +1,5 @@
 """The loads and stores of `packing`: one vector of a block, in the type it needs."""
 
-from functools import reduce
 from itertools import product
 from typing import Any
 
@@ -181,7 +180,10 @@ def _interleaved(parts: list[Vec]) -> Vec:
     if size > 64:
         places = product(range(lanes), range(len(parts)))
         return vec.join(parts).pick(lane + n * lanes for lane, n in places)
-    return reduce(Vec.__or__, (v.resize(size) << n * bits for n, v in enumerate(parts)))
+    words = vec.zeros(parts[0].builder, size, lanes)
+    for n, v in enumerate(parts):
+        words |= v.resize(size) << n * bits
+    return words
 
 
 def _sources(x: Tables, packer: Packer, start: Any, lanes: int) -> list[Cursor]:

@@ -24,7 +24,7 @@ _SIDES |= {"b": RIGHT, "b_scale": RIGHT, "b_zero_point": RIGHT}
 _BOXES = {RESULT: records.BLOCK, LEFT: records.PATCH, RIGHT: records.PASS}
 
 
-class Tables:
+class WrittenJob:
     """A schedule's Job, and all that it points at."""
 
     def __init__(
@@ -49,7 +49,7 @@ class Tables:
             )
             for x in m.axes
         ]
-        self.job = records.Job(
+        self.record = records.Job(
             tasks=plan.task_count,
             rank=len(m.axes),
             axes=self._table(axes),
@@ -89,7 +89,7 @@ class Tables:
             a_step = m.axes[-1].dilation * a_pixel.stride * a.bits
             a_step = a_step if a_pixel.extent > 1 and a_step < _NO_WRAP else 0
             b_step = b_stride = b_tap.stride * b.bits
-        # The whole depth is one of the lengths, and matters only if it is the only one.
+        # The two shortest lengths. A third can only be the whole depth.
         a_stretch, b_stretch = (term.stretches * 2)[:2] or (0, 0)
         pack_a = pack_b = 0
         if method.copies_a:
