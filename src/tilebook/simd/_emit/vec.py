@@ -238,13 +238,7 @@ def transpose(lines: Sequence[Vec]) -> list[Vec]:
         ]
     unused = Vec(lines[0].builder, ir.VectorType(lines[0].element, n)(ir.Undefined))
     square = [line.extended(n) for line in lines] + [unused] * (-len(lines) % n)
-    rows = [join(square[k::n]) for k in range(n)]
-    for _ in range(n.bit_length() - 1):
-        rows = [
-            rows[k].pick(_zipped(len(square), n, start, n), rows[k + n // 2])
-            for k in range(n // 2)
-            for start in (0, n // 2)
-        ]
+    rows = _transpose_in_place([join(square[k::n]) for k in range(n)])
     return [row.pick(range(len(lines))) for row in rows[:length]]
 
 
@@ -252,16 +246,7 @@ def transpose_square(lines: Sequence[Vec]) -> list[Vec]:
     """The same for whole registers, which it never takes apart. It transposes the small
     squares of 128 bits where they lie, and then the arrangement of those squares."""
     n, lanes = LANE_BITS // lines[0].element.width, len(lines)
-    groups = [list(lines[k : k + n]) for k in range(0, lanes, n)]
-    for _ in range(n.bit_length() - 1):
-        groups = [
-            [
-                rows[k].pick(_zipped(lanes, n, start, n), rows[k + n // 2])
-                for k in range(n // 2)
-                for start in (0, n // 2)
-            ]
-            for rows in groups
-        ]
+    groups = [_transpose_in_place(lines[k : k + n]) for k in range(0, lanes, n)]
     halves = [[k for k in range(2 * lanes) if k // n % 2 == odd] for odd in (0, 1)]
     for _ in range(len(groups).bit_length() - 1):
         groups = [
@@ -270,6 +255,18 @@ def transpose_square(lines: Sequence[Vec]) -> list[Vec]:
             for left, right in zip(groups[::2], groups[1::2], strict=True)
         ]
     return [row for rows in groups for row in rows]
+
+
+def _transpose_in_place(rows: Sequence[Vec]) -> Sequence[Vec]:
+    """Each of the squares of 128 bits that these hold side by side."""
+    n, lanes = len(rows), rows[0].lanes
+    for _ in range(n.bit_length() - 1):
+        rows = [
+            rows[k].pick(_zipped(lanes, n, start, n), rows[k + n // 2])
+            for k in range(n // 2)
+            for start in (0, n // 2)
+        ]
+    return rows
 
 
 def _zipped(lanes: int, group: int, start: int, count: int) -> list[int]:

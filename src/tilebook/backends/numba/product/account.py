@@ -38,7 +38,7 @@ def summary(job: WrittenJob) -> str:
 
 def _busiest(job: WrittenJob) -> Micro:
     tiles = job.tile_sets[-1].tiles
-    return max(tiles, key=lambda x: (not x.masked, x.strips * x.width, x.rows))
+    return max(tiles, key=lambda x: (not x.masked, x.columns, x.rows))
 
 
 def product_account(

@@ -73,8 +73,8 @@ class Cursor:
         self.builder = builder = x.builder
         self.lanes, self.end, self.table = lanes, x.end(k), x.table(k, along, start)
         self.step, self.bits = x.streams[k].step, dtypes.BITS[x.streams[k].type]
-        self.count = smaller(builder, builder.sub(x.count(along), start), I64(lanes))
-        self.is_whole, self.count = is_whole, I64(lanes) if is_whole else self.count
+        self.is_whole, left = is_whole, builder.sub(x.count(along), start)
+        self.count = I64(lanes) if is_whole else smaller(builder, left, I64(lanes))
         numbers = Vec(builder, ir.VectorType(I32, lanes)(list(range(lanes))))
         self.is_real = numbers < vec.splat(
             builder, builder.trunc(self.count, I32), lanes

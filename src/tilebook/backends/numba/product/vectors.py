@@ -123,11 +123,11 @@ def _word_of_lines(
     last = builder.sub(x.count(packer.words), I64(1))
 
     def element_by_element() -> Vec:
+        if packer.multiple == 1:  # a word is one element, and nothing pads a line
+            return _converted(x, packer, sources, layers, packer.words, word)
         found = []
         for n in range(packer.group):
             k = builder.add(builder.mul(word, I64(packer.group)), I64(n))
-            if packer.multiple == 1:  # nothing pads a line
-                return _converted(x, packer, sources, layers, packer.words, k)
             v = _converted(
                 x, packer, sources, layers, packer.words, smaller(builder, k, last)
             )
@@ -213,11 +213,10 @@ def _converted(
         for k, (stream, cursor) in enumerate(zip(streams, sources, strict=True), 1)
     }
     v, name = loaded["data"]
-    if packer.shift:  # flipping the top bit adds 128 to s8, and takes it from u8
-        v = (convert.to_s32(v, name).resize(8) if name == "s4" else v) ^ 0x80
-    elif name != copy.type or len(loaded) > 1:
+    if name != copy.type or len(loaded) > 1:
         widen = convert.to_f32 if copy.type in ("f32", "bf16") else convert.to_s32
         v = widen(v, name)
+        v = v + packer.shift if packer.shift else v
         v = v - widen(*loaded["zero_point"]) if "zero_point" in loaded else v
         v = v * widen(*loaded["scale"]) if "scale" in loaded else v
         v = v + widen(*loaded["offset"]) if "offset" in loaded else v
